@@ -1,7 +1,7 @@
 /* The keys that verify our access tokens (RFC 7517 §5). */
 #include "authz/endpoints.h"
 #include "authz/oauth_error.h"
-#include "store/signing_keys.h"
+#include "store/oauth/signing_keys.h"
 
 /* The key that signs, and each older one until the last token that it signed has expired. */
 void jwks_endpoint(void *context, const struct http_request *request,

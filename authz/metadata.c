@@ -1,7 +1,7 @@
 /* Authorization server metadata (RFC 8414). All of it follows from the policy, none from Host. */
-#include "authz/admission.h"
+#include "authz/client/registration_policy.h"
 #include "authz/endpoints.h"
-#include "authz/token.h"
+#include "authz/token/token.h"
 
 #include <string.h>
 
@@ -64,7 +64,7 @@ static json_t *describe(struct arena *arena, const struct policy *policy)
     if (policy->iss_parameter)
         json_object_set_new(metadata, "authorization_response_iss_parameter_supported",
                             json_true());
-    if (admission_advertises_documents(policy))
+    if (registration_policy_advertises_documents(policy))
         json_object_set_new(metadata, "client_id_metadata_document_supported", json_true());
     return metadata;
 }

@@ -1,7 +1,7 @@
-#include "authz/authorize.h"
+#include "authz/authorize/authorize.h"
 #include "authz/authz.h"
-#include "authz/setup.h"
-#include "authz/sign_in.h"
+#include "authz/login/setup.h"
+#include "authz/login/sign_in.h"
 #include "authz/sso/sso.h"
 
 /* A handler moves to LANE_PASSWORD or LANE_OUTBOUND only once its cheap checks have passed. */

@@ -1,7 +1,8 @@
 /*
  * Counts the memory that is held for signed-in callers beyond the moment of its arrival: the bodies
  * of open calls, answers that wait for a batch or a retry, events kept for replay, subscriptions,
- * and what a child has yet to read. Bytes on their way to or from a client are web/capacity.c's.
+ * and what a child has yet to read. Bytes on their way to or from a client are
+ * web/server/capacity.c's.
  *
  * Each user has a share, and all shares have one total. Whoever is about to hold more asks for the
  * room, and refuses or lets go if there is none. Room is judged by what is held already, so that

@@ -15,7 +15,7 @@ struct mcp_host {
 
 /* What the headers of a request earned it. */
 struct admission {
-    struct pass pass;
+    struct auth_context auth;
     uint64_t at;
 };
 
@@ -70,7 +70,7 @@ static void admit(void *context, struct http_exchange *exchange, const struct se
 
     struct admission *admission = arena_new(request->arena, sizeof *admission);
     admission->at = uv_now(environment->loop);
-    if (!gate_admit(environment, request, response, service, &admission->pass))
+    if (!gate_admit(environment, request, response, service, &admission->auth))
         http_exchange_reply(exchange);
     else if (!refuse_form(exchange))
         http_exchange_set_state(exchange, admission);
@@ -81,16 +81,16 @@ static void admit(void *context, struct http_exchange *exchange, const struct se
  * token is checked again unless the body came with the headers.
  */
 static enum verdict current_pass(struct mcp_host *host, struct http_exchange *exchange,
-                                 struct pass *pass)
+                                 struct auth_context *auth)
 {
     const struct mcp_environment *environment = host->front.environment;
     const struct policy *policy = leases_policy(host->front.leases);
     const struct admission *admission = http_exchange_state(exchange);
-    *pass = admission->pass;
-    if (pass->policy == policy && uv_now(environment->loop) == admission->at)
-        return VERDICT_PASS;
-    return pass_check_again(environment, http_exchange_request(exchange)->arena, policy,
-                            &admission->pass, pass);
+    *auth = admission->auth;
+    if (auth->policy == policy && uv_now(environment->loop) == admission->at)
+        return VERDICT_VALID;
+    return auth_context_check_again(environment, http_exchange_request(exchange)->arena, policy,
+                                    &admission->auth, auth);
 }
 
 static void serve(void *context, struct http_exchange *exchange)
@@ -103,18 +103,18 @@ static void serve(void *context, struct http_exchange *exchange)
         http_exchange_reply(exchange);
         return;
     }
-    struct pass pass;
-    enum verdict verdict = current_pass(host, exchange, &pass);
-    if (verdict != VERDICT_PASS) {
+    struct auth_context auth;
+    enum verdict verdict = current_pass(host, exchange, &auth);
+    if (verdict != VERDICT_VALID) {
         const struct admission *admission = http_exchange_state(exchange);
-        gate_refuse(request, response, admission->pass.service, verdict);
+        gate_refuse(request, response, admission->auth.service, verdict);
         http_exchange_reply(exchange);
     } else if (request->method == HTTP_POST) {
-        post_serve(&host->sessions, exchange, &pass);
+        post_serve(&host->sessions, exchange, &auth);
     } else if (request->method == HTTP_GET) {
-        get_serve(&host->sessions, exchange, &pass);
+        get_serve(&host->sessions, exchange, &auth);
     } else {
-        delete_serve(&host->sessions, exchange, &pass);
+        delete_serve(&host->sessions, exchange, &auth);
     }
 }
 

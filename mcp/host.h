@@ -2,8 +2,8 @@
 #pragma once
 
 #include "mcp/backend/backends.h"
-#include "web/exchange.h"
 #include "web/route.h"
+#include "web/server/exchange.h"
 
 struct mcp_host;
 

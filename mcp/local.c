@@ -7,7 +7,7 @@
 struct mcp_local {
     struct front front;
     struct arena arena;
-    struct pass pass;
+    struct auth_context auth;
     struct list conversations;
     uv_pipe_t listener;
     bool listening; /* until its handle has closed */
@@ -19,16 +19,16 @@ struct mcp_local *mcp_local_new(const struct mcp_environment *environment,
                                 struct error *error)
 {
     struct arena arena = {0};
-    struct pass pass = {.policy = policy, .service = service, .principal.user_id = user_id};
-    enum verdict verdict = pass_check(environment, &arena, &pass);
-    if (verdict != VERDICT_PASS) {
+    struct auth_context auth = {.policy = policy, .service = service, .principal.user_id = user_id};
+    enum verdict verdict = auth_context_check(environment, &arena, &auth);
+    if (verdict != VERDICT_VALID) {
         error_set(error, "%s", verdict_reason(verdict));
         arena_free(&arena);
         return NULL;
     }
     struct mcp_local *local = memory_new(sizeof *local);
     local->arena = arena;
-    local->pass = pass_keep(&local->arena, &pass);
+    local->auth = auth_context_keep(&local->arena, &auth);
     front_open(&local->front, environment, backends);
     leases_configure(local->front.leases, policy);
     return local;
@@ -36,7 +36,7 @@ struct mcp_local *mcp_local_new(const struct mcp_environment *environment,
 
 static struct wire *add_conversation(struct mcp_local *local)
 {
-    struct conversation *conversation = conversation_new(&local->front, &local->pass);
+    struct conversation *conversation = conversation_new(&local->front, &local->auth);
     list_append(&local->conversations, &conversation->link);
     return &conversation->wire;
 }
@@ -57,7 +57,7 @@ static void connected(uv_stream_t *listener, int status)
         return;
     struct wire *wire = add_conversation(local);
     if (uv_accept(listener, (uv_stream_t *)&wire->pipe) == 0 &&
-        (int64_t)local->conversations.count <= local->pass.policy->limits.connections)
+        (int64_t)local->conversations.count <= local->auth.policy->limits.connections)
         wire_start(wire);
     else
         wire_close(wire);

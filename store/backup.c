@@ -4,8 +4,8 @@
 #include "core/base/folder.h"
 #include "core/base/memory.h"
 #include "core/base/text.h"
-#include "store/audit.h"
-#include "store/database.h"
+#include "store/audit/audit.h"
+#include "store/sqlite/database.h"
 
 #include <dirent.h>
 #include <errno.h>

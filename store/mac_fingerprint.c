@@ -1,7 +1,7 @@
 #include "store/mac_fingerprint.h"
 
-#include "store/audit.h"
-#include "store/sql.h"
+#include "store/audit/audit.h"
+#include "store/sqlite/sql.h"
 
 static enum store_result find_fingerprint(struct database *database, void *fingerprint)
 {

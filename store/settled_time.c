@@ -8,7 +8,7 @@
  */
 #include "store/settled_time.h"
 
-#include "store/database.h"
+#include "store/sqlite/database.h"
 
 #define RECORD_INTERVAL_SECONDS 600
 #define TOLERANCE_SECONDS 60

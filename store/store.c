@@ -2,8 +2,8 @@
 
 #include "core/base/file.h"
 #include "core/base/memory.h"
-#include "store/tally.h"
-#include "store/writer.h"
+#include "store/audit/tally.h"
+#include "store/sqlite/writer.h"
 
 #include <errno.h>
 #include <pthread.h>

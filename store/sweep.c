@@ -1,7 +1,7 @@
 #include "store/sweep.h"
 
 #include "store/settled_time.h"
-#include "store/sql.h"
+#include "store/sqlite/sql.h"
 
 #define TOKEN_BATCH 200
 #define AUDIT_BATCH 1000

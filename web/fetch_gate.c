@@ -6,7 +6,7 @@
 #include "web/fetch_gate.h"
 
 #include "core/base/clock.h"
-#include "core/base/ration.h"
+#include "core/base/rate_counter.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -21,7 +21,7 @@
 struct fetch_gate {
     pthread_mutex_t lock;
     pthread_cond_t left;
-    struct ration failures;
+    struct rate_counter failures;
     struct list visits; /* oldest first; no longer than the lane has threads */
 };
 
@@ -136,7 +136,7 @@ bool fetch_gate_get(struct fetch_gate *gate, const struct http_request *request,
 bool fetch_gate_may_log(struct fetch_gate *gate, const struct log *log)
 {
     pthread_mutex_lock(&gate->lock);
-    int64_t number = ration_take(&gate->failures, clock_monotonic_ms() / 1000);
+    int64_t number = rate_counter_add(&gate->failures, clock_monotonic_ms() / 1000);
     pthread_mutex_unlock(&gate->lock);
     if (number == FAILURES_LOGGED_PER_MINUTE + 1)
         log_warning(log, "too many fetches fail; the rest of this minute's are not logged");

@@ -1,7 +1,7 @@
 /*
- * A request and its response. A handler sees only requests that passed web/inspect.c: the target
- * and the headers hold no NUL or control character, the framing is unambiguous, no single-valued
- * header is repeated, and Host names this server.
+ * A request and its response. A handler sees only requests that passed web/server/inspect.c: the
+ * target and the headers hold no NUL or control character, the framing is unambiguous, no
+ * single-valued header is repeated, and Host names this server.
  */
 #pragma once
 

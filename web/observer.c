@@ -1,4 +1,4 @@
-#include "web/connection.h"
+#include "web/server/connection.h"
 
 #include <netinet/in.h>
 

@@ -1,9 +1,9 @@
 /* postern client add | list | remove */
 #include "app/cli/command.h"
-#include "authz/client_metadata.h"
+#include "authz/client/client_metadata.h"
 #include "core/base/file.h"
 #include "core/crypto/random.h"
-#include "store/client_admin.h"
+#include "store/oauth/client_admin.h"
 
 static const struct flag add_flags[] = {
     {.name = "redirect-uri",

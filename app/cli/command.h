@@ -3,7 +3,7 @@
 
 #include "core/base/log.h"
 #include "core/base/text.h"
-#include "store/services.h"
+#include "store/mcp/services.h"
 
 enum exit_status {
     EXIT_DONE = 0,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "app/cli/command.h"
-#include "store/grant_admin.h"
+#include "store/oauth/grant_admin.h"
 
 extern const struct flag grant_list_flags[];
 

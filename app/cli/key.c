@@ -2,7 +2,7 @@
 #include "app/cli/command.h"
 #include "core/base/memory.h"
 #include "core/crypto/keyring.h"
-#include "store/signing_keys.h"
+#include "store/oauth/signing_keys.h"
 
 #include <stdio.h>
 

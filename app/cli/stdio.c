@@ -3,7 +3,7 @@
 #include "app/server/descriptors.h"
 #include "app/server/runtime.h"
 #include "mcp/local.h"
-#include "store/users.h"
+#include "store/accounts/users.h"
 
 #include <stdio.h>
 #include <unistd.h>

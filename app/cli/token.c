@@ -3,8 +3,8 @@
 #include "app/cli/grant.h"
 #include "core/base/memory.h"
 #include "core/policy/scope.h"
-#include "store/personal_tokens.h"
-#include "store/users.h"
+#include "store/accounts/users.h"
+#include "store/oauth/personal_tokens.h"
 
 #include <stdio.h>
 

@@ -4,8 +4,8 @@
 #include "app/console/invitation.h"
 #include "core/base/memory.h"
 #include "core/policy/groups.h"
-#include "store/invitations.h"
-#include "store/user_admin.h"
+#include "store/accounts/invitations.h"
+#include "store/accounts/user_admin.h"
 
 #include <stdio.h>
 

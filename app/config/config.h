@@ -3,7 +3,7 @@
 
 #include "core/base/log.h"
 #include "core/policy/policy.h"
-#include "web/listener.h"
+#include "web/server/listener.h"
 
 /* What flags and POSTERN_* variables said. Anything but the data directory may be missing. */
 struct config_options {

@@ -2,7 +2,7 @@
 
 #include "app/config/metrics.h"
 #include "app/config/sso.h"
-#include "authz/cimd.h"
+#include "authz/client/cimd.h"
 
 #define DEFAULT_STREAM_AFTER_MS 10000
 

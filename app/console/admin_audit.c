@@ -3,7 +3,7 @@
 #include "app/console/entry.h"
 #include "app/console/handlers.h"
 #include "app/console/view.h"
-#include "store/reports.h"
+#include "store/audit/reports.h"
 
 #include <time.h>
 
@@ -19,11 +19,11 @@ static int64_t end_of_day(const char *date)
     return rest && !*rest ? timegm(&calendar) + 86400 : 0;
 }
 
-static void describe_entry(struct visit *visit, const struct audit_entry *entry)
+static void describe_entry(struct page_request *page, const struct audit_entry *entry)
 {
-    struct arena *arena = visit->arena;
+    struct arena *arena = page->arena;
     const struct audit_event *event = &entry->event;
-    json_t *item = page_add_item(visit->values, "rows");
+    json_t *item = page_add_item(page->values, "rows");
     page_set_text(item, "at", view_time(arena, entry->at));
     page_set_text(item, "event", event->event);
     page_set_flag(item, "is_refusal", entry->is_refusal);
@@ -38,13 +38,13 @@ static void describe_entry(struct visit *visit, const struct audit_entry *entry)
         json_object_set_new(item, "call", json_loads(event->detail, 0, NULL));
 }
 
-static void describe_entries(struct visit *visit, const struct audit_entry *first)
+static void describe_entries(struct page_request *page, const struct audit_entry *first)
 {
     size_t count = 0;
     for (const struct audit_entry *entry = first; entry; entry = entry->next) {
-        describe_entry(visit, entry);
+        describe_entry(page, entry);
         if (++count == VIEW_PAGE_ROWS && entry->next) {
-            view_set_next_page_at(visit, &pager, entry->id);
+            view_set_next_page_at(page, &pager, entry->id);
             return;
         }
     }
@@ -53,34 +53,34 @@ static void describe_entries(struct visit *visit, const struct audit_entry *firs
 void admin_audit_page(void *context, const struct http_request *request,
                       struct http_response *response)
 {
-    struct visit visit;
-    if (!entry_admit(&visit, context, request, response))
+    struct page_request page;
+    if (!entry_admit(&page, context, request, response))
         return;
-    const char *until = view_field(&visit, "until");
+    const char *until = view_field(&page, "until");
     const struct audit_filter filter = {
-        .like.event = view_field(&visit, "event"),
-        .like.user = view_field(&visit, "user"),
-        .like.client_id = view_field(&visit, "client"),
-        .like.service = view_field(&visit, "service"),
-        .like.detail = view_field(&visit, "detail"),
+        .like.event = view_field(&page, "event"),
+        .like.user = view_field(&page, "user"),
+        .like.client_id = view_field(&page, "client"),
+        .like.service = view_field(&page, "service"),
+        .like.detail = view_field(&page, "detail"),
         .until = until ? end_of_day(until) : 0,
-        .before = view_field_number(&visit, "from"),
+        .before = view_field_number(&page, "from"),
         .limit = VIEW_PAGE_ROWS + 1,
     };
     if (until && !filter.until) {
-        entry_refuse_form(&visit, "until must be a date such as 2027-01-31");
+        entry_refuse_form(&page, "until must be a date such as 2027-01-31");
         return;
     }
     struct audit_entry *entries = NULL;
-    if (!visit_store_answered(&visit,
-                              store_list_audit(visit.authz->store, visit.arena, &filter, &entries)))
+    if (!page_request_store_answered(
+            &page, store_list_audit(page.authz->store, page.arena, &filter, &entries)))
         return;
     /* The chart is of the whole log, and would mislead above a part of it. */
-    if (text_equal(view_first_page(&visit, &pager), pager.path) && !filter.before &&
-        !chart_draw(&visit, CHART_DAYS))
+    if (text_equal(view_first_page(&page, &pager), pager.path) && !filter.before &&
+        !chart_draw(&page, CHART_DAYS))
         return;
-    view_set_filters(&visit, &pager);
-    describe_entries(&visit, entries);
-    page_set_flag(visit.values, "has_rows", entries);
-    view_send(&visit, 200, "admin_audit.html", "audit");
+    view_set_filters(&page, &pager);
+    describe_entries(&page, entries);
+    page_set_flag(page.values, "has_rows", entries);
+    view_send(&page, 200, "admin_audit.html", "audit");
 }

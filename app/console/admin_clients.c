@@ -2,8 +2,8 @@
 #include "app/console/entry.h"
 #include "app/console/handlers.h"
 #include "app/console/view.h"
-#include "store/client_admin.h"
-#include "store/clients.h"
+#include "store/oauth/client_admin.h"
+#include "store/oauth/clients.h"
 
 #define NO_SUCH_CLIENT "there is no such client; it may have been removed"
 
@@ -15,17 +15,17 @@ static const struct action {
     enum client_change change;
 } actions[] = {{"disable", CLIENT_DISABLE}, {"enable", CLIENT_ENABLE}, {"remove", CLIENT_REMOVE}};
 
-static void describe_clients(struct visit *visit, const struct client_entry *first)
+static void describe_clients(struct page_request *page, const struct client_entry *first)
 {
     size_t count = 0;
     for (const struct client_entry *client = first; client; client = client->next) {
-        json_t *item = page_add_item(visit->values, "rows");
-        view_set_client(visit->arena, item, client->id, client->name, client->kind);
+        json_t *item = page_add_item(page->values, "rows");
+        view_set_client(page->arena, item, client->id, client->name, client->kind);
         page_set_flag(item, "disabled", client->disabled);
         view_set_number(item, "grants", client->grants);
-        view_set_time(visit, item, "created", client->created_at);
+        view_set_time(page, item, "created", client->created_at);
         if (++count == VIEW_PAGE_ROWS && client->next) {
-            view_set_next_page_at(visit, &pager, client->position);
+            view_set_next_page_at(page, &pager, client->position);
             return;
         }
     }
@@ -34,72 +34,72 @@ static void describe_clients(struct visit *visit, const struct client_entry *fir
 void admin_clients_page(void *context, const struct http_request *request,
                         struct http_response *response)
 {
-    struct visit visit;
-    if (!entry_admit(&visit, context, request, response))
+    struct page_request page;
+    if (!entry_admit(&page, context, request, response))
         return;
     const struct client_filter filter = {
-        .search = view_field(&visit, "search"),
-        .only_connected = view_field(&visit, "connected") != NULL,
-        .before = view_field_number(&visit, "from"),
+        .search = view_field(&page, "search"),
+        .only_connected = view_field(&page, "connected") != NULL,
+        .before = view_field_number(&page, "from"),
         .limit = VIEW_PAGE_ROWS + 1,
     };
     struct client_entry *clients = NULL;
-    if (!visit_store_answered(
-            &visit, store_list_clients(visit.authz->store, visit.arena, &filter, &clients)))
+    if (!page_request_store_answered(
+            &page, store_list_clients(page.authz->store, page.arena, &filter, &clients)))
         return;
-    view_set_filters(&visit, &pager);
-    describe_clients(&visit, clients);
-    page_set_flag(visit.values, "has_rows", clients);
-    view_send(&visit, 200, "admin_clients.html", "clients");
+    view_set_filters(&page, &pager);
+    describe_clients(&page, clients);
+    page_set_flag(page.values, "has_rows", clients);
+    view_send(&page, 200, "admin_clients.html", "clients");
 }
 
 /* The metadata is the client's own word, so its URLs are shown as text and never linked to. */
 void admin_client_page(void *context, const struct http_request *request,
                        struct http_response *response)
 {
-    struct visit visit;
-    if (!entry_admit(&visit, context, request, response))
+    struct page_request page;
+    if (!entry_admit(&page, context, request, response))
         return;
-    struct arena *arena = visit.arena;
-    json_t *values = visit.values;
+    struct arena *arena = page.arena;
+    json_t *values = page.values;
     struct stored_client client;
     enum store_result result =
-        store_find_client(visit.authz->store, arena, view_field(&visit, "id"), &client);
-    if (!entry_found(&visit, result, NO_SUCH_CLIENT))
+        store_find_client(page.authz->store, arena, view_field(&page, "id"), &client);
+    if (!entry_found(&page, result, NO_SUCH_CLIENT))
         return;
     view_set_client(arena, values, client.id, client.name, client_kind_name(client.kind));
     page_set_flag(values, "disabled", client.disabled);
-    view_set_time(&visit, values, "created", client.created_at);
+    view_set_time(&page, values, "created", client.created_at);
     page_set_text(values, "service", client.service);
     view_set_words(values, "scopes", strings_split(arena, client.scope));
     json_object_set_new(values, "metadata", json_loads(client.metadata, 0, NULL));
     page_set_text(values, "grants_url", view_url(arena, "/admin/grants", "client", client.id));
     page_set_text(values, "audit_url", view_url(arena, "/admin/audit", "client", client.id));
-    view_send(&visit, 200, "admin_client.html", "clients");
+    view_send(&page, 200, "admin_client.html", "clients");
 }
 
-static void apply(struct visit *visit, const struct action *action)
+static void apply(struct page_request *page, const struct action *action)
 {
-    const char *id = view_field(visit, "id");
+    const char *id = view_field(page, "id");
     enum store_result result =
-        store_change_client(visit->authz->store, id, action->change, visit->user->name);
-    if (!entry_found(visit, result, NO_SUCH_CLIENT))
+        store_change_client(page->authz->store, id, action->change, page->user->name);
+    if (!entry_found(page, result, NO_SUCH_CLIENT))
         return;
-    const char *own_page = view_url(visit->arena, "/admin/client", "id", id);
-    entry_finish(visit, action->change == CLIENT_REMOVE ? pager.path : own_page, action->name);
+    const char *own_page = view_url(page->arena, "/admin/client", "id", id);
+    entry_finish(page, action->change == CLIENT_REMOVE ? pager.path : own_page, action->name);
 }
 
 void admin_change_client(void *context, const struct http_request *request,
                          struct http_response *response)
 {
-    struct visit visit;
-    if (!entry_admit(&visit, context, request, response))
+    struct page_request page;
+    if (!entry_admit(&page, context, request, response))
         return;
     for (size_t i = 0; i < COUNT_OF(actions); i++) {
-        if (text_equal(view_field(&visit, "change"), actions[i].name)) {
-            apply(&visit, &actions[i]);
+        if (text_equal(view_field(&page, "change"), actions[i].name)) {
+            apply(&page, &actions[i]);
             return;
         }
     }
-    entry_refuse_form(&visit, "change must be disable, enable or remove");
+    entry_refuse_form(&page, "change must be disable, enable or remove");
 }

@@ -4,7 +4,7 @@
 #include "app/console/entry.h"
 #include "app/console/handlers.h"
 #include "app/console/view.h"
-#include "store/reports.h"
+#include "store/audit/reports.h"
 
 static const char *const kind_names[] = {
     [BACKEND_NOTES] = "Built in",
@@ -20,11 +20,11 @@ static const char *const state_names[] = {
     [BACKEND_FAILING] = "failing",
 };
 
-static void describe_service(struct visit *visit, struct backends *backends,
+static void describe_service(struct page_request *page, struct backends *backends,
                              const struct service *service)
 {
     const struct backend_settings *backend = &service->backend;
-    json_t *item = page_add_item(visit->values, "services");
+    json_t *item = page_add_item(page->values, "services");
     page_set_text(item, "name", service->name);
     page_set_text(item, "url", service->url);
     page_set_text(item, "kind", kind_names[backend->kind]);
@@ -33,14 +33,14 @@ static void describe_service(struct visit *visit, struct backends *backends,
     struct backend_health health;
     bool is_relayed = backend->kind == BACKEND_STDIO || backend->kind == BACKEND_HTTP;
     if (backend->problem || !is_relayed ||
-        !backends_health(backends, visit->arena, service->name, &health))
+        !backends_health(backends, page->arena, service->name, &health))
         return;
     json_object_set_new(item, "state", json_pack("{sb}", state_names[health.state], true));
     view_set_number(item, "instances", (int64_t)health.running);
     view_set_number(item, "failures", health.failures);
     view_set_number(item, "restarts", health.restarts);
     page_set_text(item, "last_error", health.last_error);
-    view_set_time(visit, item, "failed", health.last_error_at);
+    view_set_time(page, item, "failed", health.last_error_at);
     page_set_text(item, "stderr", health.recent_stderr);
 }
 
@@ -48,16 +48,16 @@ void admin_overview_page(void *context, const struct http_request *request,
                          struct http_response *response)
 {
     const struct console *console = context;
-    struct visit visit;
+    struct page_request page;
     struct totals totals;
-    if (!entry_admit(&visit, context, request, response) ||
-        !visit_store_answered(&visit, store_count_totals(visit.authz->store, &totals)) ||
-        !chart_draw(&visit, CHART_HOURS))
+    if (!entry_admit(&page, context, request, response) ||
+        !page_request_store_answered(&page, store_count_totals(page.authz->store, &totals)) ||
+        !chart_draw(&page, CHART_HOURS))
         return;
-    page_set_text(visit.values, "users", view_count(visit.arena, totals.users));
-    page_set_text(visit.values, "clients", view_count(visit.arena, totals.clients));
-    page_set_text(visit.values, "grants", view_count(visit.arena, totals.grants));
+    page_set_text(page.values, "users", view_count(page.arena, totals.users));
+    page_set_text(page.values, "clients", view_count(page.arena, totals.clients));
+    page_set_text(page.values, "grants", view_count(page.arena, totals.grants));
     for (size_t i = 0; i < request->policy->service_count; i++)
-        describe_service(&visit, console->backends, &request->policy->services[i]);
-    view_send(&visit, 200, "admin_overview.html", "overview");
+        describe_service(&page, console->backends, &request->policy->services[i]);
+    view_send(&page, 200, "admin_overview.html", "overview");
 }

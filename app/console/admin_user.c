@@ -4,7 +4,7 @@
 #include "app/console/view.h"
 #include "core/policy/groups.h"
 #include "core/policy/scope.h"
-#include "store/user_admin.h"
+#include "store/accounts/user_admin.h"
 
 #define NO_SUCH_USER "there is no such user"
 
@@ -17,23 +17,23 @@ static const struct action {
 };
 
 /* Finds the user whom the field `name` names. False if the request has been answered. */
-static bool find_subject(struct visit *visit, struct user *subject)
+static bool find_subject(struct page_request *page, struct user *subject)
 {
     enum store_result result =
-        store_find_user(visit->authz->store, visit->arena, view_field(visit, "name"), subject);
-    return entry_found(visit, result, NO_SUCH_USER);
+        store_find_user(page->authz->store, page->arena, view_field(page, "name"), subject);
+    return entry_found(page, result, NO_SUCH_USER);
 }
 
-static const char *page_of(struct visit *visit, const struct user *subject)
+static const char *page_of(struct page_request *page, const struct user *subject)
 {
-    return view_url(visit->arena, "/admin/user", "name", subject->name);
+    return view_url(page->arena, "/admin/user", "name", subject->name);
 }
 
-static void send_user(struct visit *visit, unsigned status, const struct user *subject,
+static void send_user(struct page_request *page, unsigned status, const struct user *subject,
                       const char *problem)
 {
-    struct arena *arena = visit->arena;
-    json_t *values = visit->values;
+    struct arena *arena = page->arena;
+    json_t *values = page->values;
     page_set_text(values, "problem", problem);
     page_set_text(values, "name", subject->name);
     page_set_text(values, "id", subject->id);
@@ -41,9 +41,9 @@ static void send_user(struct visit *visit, unsigned status, const struct user *s
     page_set_flag(values, "disabled", subject->disabled);
     page_set_flag(values, "has_password", subject->password_hash);
     page_set_text(values, "group_names", strings_join(arena, subject->groups, " "));
-    view_set_time(visit, values, "created", subject->created_at);
+    view_set_time(page, values, "created", subject->created_at);
 
-    const struct policy *policy = visit->request->policy;
+    const struct policy *policy = page->request->policy;
     struct principal principal = user_principal(subject, NULL);
     for (size_t i = 0; i < policy->service_count; i++) {
         const struct service *service = &policy->services[i];
@@ -52,72 +52,73 @@ static void send_user(struct visit *visit, unsigned status, const struct user *s
         if (*names)
             view_set_words(page_add_item(values, "reach"), "scopes", strings_split(arena, names));
     }
-    view_send(visit, status, "admin_user.html", "users");
+    view_send(page, status, "admin_user.html", "users");
 }
 
 void admin_user_page(void *context, const struct http_request *request,
                      struct http_response *response)
 {
-    struct visit visit;
+    struct page_request page;
     struct user subject;
-    if (entry_admit(&visit, context, request, response) && find_subject(&visit, &subject))
-        send_user(&visit, 200, &subject, NULL);
+    if (entry_admit(&page, context, request, response) && find_subject(&page, &subject))
+        send_user(&page, 200, &subject, NULL);
 }
 
 /* Whoever gives up their own rights can no longer see the page that they came from. */
-static const char *page_after(struct visit *visit, const struct user *subject,
+static const char *page_after(struct page_request *page, const struct user *subject,
                               enum user_change change)
 {
-    if (change == USER_DEMOTE && text_equal(subject->id, visit->user->id))
+    if (change == USER_DEMOTE && text_equal(subject->id, page->user->id))
         return "/account";
-    return change == USER_REMOVE ? "/admin/users" : page_of(visit, subject);
+    return change == USER_REMOVE ? "/admin/users" : page_of(page, subject);
 }
 
-static void apply(struct visit *visit, const struct user *subject, const struct action *action)
+static void apply(struct page_request *page, const struct user *subject,
+                  const struct action *action)
 {
-    if (action->change == USER_REMOVE && !text_equal(view_field(visit, "confirm"), subject->name)) {
-        send_user(visit, 400, subject, "to remove this user, type their name exactly");
+    if (action->change == USER_REMOVE && !text_equal(view_field(page, "confirm"), subject->name)) {
+        send_user(page, 400, subject, "to remove this user, type their name exactly");
         return;
     }
     enum store_result result =
-        store_change_user(visit->authz->store, subject->name, action->change, visit->user->name);
+        store_change_user(page->authz->store, subject->name, action->change, page->user->name);
     if (result == STORE_CONFLICT)
-        send_user(visit, 409, subject, "this is the last admin; make another one first");
-    else if (entry_found(visit, result, NO_SUCH_USER))
-        entry_finish(visit, page_after(visit, subject, action->change), action->name);
+        send_user(page, 409, subject, "this is the last admin; make another one first");
+    else if (entry_found(page, result, NO_SUCH_USER))
+        entry_finish(page, page_after(page, subject, action->change), action->name);
 }
 
 void admin_change_user(void *context, const struct http_request *request,
                        struct http_response *response)
 {
-    struct visit visit;
+    struct page_request page;
     struct user subject;
-    if (!entry_admit(&visit, context, request, response) || !find_subject(&visit, &subject))
+    if (!entry_admit(&page, context, request, response) || !find_subject(&page, &subject))
         return;
     for (size_t i = 0; i < COUNT_OF(actions); i++) {
-        if (text_equal(view_field(&visit, "change"), actions[i].name)) {
-            apply(&visit, &subject, &actions[i]);
+        if (text_equal(view_field(&page, "change"), actions[i].name)) {
+            apply(&page, &subject, &actions[i]);
             return;
         }
     }
-    entry_refuse_form(&visit, "change must be disable, enable, promote, demote or remove");
+    entry_refuse_form(&page, "change must be disable, enable, promote, demote or remove");
 }
 
 void admin_change_groups(void *context, const struct http_request *request,
                          struct http_response *response)
 {
-    struct visit visit;
+    struct page_request page;
     struct user subject;
-    if (!entry_admit(&visit, context, request, response) || !find_subject(&visit, &subject))
+    if (!entry_admit(&page, context, request, response) || !find_subject(&page, &subject))
         return;
     struct strings groups;
-    const char *problem = group_names_parse(visit.arena, view_field(&visit, "groups"), &groups);
+    const char *problem = group_names_parse(page.arena, view_field(&page, "groups"), &groups);
     if (problem) {
-        send_user(&visit, 400, &subject, problem);
+        send_user(&page, 400, &subject, problem);
         return;
     }
-    enum store_result result = store_change_groups(visit.authz->store, subject.name, groups,
-                                                   subject.groups, visit.user->name);
-    if (entry_found(&visit, result, NO_SUCH_USER))
-        entry_finish(&visit, page_of(&visit, &subject), "groups");
+    enum store_result result = store_change_groups(page.authz->store, subject.name, groups,
+                                                   subject.groups, page.user->name);
+    if (entry_found(&page, result, NO_SUCH_USER))
+        entry_finish(&page, page_of(&page, &subject), "groups");
 }

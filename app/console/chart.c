@@ -1,7 +1,7 @@
 #include "app/console/chart.h"
 
 #include "app/console/view.h"
-#include "store/reports.h"
+#include "store/audit/reports.h"
 
 /* In the units of the view box. */
 #define BAR_PITCH 10
@@ -59,20 +59,20 @@ static void describe(struct arena *arena, json_t *chart, const struct span *span
     page_set_text(chart, "peak", view_count(arena, peak));
 }
 
-bool chart_draw(struct visit *visit, enum chart_span which)
+bool chart_draw(struct page_request *page, enum chart_span which)
 {
     const struct span *span = &spans[which];
-    struct activity *periods = arena_array(visit->arena, span->count, sizeof *periods);
-    int64_t first = clock_seconds(visit->authz->clock) / span->seconds + 1 - (int64_t)span->count;
+    struct activity *periods = arena_array(page->arena, span->count, sizeof *periods);
+    int64_t first = clock_seconds(page->authz->clock) / span->seconds + 1 - (int64_t)span->count;
     for (size_t i = 0; i < span->count; i++) {
         periods[i].start = (first + (int64_t)i) * span->seconds;
         periods[i].end = periods[i].start + span->seconds;
     }
-    if (!visit_store_answered(visit,
-                              store_count_activity(visit->authz->store, periods, span->count)))
+    if (!page_request_store_answered(
+            page, store_count_activity(page->authz->store, periods, span->count)))
         return false;
     json_t *chart = json_object();
-    describe(visit->arena, chart, span, periods);
-    json_object_set_new(visit->values, "chart", chart);
+    describe(page->arena, chart, span, periods);
+    json_object_set_new(page->values, "chart", chart);
     return true;
 }

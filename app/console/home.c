@@ -37,16 +37,16 @@ static void set_configuration(json_t *item, const char *name, const char *root,
     json_decref(file);
 }
 
-static void describe_service(struct visit *visit, const struct service *service, scope_set allowed)
+static void describe_service(struct page_request *page, const struct service *service,
+                             scope_set allowed)
 {
     const char *url = service->url;
-    json_t *item = page_add_item(visit->values, "services");
+    json_t *item = page_add_item(page->values, "services");
     page_set_text(item, "name", service->name);
     page_set_text(item, "url", url);
-    page_set_text(item, "shell_name", shell_word(visit->arena, service->name));
-    page_set_text(item, "shell_url", shell_word(visit->arena, url));
-    struct strings scopes =
-        strings_split(visit->arena, scope_names(visit->arena, service, allowed));
+    page_set_text(item, "shell_name", shell_word(page->arena, service->name));
+    page_set_text(item, "shell_url", shell_word(page->arena, url));
+    struct strings scopes = strings_split(page->arena, scope_names(page->arena, service, allowed));
     for (size_t i = 0; i < scopes.count; i++)
         page_set_text(page_add_item(item, "scopes"), "name", scopes.items[i]);
 
@@ -60,16 +60,16 @@ static void describe_service(struct visit *visit, const struct service *service,
 
 void home_page(void *context, const struct http_request *request, struct http_response *response)
 {
-    struct visit visit;
-    if (!entry_admit(&visit, context, request, response))
+    struct page_request page;
+    if (!entry_admit(&page, context, request, response))
         return;
     const struct policy *policy = request->policy;
-    struct principal principal = user_principal(visit.user, NULL);
+    struct principal principal = user_principal(page.user, NULL);
     for (size_t i = 0; i < policy->service_count; i++) {
         scope_set allowed = service_scopes_allowed(&policy->services[i], &principal);
         if (allowed)
-            describe_service(&visit, &policy->services[i], allowed);
+            describe_service(&page, &policy->services[i], allowed);
     }
-    page_set_flag(visit.values, "local_only", url_host_is_loopback(policy->public_url.host));
-    view_send(&visit, 200, "home.html", "services");
+    page_set_flag(page.values, "local_only", url_host_is_loopback(policy->public_url.host));
+    view_send(&page, 200, "home.html", "services");
 }

@@ -1,19 +1,20 @@
 #include "app/console/view.h"
 
-#include "authz/csrf.h"
+#include "authz/login/csrf.h"
 
 #include <inttypes.h>
 #include <time.h>
 
-void view_send(struct visit *visit, unsigned status, const char *template_name, const char *tab)
+void view_send(struct page_request *page, unsigned status, const char *template_name,
+               const char *tab)
 {
-    const char *done = form_value(&visit->form, "done");
-    json_object_set_new(visit->values, "tab", json_pack("{sb}", tab, true));
+    const char *done = form_value(&page->form, "done");
+    json_object_set_new(page->values, "tab", json_pack("{sb}", tab, true));
     /* Only a key: the words are the template's, so a link cannot put its own on our page. */
-    json_object_set_new(visit->values, "done", json_pack("{sb}", done ? done : "", true));
-    page_set_flag(visit->values, "is_admin", visit->user->admin);
-    csrf_offer(visit, visit->user);
-    page_send(visit->response, status, template_name, visit->values);
+    json_object_set_new(page->values, "done", json_pack("{sb}", done ? done : "", true));
+    page_set_flag(page->values, "is_admin", page->user->admin);
+    csrf_offer(page, page->user);
+    page_send(page->response, status, template_name, page->values);
 }
 
 const char *view_url(struct arena *arena, const char *url, const char *name, const char *value)
@@ -64,12 +65,13 @@ static const char *relative_time(struct arena *arena, int64_t ahead)
     return ahead > 0 ? "within a minute" : "just now";
 }
 
-void view_set_time(const struct visit *visit, json_t *values, const char *name, int64_t seconds)
+void view_set_time(const struct page_request *page, json_t *values, const char *name,
+                   int64_t seconds)
 {
-    int64_t ahead = seconds - clock_seconds(visit->authz->clock);
+    int64_t ahead = seconds - clock_seconds(page->authz->clock);
     json_object_set_new(values, name,
-                        seconds ? json_pack("{ss ss}", "exact", view_time(visit->arena, seconds),
-                                            "relative", relative_time(visit->arena, ahead))
+                        seconds ? json_pack("{ss ss}", "exact", view_time(page->arena, seconds),
+                                            "relative", relative_time(page->arena, ahead))
                                 : json_null());
 }
 
@@ -90,51 +92,51 @@ void view_set_client(struct arena *arena, json_t *values, const char *id, const 
     json_object_set_new(values, "kind", json_pack("{sb}", kind ? kind : "", true));
 }
 
-const char *view_field(const struct visit *visit, const char *name)
+const char *view_field(const struct page_request *page, const char *name)
 {
-    struct slice value = slice_trim(slice_of(form_value(&visit->form, name)));
-    return value.length ? arena_text(visit->arena, value) : NULL;
+    struct slice value = slice_trim(slice_of(form_value(&page->form, name)));
+    return value.length ? arena_text(page->arena, value) : NULL;
 }
 
-int64_t view_field_number(const struct visit *visit, const char *name)
+int64_t view_field_number(const struct page_request *page, const char *name)
 {
     int64_t number = 0;
-    return slice_to_integer(slice_of(view_field(visit, name)), &number) ? number : 0;
+    return slice_to_integer(slice_of(view_field(page, name)), &number) ? number : 0;
 }
 
-const char *view_first_page(const struct visit *visit, const struct pager *pager)
+const char *view_first_page(const struct page_request *page, const struct pager *pager)
 {
     const char *url = pager->path;
     for (const char *const *name = pager->filters; *name; name++)
-        url = view_url(visit->arena, url, *name, view_field(visit, *name));
+        url = view_url(page->arena, url, *name, view_field(page, *name));
     return url;
 }
 
-void view_set_filters(struct visit *visit, const struct pager *pager)
+void view_set_filters(struct page_request *page, const struct pager *pager)
 {
     json_t *filter = json_object();
     for (const char *const *name = pager->filters; *name; name++)
-        page_set_text(filter, *name, view_field(visit, *name));
-    json_object_set_new(visit->values, "filter", filter);
-    const char *first = view_first_page(visit, pager);
-    page_set_flag(visit->values, "filtered", !text_equal(first, pager->path));
-    page_set_text(visit->values, "first_url", view_field(visit, "from") ? first : NULL);
+        page_set_text(filter, *name, view_field(page, *name));
+    json_object_set_new(page->values, "filter", filter);
+    const char *first = view_first_page(page, pager);
+    page_set_flag(page->values, "filtered", !text_equal(first, pager->path));
+    page_set_text(page->values, "first_url", view_field(page, "from") ? first : NULL);
 }
 
-void view_set_next_page(struct visit *visit, const struct pager *pager, const char *last_key)
+void view_set_next_page(struct page_request *page, const struct pager *pager, const char *last_key)
 {
-    page_set_text(visit->values, "next_url",
-                  view_url(visit->arena, view_first_page(visit, pager), "from", last_key));
+    page_set_text(page->values, "next_url",
+                  view_url(page->arena, view_first_page(page, pager), "from", last_key));
 }
 
-void view_set_next_page_at(struct visit *visit, const struct pager *pager, int64_t last_key)
+void view_set_next_page_at(struct page_request *page, const struct pager *pager, int64_t last_key)
 {
-    view_set_next_page(visit, pager, arena_format(visit->arena, "%" PRId64, last_key));
+    view_set_next_page(page, pager, arena_format(page->arena, "%" PRId64, last_key));
 }
 
-static void describe_grant(struct visit *visit, json_t *item, const struct grant_entry *grant)
+static void describe_grant(struct page_request *page, json_t *item, const struct grant_entry *grant)
 {
-    struct arena *arena = visit->arena;
+    struct arena *arena = page->arena;
     view_set_number(item, "id", grant->id);
     page_set_text(item, "owner", grant->user);
     view_set_client(arena, item, grant->client_id, grant->client_name, grant->client_kind);
@@ -142,19 +144,19 @@ static void describe_grant(struct visit *visit, json_t *item, const struct grant
     page_set_text(item, "label", grant->label);
     page_set_text(item, "service", grant->service);
     view_set_words(item, "scopes", strings_split(arena, grant->scope));
-    view_set_time(visit, item, "created", grant->created_at);
-    view_set_time(visit, item, "used", grant->last_used_at);
-    view_set_time(visit, item, "expires", grant->expires_at);
+    view_set_time(page, item, "created", grant->created_at);
+    view_set_time(page, item, "used", grant->last_used_at);
+    view_set_time(page, item, "expires", grant->expires_at);
 }
 
-void view_set_grants(struct visit *visit, const char *name, const struct grant_entry *first,
+void view_set_grants(struct page_request *page, const char *name, const struct grant_entry *first,
                      const struct pager *pager)
 {
     size_t count = 0;
     for (const struct grant_entry *grant = first; grant; grant = grant->next) {
-        describe_grant(visit, page_add_item(visit->values, name), grant);
+        describe_grant(page, page_add_item(page->values, name), grant);
         if (pager && ++count == VIEW_PAGE_ROWS && grant->next) {
-            view_set_next_page_at(visit, pager, grant->id);
+            view_set_next_page_at(page, pager, grant->id);
             return;
         }
     }

@@ -1,14 +1,15 @@
 /* Values for the templates of the console. */
 #pragma once
 
-#include "authz/visit.h"
-#include "store/grant_admin.h"
+#include "authz/login/page_request.h"
+#include "store/oauth/grant_admin.h"
 #include "web/page.h"
 
 #define VIEW_PAGE_ROWS 50
 
 /* Sends a page in the console's frame. `tab` names the entry of the navigation that it is under. */
-void view_send(struct visit *visit, unsigned status, const char *template_name, const char *tab);
+void view_send(struct page_request *page, unsigned status, const char *template_name,
+               const char *tab);
 
 /* `url` with one more parameter, unless `value` is NULL. */
 const char *view_url(struct arena *arena, const char *url, const char *name, const char *value);
@@ -22,7 +23,8 @@ const char *view_count(struct arena *arena, int64_t count);
 const char *view_time(struct arena *arena, int64_t seconds);
 
 /* An object for time.html; null for 0, which is never. */
-void view_set_time(const struct visit *visit, json_t *values, const char *name, int64_t seconds);
+void view_set_time(const struct page_request *page, json_t *values, const char *name,
+                   int64_t seconds);
 
 /* An array of strings, empty if there are none. */
 void view_set_words(json_t *values, const char *name, struct strings words);
@@ -32,10 +34,10 @@ void view_set_client(struct arena *arena, json_t *values, const char *id, const 
                      const char *kind);
 
 /* A field of the form, trimmed; NULL if it is missing or blank. */
-const char *view_field(const struct visit *visit, const char *name);
+const char *view_field(const struct page_request *page, const char *name);
 
 /* 0 unless the field is a number. */
-int64_t view_field_number(const struct visit *visit, const char *name);
+int64_t view_field_number(const struct page_request *page, const char *name);
 
 /*
  * Lists are paged by the key of the last row shown, so that a late page costs no more than the
@@ -47,15 +49,15 @@ struct pager {
 };
 
 /* Its URL, with the filters that the form has. */
-const char *view_first_page(const struct visit *visit, const struct pager *pager);
+const char *view_first_page(const struct page_request *page, const struct pager *pager);
 
 /* Sets `filter.NAME` for each filter, `filtered`, and past the first page `first_url`. */
-void view_set_filters(struct visit *visit, const struct pager *pager);
+void view_set_filters(struct page_request *page, const struct pager *pager);
 
 /* Sets `next_url`. The next page finds `last_key` in its field "from". */
-void view_set_next_page(struct visit *visit, const struct pager *pager, const char *last_key);
-void view_set_next_page_at(struct visit *visit, const struct pager *pager, int64_t last_key);
+void view_set_next_page(struct page_request *page, const struct pager *pager, const char *last_key);
+void view_set_next_page_at(struct page_request *page, const struct pager *pager, int64_t last_key);
 
 /* Adds a page of grants to the array `name`; all of them if `pager` is NULL. */
-void view_set_grants(struct visit *visit, const char *name, const struct grant_entry *first,
+void view_set_grants(struct page_request *page, const char *name, const struct grant_entry *first,
                      const struct pager *pager);

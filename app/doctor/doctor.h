@@ -3,7 +3,7 @@
 
 #include "app/doctor/trial.h"
 #include "app/doctor/verdict.h"
-#include "store/services.h"
+#include "store/mcp/services.h"
 
 struct doctor {
     struct arena *arena;

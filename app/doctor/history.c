@@ -1,7 +1,7 @@
 /* The last failed attempts to connect, each with its cure. */
 #include "app/doctor/doctor.h"
 #include "app/monitor/attempts.h"
-#include "store/attempts.h"
+#include "store/audit/attempts.h"
 
 #include <stdio.h>
 #include <time.h>

@@ -2,8 +2,8 @@
 
 #include "app/lab/report.h"
 #include "core/base/json.h"
-#include "store/mass_expiry.h"
-#include "store/signing_keys.h"
+#include "store/oauth/mass_expiry.h"
+#include "store/oauth/signing_keys.h"
 
 #define CLOCK_SECONDS_MAX (INT64_C(100) * 365 * 24 * 3600)
 

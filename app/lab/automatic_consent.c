@@ -1,9 +1,9 @@
 #include "app/lab/automatic_consent.h"
 
 #include "app/lab/lab.h"
-#include "authz/authorization_reply.h"
-#include "authz/authorize.h"
-#include "authz/consent.h"
+#include "authz/authorize/authorization_reply.h"
+#include "authz/authorize/authorize.h"
+#include "authz/authorize/consent.h"
 
 /*
  * Any web page can register a client and send the browser here. Throw-away notes are nobody's
@@ -15,21 +15,21 @@ static bool may_consent(const struct lab *lab, const struct authorization *autho
            (lab->serves_notes_only || authorization->target.kind == REDIRECT_LOOPBACK);
 }
 
-static void allow(struct visit *visit, const struct authorization *authorization)
+static void allow(struct page_request *page, const struct authorization *authorization)
 {
     struct consent consent;
-    if (!visit_store_answered(visit, consent_load(visit, authorization, &consent)))
+    if (!page_request_store_answered(page, consent_load(page, authorization, &consent)))
         return;
     scope_set scopes = consent_suggested(&consent);
-    struct approval approval = consent_approval(visit, &consent, scopes);
+    struct approval approval = consent_approval(page, &consent, scopes);
     const char *code = NULL;
     enum store_result result =
-        scopes ? store_create_code(visit->authz->store, visit->arena, &approval, &code)
+        scopes ? store_create_code(page->authz->store, page->arena, &approval, &code)
                : STORE_NOT_FOUND;
     if (result == STORE_OK)
-        authorization_send_code(visit, authorization, code);
-    else if (visit_store_answered(visit, result))
-        authorization_send_error(visit, authorization,
+        authorization_send_code(page, authorization, code);
+    else if (page_request_store_answered(page, result))
+        authorization_send_error(page, authorization,
                                  access_denied("the lab's user cannot grant this"));
 }
 
@@ -38,18 +38,18 @@ void automatic_consent_endpoint(void *context, const struct http_request *reques
 {
     const struct lab *lab = context;
     struct authz *authz = server_authz(lab->server);
-    struct visit visit;
+    struct page_request page;
     struct authorization authorization;
-    if (!visit_begin(&visit, authz, request, response))
+    if (!page_request_begin(&page, authz, request, response))
         return;
-    struct oauth_error error = authorization_read(&visit, &authorization);
+    struct oauth_error error = authorization_read(&page, &authorization);
     if (response->moved)
         return;
-    visit.user = &lab->cast.user;
+    page.user = &lab->cast.user;
     if (error.code)
-        authorization_send_error(&visit, &authorization, error);
+        authorization_send_error(&page, &authorization, error);
     else if (may_consent(lab, &authorization))
-        allow(&visit, &authorization);
+        allow(&page, &authorization);
     else
         authorize_endpoint(authz, request, response);
 }

@@ -1,7 +1,7 @@
 #include "app/lab/cast.h"
 
-#include "authz/client_metadata.h"
-#include "authz/redirect_uri.h"
+#include "authz/client/client_metadata.h"
+#include "authz/client/redirect_uri.h"
 #include "core/crypto/jwk.h"
 #include "core/crypto/password.h"
 #include "core/policy/scope.h"

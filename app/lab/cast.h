@@ -2,7 +2,7 @@
 #pragma once
 
 #include "app/lab/scenario.h"
-#include "store/users.h"
+#include "store/accounts/users.h"
 
 #define CAST_USER "lab"
 

@@ -11,8 +11,8 @@
 #include "app/lab/passage.h"
 #include "app/lab/report.h"
 #include "core/base/json.h"
-#include "web/inspect.h"
 #include "web/page.h"
+#include "web/server/inspect.h"
 
 #include <string.h>
 

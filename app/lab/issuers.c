@@ -1,6 +1,6 @@
 #include "app/lab/issuers.h"
 
-#include "authz/cimd.h"
+#include "authz/client/cimd.h"
 #include "mcp/gate/gate.h"
 #include "web/cors.h"
 

@@ -5,7 +5,7 @@
 #include "app/lab/runner.h"
 #include "core/base/folder.h"
 #include "core/crypto/random.h"
-#include "store/mass_expiry.h"
+#include "store/oauth/mass_expiry.h"
 
 #include <stdio.h>
 #include <stdlib.h>

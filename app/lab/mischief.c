@@ -5,7 +5,7 @@
 #include "core/base/json.h"
 #include "core/policy/scope.h"
 #include "mcp/gate/gate.h"
-#include "store/mass_expiry.h"
+#include "store/oauth/mass_expiry.h"
 #include "web/cors.h"
 #include "web/page.h"
 
@@ -123,7 +123,8 @@ static bool ask_for_write(struct passage *passage, scope_set held)
 {
     cors_allow(passage->response);
     gate_ask_for_scopes(passage->request, passage->response,
-                        &(struct pass){.service = passage->service, .held = held}, SCOPE_WRITE);
+                        &(struct auth_context){.service = passage->service, .held = held},
+                        SCOPE_WRITE);
     return true;
 }
 

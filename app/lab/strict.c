@@ -1,7 +1,7 @@
 #include "app/lab/strict.h"
 
-#include "authz/client_metadata.h"
-#include "authz/redirect_uri.h"
+#include "authz/client/client_metadata.h"
+#include "authz/client/redirect_uri.h"
 #include "core/base/json.h"
 #include "core/crypto/foreign_jwt.h"
 #include "core/policy/scope.h"

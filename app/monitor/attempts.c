@@ -1,7 +1,7 @@
 #include "app/monitor/attempts.h"
 
 #include "app/monitor/probe.h"
-#include "store/attempts.h"
+#include "store/audit/attempts.h"
 
 /* Each step may write a burst, and then one attempt a second. */
 #define COST_MS UINT64_C(1000)

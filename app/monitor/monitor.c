@@ -1,7 +1,7 @@
 #include "app/monitor/monitor.h"
 
 #include "app/monitor/probe.h"
-#include "store/services.h"
+#include "store/mcp/services.h"
 
 /* Anyone may ask, so it tells nothing more. A failing backend is no cause to restart the server. */
 static void health_endpoint(void *context, const struct http_request *request,

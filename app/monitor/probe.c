@@ -2,8 +2,8 @@
 
 #include "app/monitor/monitor.h"
 #include "web/form.h"
-#include "web/inspect.h"
 #include "web/page.h"
+#include "web/server/inspect.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "app/server/keys.h"
 
 #include "store/mac_fingerprint.h"
-#include "store/signing_keys.h"
+#include "store/oauth/signing_keys.h"
 
 struct sealer *keys_open_sealer(struct store *store, const char *directory, const struct log *log,
                                 struct error *error)

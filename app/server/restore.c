@@ -7,7 +7,7 @@
 #include "core/crypto/keyring.h"
 #include "core/crypto/seal.h"
 #include "store/backup.h"
-#include "store/services.h"
+#include "store/mcp/services.h"
 
 #include <errno.h>
 #include <fcntl.h>

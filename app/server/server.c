@@ -5,13 +5,13 @@
 #include "app/server/lock.h"
 #include "app/server/runtime.h"
 #include "app/server/sweeper.h"
-#include "authz/setup.h"
-#include "authz/standing.h"
-#include "authz/throttle.h"
+#include "authz/login/setup.h"
+#include "authz/login/throttle.h"
+#include "authz/requester.h"
 #include "core/base/file.h"
 #include "mcp/host.h"
-#include "store/services.h"
-#include "web/server.h"
+#include "store/mcp/services.h"
+#include "web/server/server.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -117,7 +117,7 @@ static bool start_http(struct server *server, int listener, struct error *error)
         .tls = server->tls,
         .tables = server->tables,
         .table_count = COUNT_OF(server->tables),
-        .voucher = {standing_of, &server->authz},
+        .voucher = {identify_requester, &server->authz},
         .filter = server->extension.filter,
         .services = mcp_host_handler(server->host),
         .observer = monitor_observer(&server->monitor),

@@ -1,7 +1,7 @@
 #include "app/server/sweeper.h"
 
-#include "store/audit.h"
-#include "store/notes.h"
+#include "store/audit/audit.h"
+#include "store/mcp/notes.h"
 #include "store/sweep.h"
 
 #include <stdlib.h>

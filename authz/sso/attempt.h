@@ -5,19 +5,20 @@
  */
 #pragma once
 
-#include "authz/visit.h"
-#include "store/sso.h"
+#include "authz/login/page_request.h"
+#include "store/accounts/sso.h"
 
 /* Sets `attempt->hash` and records it. The browser must have passed csrf_is_valid(). */
-enum store_result sso_attempt_begin(const struct visit *visit, const char *state,
+enum store_result sso_attempt_begin(const struct page_request *page, const char *state,
                                     struct sso_attempt *attempt);
 
 /* The attempt that this browser began with the form's `state`. */
-enum store_result sso_attempt_find(const struct visit *visit, struct sso_attempt *attempt);
+enum store_result sso_attempt_find(const struct page_request *page, struct sso_attempt *attempt);
 
-const char *sso_attempt_nonce(const struct visit *visit, const struct sso_attempt *attempt);
-const char *sso_attempt_verifier(const struct visit *visit, const struct sso_attempt *attempt);
+const char *sso_attempt_nonce(const struct page_request *page, const struct sso_attempt *attempt);
+const char *sso_attempt_verifier(const struct page_request *page,
+                                 const struct sso_attempt *attempt);
 
 /* Audits the failure, and shows it with a way to try again for `next`. `user` may be NULL. */
-void sso_attempt_fail(struct visit *visit, const char *next, unsigned status, const char *user,
-                      const char *problem);
+void sso_attempt_fail(struct page_request *page, const char *next, unsigned status,
+                      const char *user, const char *problem);

@@ -1,18 +1,18 @@
 /* The authentication response: OpenID Connect Core §3.1.2.7, and what follows from it. */
 #include "authz/sso/sso.h"
 
-#include "authz/session.h"
-#include "authz/sign_in.h"
+#include "authz/login/session.h"
+#include "authz/login/sign_in.h"
 #include "authz/sso/attempt.h"
 #include "authz/sso/claims.h"
 #include "authz/sso/id_token.h"
 #include "authz/sso/names.h"
-#include "store/identities.h"
+#include "store/accounts/identities.h"
 #include "web/page.h"
 
 /* What becomes known of the browser that came back, step by step. */
 struct arrival {
-    struct visit *visit;
+    struct page_request *page;
     const struct sso_settings *sso;
     struct sso_attempt attempt;
     struct provider provider;
@@ -24,14 +24,14 @@ struct arrival {
 /* Each step returns NULL, or why nobody is signed in. */
 static const char *discover(struct arrival *arrival)
 {
-    return provider_discover(arrival->visit, &arrival->provider);
+    return provider_discover(arrival->page, &arrival->provider);
 }
 
 /* RFC 9207 §2.4: the issuer comes first, since even an error may be somebody else's. */
 static const char *check_response(struct arrival *arrival)
 {
-    const struct form *form = &arrival->visit->form;
-    struct arena *arena = arrival->visit->arena;
+    const struct form *form = &arrival->page->form;
+    struct arena *arena = arrival->page->arena;
     const char *issuer = form_value(form, "iss");
     const char *error = form_value(form, "error");
     if (form_repeated(form, NULL))
@@ -45,27 +45,27 @@ static const char *check_response(struct arrival *arrival)
 
 static const char *redeem_code(struct arrival *arrival)
 {
-    const struct visit *visit = arrival->visit;
-    return provider_redeem(visit, &arrival->provider, form_value(&visit->form, "code"),
-                           sso_attempt_verifier(visit, &arrival->attempt), &arrival->tokens);
+    const struct page_request *page = arrival->page;
+    return provider_redeem(page, &arrival->provider, form_value(&page->form, "code"),
+                           sso_attempt_verifier(page, &arrival->attempt), &arrival->tokens);
 }
 
 static const char *verify_id_token(struct arrival *arrival)
 {
-    struct id_token_demand demand = {sso_attempt_nonce(arrival->visit, &arrival->attempt),
+    struct id_token_demand demand = {sso_attempt_nonce(arrival->page, &arrival->attempt),
                                      arrival->attempt.signed_in_after_ms};
-    return id_token_verify(arrival->visit, &arrival->provider, arrival->tokens.id_token, &demand,
+    return id_token_verify(arrival->page, &arrival->provider, arrival->tokens.id_token, &demand,
                            &arrival->id_token);
 }
 
 /* UserInfo that fails is an error, and is never taken to mean that the person lost a group. */
 static const char *read_person(struct arrival *arrival)
 {
-    struct arena *arena = arrival->visit->arena;
+    struct arena *arena = arrival->page->arena;
     struct claims claims = {arrival->provider.issuer, arrival->id_token.claims, NULL};
     if (arrival->provider.userinfo_endpoint && arrival->tokens.access_token &&
         claims_need_userinfo(arena, arrival->sso, claims.id_token)) {
-        const char *problem = provider_userinfo(arrival->visit, &arrival->provider,
+        const char *problem = provider_userinfo(arrival->page, &arrival->provider,
                                                 arrival->tokens.access_token, &claims.userinfo);
         if (problem)
             return problem;
@@ -81,49 +81,49 @@ static const char *read_person(struct arrival *arrival)
 static void fail(const struct arrival *arrival, unsigned status, const char *user,
                  const char *problem)
 {
-    sso_attempt_fail(arrival->visit, arrival->attempt.next, status, user, problem);
+    sso_attempt_fail(arrival->page, arrival->attempt.next, status, user, problem);
 }
 
 /* Says what the rules had to go on, which is what an administrator needs to mend them. */
 static void turn_away(const struct arrival *arrival)
 {
-    struct visit *visit = arrival->visit;
+    struct page_request *page = arrival->page;
     const struct sso_person *person = &arrival->person;
     struct user user = {0};
     enum store_result result = store_expel_identity(
-        visit->authz->store, visit->arena, arrival->provider.issuer, person->subject, &user);
-    if (!visit_store_answered(visit, result))
+        page->authz->store, page->arena, arrival->provider.issuer, person->subject, &user);
+    if (!page_request_store_answered(page, result))
         return;
     const char *email = person->email ? person->email : "no verified email";
     fail(arrival, 403, user.name,
-         arena_format(visit->arena,
+         arena_format(page->arena,
                       "this account is not admitted here (%.254s, %zu groups, subject %s)",
-                      http_description(visit->arena, email), person->groups.count,
-                      http_description(visit->arena, person->subject)));
+                      http_description(page->arena, email), person->groups.count,
+                      http_description(page->arena, person->subject)));
 }
 
 static void let_in(const struct arrival *arrival)
 {
-    struct visit *visit = arrival->visit;
+    struct page_request *page = arrival->page;
     const struct sso_person *person = &arrival->person;
     struct identity identity = {
         .issuer = arrival->provider.issuer,
         .subject = person->subject,
         .email = person->email,
-        .groups = sso_groups_of(visit->arena, arrival->sso, person),
+        .groups = sso_groups_of(page->arena, arrival->sso, person),
         .admin = sso_makes_admin(arrival->sso, person),
     };
-    struct strings names = sso_names_offer(visit->arena, visit->request->policy, person->name_hint);
+    struct strings names = sso_names_offer(page->arena, page->request->policy, person->name_hint);
     struct user user;
     enum store_result result =
-        store_admit_identity(visit->authz->store, visit->arena, &identity, names, &user);
+        store_admit_identity(page->authz->store, page->arena, &identity, names, &user);
     if (result == STORE_OK)
-        result = session_start_by_provider(visit, &user, arrival->id_token.authenticated_at_ms);
+        result = session_start_by_provider(page, &user, arrival->id_token.authenticated_at_ms);
     if (result == STORE_OK)
-        http_redirect(visit->response, arrival->attempt.next);
+        http_redirect(page->response, arrival->attempt.next);
     else if (result == STORE_CONFLICT)
         fail(arrival, 409, NULL, "no name was free for a new account");
-    else if (visit_store_answered(visit, result))
+    else if (page_request_store_answered(page, result))
         fail(arrival, 403, user.name, "this account is disabled");
 }
 
@@ -152,22 +152,22 @@ static void receive(struct arrival *arrival)
 /* An unknown state costs nothing to send, so it gets neither a slow lane nor an audit row. */
 void sso_callback(void *context, const struct http_request *request, struct http_response *response)
 {
-    struct visit visit;
-    struct arrival arrival = {.visit = &visit, .sso = &request->policy->sso};
-    if (!visit_begin(&visit, context, request, response))
+    struct page_request page;
+    struct arrival arrival = {.page = &page, .sso = &request->policy->sso};
+    if (!page_request_begin(&page, context, request, response))
         return;
     if (!arrival.sso->issuer) {
         page_send_error(request, response, 404, "not_found", "single sign-on is not configured");
         return;
     }
-    enum store_result result = sso_attempt_find(&visit, &arrival.attempt);
+    enum store_result result = sso_attempt_find(&page, &arrival.attempt);
     if (result == STORE_OK && http_move_to_lane(request, response, LANE_OUTBOUND))
         return;
     if (result == STORE_OK)
-        result = store_spend_sso_attempt(visit.authz->store, &arrival.attempt);
+        result = store_spend_sso_attempt(page.authz->store, &arrival.attempt);
     if (result == STORE_OK)
         receive(&arrival);
-    else if (visit_store_answered(&visit, result))
-        sign_in_ask_after_sso(&visit, 400, "/",
+    else if (page_request_store_answered(&page, result))
+        sign_in_ask_after_sso(&page, 400, "/",
                               "it was used already, took too long, or began in another browser");
 }

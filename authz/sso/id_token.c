@@ -18,42 +18,42 @@ static const char *expected_issuer(const struct provider *provider, const struct
     return is_bare ? bare : provider->issuer;
 }
 
-static const char *refusal(const struct visit *visit, const char *problem)
+static const char *refusal(const struct page_request *page, const char *problem)
 {
-    return arena_format(visit->arena, "the ID token was refused: %s", problem);
+    return arena_format(page->arena, "the ID token was refused: %s", problem);
 }
 
 /*
  * Core §10.1.1: a key that we lack means that the provider has rolled over. The token came from
  * the provider itself, so no visitor can force these fetches.
  */
-static const char *check_signed(const struct visit *visit, const struct provider *provider,
+static const char *check_signed(const struct page_request *page, const struct provider *provider,
                                 const struct foreign_jwt *jwt)
 {
     struct foreign_expectation expected = {
         .issuer = expected_issuer(provider, jwt),
-        .audiences = {&visit->request->policy->sso.client_id, 1},
-        .now = clock_seconds(visit->authz->clock),
+        .audiences = {&page->request->policy->sso.client_id, 1},
+        .now = clock_seconds(page->authz->clock),
         .longest_life = LONGEST_LIFE_SECONDS,
     };
-    const json_t *keys = provider_cached_keys(visit, provider);
-    struct foreign_verdict verdict = foreign_jwt_verify(visit->arena, jwt, keys, &expected);
+    const json_t *keys = provider_cached_keys(page, provider);
+    struct foreign_verdict verdict = foreign_jwt_verify(page->arena, jwt, keys, &expected);
     if (verdict.outcome == FOREIGN_UNKNOWN_KEY || verdict.outcome == FOREIGN_BAD_SIGNATURE) {
-        const char *problem = provider_fetch_keys(visit, provider, &keys);
+        const char *problem = provider_fetch_keys(page, provider, &keys);
         if (problem)
             return problem;
-        verdict = foreign_jwt_verify(visit->arena, jwt, keys, &expected);
+        verdict = foreign_jwt_verify(page->arena, jwt, keys, &expected);
     }
-    return verdict.outcome == FOREIGN_VERIFIED ? NULL : refusal(visit, verdict.problem);
+    return verdict.outcome == FOREIGN_VERIFIED ? NULL : refusal(page, verdict.problem);
 }
 
-static const char *claims_problem(const struct visit *visit, const struct foreign_jwt *jwt,
+static const char *claims_problem(const struct page_request *page, const struct foreign_jwt *jwt,
                                   const struct id_token_demand *demand)
 {
     if (!secret_equal(foreign_jwt_text(jwt, "nonce"), demand->nonce))
         return "its nonce is not that of this sign-in";
     if (json_object_get(jwt->claims, "azp") &&
-        !text_equal(foreign_jwt_text(jwt, "azp"), visit->request->policy->sso.client_id))
+        !text_equal(foreign_jwt_text(jwt, "azp"), page->request->policy->sso.client_id))
         return "its azp names another client";
     if (!claims_is_identifier(foreign_jwt_text(jwt, "sub")))
         return "its sub must have 1 to 255 visible characters";
@@ -62,33 +62,34 @@ static const char *claims_problem(const struct visit *visit, const struct foreig
     return NULL;
 }
 
-static int64_t authentication_time_ms(const struct visit *visit, const struct foreign_jwt *jwt)
+static int64_t authentication_time_ms(const struct page_request *page,
+                                      const struct foreign_jwt *jwt)
 {
-    int64_t now_ms = clock_milliseconds(visit->authz->clock);
+    int64_t now_ms = clock_milliseconds(page->authz->clock);
     double stated_ms = json_number_value(json_object_get(jwt->claims, "auth_time")) * 1000;
     if (stated_ms <= 0)
         return 0;
     return stated_ms < (double)now_ms ? (int64_t)stated_ms : now_ms;
 }
 
-const char *id_token_verify(const struct visit *visit, const struct provider *provider,
+const char *id_token_verify(const struct page_request *page, const struct provider *provider,
                             const char *text, const struct id_token_demand *demand,
                             struct id_token *token)
 {
     struct foreign_jwt jwt;
-    if (!foreign_jwt_parse(visit->arena, text, &jwt))
-        return refusal(visit, "it is not a signed JWT");
-    const char *problem = check_signed(visit, provider, &jwt);
+    if (!foreign_jwt_parse(page->arena, text, &jwt))
+        return refusal(page, "it is not a signed JWT");
+    const char *problem = check_signed(page, provider, &jwt);
     if (problem)
         return problem;
-    if ((problem = claims_problem(visit, &jwt, demand)))
-        return refusal(visit, problem);
+    if ((problem = claims_problem(page, &jwt, demand)))
+        return refusal(page, problem);
 
-    int64_t at_ms = authentication_time_ms(visit, &jwt);
+    int64_t at_ms = authentication_time_ms(page, &jwt);
     int64_t after_ms = demand->signed_in_after_ms;
     if (after_ms && at_ms <= after_ms) {
         if (!at_ms || at_ms + CLOCK_LEEWAY_MS < after_ms)
-            return refusal(visit, "the app asked for a recent sign-in, and auth_time shows none");
+            return refusal(page, "the app asked for a recent sign-in, and auth_time shows none");
         at_ms = after_ms + 1;
     }
     *token = (struct id_token){jwt.claims, at_ms};

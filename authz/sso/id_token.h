@@ -15,6 +15,6 @@ struct id_token {
 };
 
 /* Returns NULL and sets `token`, or returns why it is refused. May fetch the provider's keys. */
-const char *id_token_verify(const struct visit *visit, const struct provider *provider,
+const char *id_token_verify(const struct page_request *page, const struct provider *provider,
                             const char *text, const struct id_token_demand *demand,
                             struct id_token *token);

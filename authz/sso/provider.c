@@ -3,37 +3,37 @@
 #include "core/base/encoding.h"
 #include "core/base/json.h"
 #include "core/crypto/jwk.h"
-#include "store/sso.h"
+#include "store/accounts/sso.h"
 
 /* Many providers forbid caching outright; and a withdrawn key must not be trusted for long. */
 #define FRESH_SECONDS_MIN 60
 #define FRESH_SECONDS_MAX 3600
 
-static const struct sso_settings *settings_of(const struct visit *visit)
+static const struct sso_settings *settings_of(const struct page_request *page)
 {
-    return &visit->request->policy->sso;
+    return &page->request->policy->sso;
 }
 
-static struct fetched ask(const struct visit *visit, struct fetch_request fetch)
+static struct fetched ask(const struct page_request *page, struct fetch_request fetch)
 {
-    struct outbound_settings outbound = {.ca_file = settings_of(visit)->ca_file};
+    struct outbound_settings outbound = {.ca_file = settings_of(page)->ca_file};
     struct fetched fetched;
     fetch.outbound = &outbound;
     fetch.is_operators = true;
-    fetch_gate_send(visit->authz->fetches, visit->request, &fetch, &fetched);
+    fetch_gate_send(page->authz->fetches, page->request, &fetch, &fetched);
     return fetched;
 }
 
-static const json_t *cached(const struct visit *visit, const char *kind, const char *url)
+static const json_t *cached(const struct page_request *page, const char *kind, const char *url)
 {
     struct sso_document document = {.kind = kind, .url = url};
-    if (store_find_sso_document(visit->authz->store, visit->arena, &document) != STORE_OK)
+    if (store_find_sso_document(page->authz->store, page->arena, &document) != STORE_OK)
         return NULL;
-    return arena_json(visit->arena, json_loads(document.body, JSON_DECODE_INT_AS_REAL, NULL));
+    return arena_json(page->arena, json_loads(document.body, JSON_DECODE_INT_AS_REAL, NULL));
 }
 
 /* A failure costs only another fetch. */
-static void keep(const struct visit *visit, const char *kind, const char *url,
+static void keep(const struct page_request *page, const char *kind, const char *url,
                  const struct fetched *fetched)
 {
     struct sso_document document = {kind, url, fetched->body.data, fetched->fresh_seconds};
@@ -41,7 +41,7 @@ static void keep(const struct visit *visit, const char *kind, const char *url,
         document.fresh_seconds = FRESH_SECONDS_MIN;
     if (document.fresh_seconds > FRESH_SECONDS_MAX)
         document.fresh_seconds = FRESH_SECONDS_MAX;
-    store_save_sso_document(visit->authz->store, &document);
+    store_save_sso_document(page->authz->store, &document);
 }
 
 static const char *without_final_slash(struct arena *arena, const char *url)
@@ -51,15 +51,15 @@ static const char *without_final_slash(struct arena *arena, const char *url)
 }
 
 /* A provider elsewhere may not send the secret, or the browser, to a plain port of this machine. */
-static bool is_usable_endpoint(const struct visit *visit, const char *endpoint)
+static bool is_usable_endpoint(const struct page_request *page, const char *endpoint)
 {
     struct url issuer;
     struct url url;
-    if (!url_parse(visit->arena, endpoint, &url) || url.has_userinfo || url.has_fragment)
+    if (!url_parse(page->arena, endpoint, &url) || url.has_userinfo || url.has_fragment)
         return false;
     return text_equal(url.scheme, "https") ||
            (text_equal(url.scheme, "http") && url_host_is_loopback(url.host) &&
-            url_parse(visit->arena, settings_of(visit)->issuer, &issuer) &&
+            url_parse(page->arena, settings_of(page)->issuer, &issuer) &&
             url_host_is_loopback(issuer.host));
 }
 
@@ -75,10 +75,10 @@ static bool lists(const json_t *array, const char *word)
  * Discovery §3 and §4.3. The issuer must be the configured one, but for a final slash: both
  * spellings lead to this same document, and operators often add or drop it.
  */
-static const char *read_metadata(const struct visit *visit, const json_t *metadata,
+static const char *read_metadata(const struct page_request *page, const json_t *metadata,
                                  struct provider *provider)
 {
-    struct arena *arena = visit->arena;
+    struct arena *arena = page->arena;
     const json_t *methods = json_object_get(metadata, "token_endpoint_auth_methods_supported");
     *provider = (struct provider){
         .issuer = json_member_text(metadata, "issuer"),
@@ -92,36 +92,36 @@ static const char *read_metadata(const struct visit *visit, const json_t *metada
             lists(methods, "client_secret_post") && !lists(methods, "client_secret_basic"),
     };
     if (!text_equal(without_final_slash(arena, provider->issuer),
-                    without_final_slash(arena, settings_of(visit)->issuer)))
+                    without_final_slash(arena, settings_of(page)->issuer)))
         return arena_format(arena, "it is for the issuer \"%.200s\", not for sso.issuer",
                             http_description(arena, provider->issuer ? provider->issuer : ""));
-    if (!is_usable_endpoint(visit, provider->authorization_endpoint) ||
-        !is_usable_endpoint(visit, provider->token_endpoint) ||
-        !is_usable_endpoint(visit, provider->jwks_uri) ||
-        (provider->userinfo_endpoint && !is_usable_endpoint(visit, provider->userinfo_endpoint)))
+    if (!is_usable_endpoint(page, provider->authorization_endpoint) ||
+        !is_usable_endpoint(page, provider->token_endpoint) ||
+        !is_usable_endpoint(page, provider->jwks_uri) ||
+        (provider->userinfo_endpoint && !is_usable_endpoint(page, provider->userinfo_endpoint)))
         return "one of its endpoints is missing or is not https";
     return NULL;
 }
 
-const char *provider_discover(const struct visit *visit, struct provider *provider)
+const char *provider_discover(const struct page_request *page, struct provider *provider)
 {
-    const char *url = arena_format(visit->arena, "%s/.well-known/openid-configuration",
-                                   without_final_slash(visit->arena, settings_of(visit)->issuer));
-    const json_t *metadata = cached(visit, "metadata", url);
-    if (metadata && !read_metadata(visit, metadata, provider))
+    const char *url = arena_format(page->arena, "%s/.well-known/openid-configuration",
+                                   without_final_slash(page->arena, settings_of(page)->issuer));
+    const json_t *metadata = cached(page, "metadata", url);
+    if (metadata && !read_metadata(page, metadata, provider))
         return NULL;
-    struct fetched fetched = ask(visit, (struct fetch_request){.url = url});
+    struct fetched fetched = ask(page, (struct fetch_request){.url = url});
     const char *problem =
-        fetched.json ? read_metadata(visit, fetched.json, provider) : fetched.problem;
+        fetched.json ? read_metadata(page, fetched.json, provider) : fetched.problem;
     if (problem)
-        return arena_format(visit->arena, "the provider's metadata cannot be used: %s", problem);
-    keep(visit, "metadata", url, &fetched);
+        return arena_format(page->arena, "the provider's metadata cannot be used: %s", problem);
+    keep(page, "metadata", url, &fetched);
     return NULL;
 }
 
-const char *provider_redirect_uri(const struct visit *visit)
+const char *provider_redirect_uri(const struct page_request *page)
 {
-    return arena_format(visit->arena, "%s/sso/callback", visit->request->policy->issuer);
+    return arena_format(page->arena, "%s/sso/callback", page->request->policy->issuer);
 }
 
 /* RFC 6749 §2.3.1: both halves are form-encoded first. */
@@ -152,64 +152,64 @@ static const char *token_problem(struct arena *arena, const struct fetched *fetc
 }
 
 /* Core §3.1.3.1. */
-const char *provider_redeem(const struct visit *visit, const struct provider *provider,
+const char *provider_redeem(const struct page_request *page, const struct provider *provider,
                             const char *code, const char *verifier, struct provider_tokens *tokens)
 {
-    const struct sso_settings *sso = settings_of(visit);
+    const struct sso_settings *sso = settings_of(page);
     bool uses_basic = sso->client_secret && !provider->wants_secret_in_body;
     struct buffer query = {0};
     form_append_to_url(&query, "grant_type", "authorization_code");
     form_append_to_url(&query, "code", code);
-    form_append_to_url(&query, "redirect_uri", provider_redirect_uri(visit));
+    form_append_to_url(&query, "redirect_uri", provider_redirect_uri(page));
     form_append_to_url(&query, "code_verifier", verifier);
     form_append_to_url(&query, "client_id", uses_basic ? NULL : sso->client_id);
     form_append_to_url(&query, "client_secret", uses_basic ? NULL : sso->client_secret);
     struct fetch_request post = {
         .url = provider->token_endpoint,
-        .form = arena_text(visit->arena, slice_after(buffer_slice(&query), SLICE("?").length)),
-        .authorization = uses_basic ? basic_credentials(visit->arena, sso) : NULL,
+        .form = arena_text(page->arena, slice_after(buffer_slice(&query), SLICE("?").length)),
+        .authorization = uses_basic ? basic_credentials(page->arena, sso) : NULL,
     };
     buffer_wipe(&query);
-    struct fetched fetched = ask(visit, post);
+    struct fetched fetched = ask(page, post);
     if (!fetched.json)
-        return token_problem(visit->arena, &fetched);
+        return token_problem(page->arena, &fetched);
     tokens->id_token = json_member_text(fetched.json, "id_token");
     tokens->access_token = json_member_text(fetched.json, "access_token");
     return tokens->id_token ? NULL : "the provider sent no ID token";
 }
 
-const json_t *provider_cached_keys(const struct visit *visit, const struct provider *provider)
+const json_t *provider_cached_keys(const struct page_request *page, const struct provider *provider)
 {
     json_t *keys = NULL;
-    const json_t *given = cached(visit, "keys", provider->jwks_uri);
-    return jwk_set_accept(visit->arena, given, &keys) ? NULL : keys;
+    const json_t *given = cached(page, "keys", provider->jwks_uri);
+    return jwk_set_accept(page->arena, given, &keys) ? NULL : keys;
 }
 
-const char *provider_fetch_keys(const struct visit *visit, const struct provider *provider,
+const char *provider_fetch_keys(const struct page_request *page, const struct provider *provider,
                                 const json_t **keys)
 {
     json_t *accepted = NULL;
-    struct fetched fetched = ask(visit, (struct fetch_request){.url = provider->jwks_uri});
+    struct fetched fetched = ask(page, (struct fetch_request){.url = provider->jwks_uri});
     const char *problem =
-        fetched.json ? jwk_set_accept(visit->arena, fetched.json, &accepted) : fetched.problem;
+        fetched.json ? jwk_set_accept(page->arena, fetched.json, &accepted) : fetched.problem;
     if (problem)
-        return arena_format(visit->arena, "the provider's key set cannot be used: %s", problem);
-    keep(visit, "keys", provider->jwks_uri, &fetched);
+        return arena_format(page->arena, "the provider's key set cannot be used: %s", problem);
+    keep(page, "keys", provider->jwks_uri, &fetched);
     *keys = accepted;
     return NULL;
 }
 
 /* Core §5.3.1. */
-const char *provider_userinfo(const struct visit *visit, const struct provider *provider,
+const char *provider_userinfo(const struct page_request *page, const struct provider *provider,
                               const char *access_token, const json_t **claims)
 {
     struct fetch_request get = {
         .url = provider->userinfo_endpoint,
-        .authorization = arena_format(visit->arena, "Bearer %s", access_token),
+        .authorization = arena_format(page->arena, "Bearer %s", access_token),
     };
-    struct fetched fetched = ask(visit, get);
+    struct fetched fetched = ask(page, get);
     *claims = fetched.json;
     return fetched.json ? NULL
-                        : arena_format(visit->arena, "the provider's UserInfo cannot be used: %s",
+                        : arena_format(page->arena, "the provider's UserInfo cannot be used: %s",
                                        fetched.problem);
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "authz/visit.h"
+#include "authz/login/page_request.h"
 
 /* From the provider's metadata. */
 struct provider {
@@ -23,18 +23,19 @@ struct provider_tokens {
     const char *access_token; /* or NULL */
 };
 
-const char *provider_discover(const struct visit *visit, struct provider *provider);
+const char *provider_discover(const struct page_request *page, struct provider *provider);
 
 /* Where the provider sends the browser back to. */
-const char *provider_redirect_uri(const struct visit *visit);
+const char *provider_redirect_uri(const struct page_request *page);
 
-const char *provider_redeem(const struct visit *visit, const struct provider *provider,
+const char *provider_redeem(const struct page_request *page, const struct provider *provider,
                             const char *code, const char *verifier, struct provider_tokens *tokens);
 
 /* The JWK Set from the last fetch, or NULL if that is stale. */
-const json_t *provider_cached_keys(const struct visit *visit, const struct provider *provider);
-const char *provider_fetch_keys(const struct visit *visit, const struct provider *provider,
+const json_t *provider_cached_keys(const struct page_request *page,
+                                   const struct provider *provider);
+const char *provider_fetch_keys(const struct page_request *page, const struct provider *provider,
                                 const json_t **keys);
 
-const char *provider_userinfo(const struct visit *visit, const struct provider *provider,
+const char *provider_userinfo(const struct page_request *page, const struct provider *provider,
                               const char *access_token, const json_t **claims);

@@ -2,7 +2,7 @@
 
 #include "core/crypto/digest.h"
 #include "mcp/notes/notes.h"
-#include "store/step_up.h"
+#include "store/oauth/step_up.h"
 
 #include <stdlib.h>
 

@@ -68,13 +68,13 @@ int64_t front_serial(struct front *front)
     return ++front->serial;
 }
 
-struct caller front_caller(struct arena *arena, const struct pass *pass)
+struct caller front_caller(struct arena *arena, const struct auth_context *auth)
 {
     return (struct caller){
-        .policy = pass->policy,
-        .service = pass->service,
-        .principal = pass->principal,
-        .scope = scope_names(arena, pass->service, pass->held),
+        .policy = auth->policy,
+        .service = auth->service,
+        .principal = auth->principal,
+        .scope = scope_names(arena, auth->service, auth->held),
         .capabilities = SLICE("{}"),
     };
 }

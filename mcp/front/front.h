@@ -66,7 +66,7 @@ struct overload front_overload(const struct front *front, const struct account *
 int64_t front_serial(struct front *front);
 
 /* The caller that a backend is told of, as yet with no era, capabilities or client. */
-struct caller front_caller(struct arena *arena, const struct pass *pass);
+struct caller front_caller(struct arena *arena, const struct auth_context *auth);
 
 /* A request, or with no `id` a notification. */
 void outlet_request(struct outlet *outlet, struct slice id, const char *method,

@@ -31,16 +31,16 @@ static void describe(struct request *request, const struct catalogue *catalogue,
 
 void identity_initialize(struct request *request, const struct catalogue *catalogue)
 {
-    struct greeting greeting;
+    struct initialize_params initialize;
     struct rpc_error error =
-        greeting_read(&request->submission->arena, request->message.params, &greeting);
+        initialize_params_read(&request->submission->arena, request->message.params, &initialize);
     if (rpc_failed(error)) {
         request_fail(request, error);
         return;
     }
     struct buffer result = {0};
     write_object(&result, NULL);
-    write_text(&result, "protocolVersion", greeting.revision->name);
+    write_text(&result, "protocolVersion", initialize.revision->name);
     write_span(&result, "serverInfo", catalogue->server_info);
     describe(request, catalogue, &result);
 }

@@ -2,8 +2,8 @@
 
 #include "core/policy/scope.h"
 #include "mcp/front/method.h"
-#include "mcp/mirror.h"
-#include "store/step_up.h"
+#include "mcp/param_headers.h"
+#include "store/oauth/step_up.h"
 
 /* Of a name that the client chose, where it is quoted or stored. */
 #define QUOTED "%.128s"
@@ -37,8 +37,9 @@ static void deny(struct request *request)
 {
     struct submission *submission = request->submission;
     const char *subject = subject_of(request);
-    pass_audit(submission->front->environment, &submission->pass, "call.refused",
-               arena_format(&submission->arena, "%s is not allowed by the policy", subject));
+    auth_context_audit(
+        submission->front->environment, &submission->auth, "call.refused",
+        arena_format(&submission->arena, "%s is not allowed by the policy", subject));
     struct rpc_error error = {RPC_INVALID_PARAMS, "Unknown tool: ", SLICE_ABSENT};
     if (!request->need.tool)
         error = RPC_ERROR(RPC_METHOD_NOT_FOUND, "Method not available to this account: ");
@@ -51,30 +52,31 @@ static void ask_for_step_up(struct request *request)
 {
     struct submission *submission = request->submission;
     const struct mcp_environment *environment = submission->front->environment;
-    const struct pass *pass = &submission->pass;
+    const struct auth_context *auth = &submission->auth;
     submission->obstacle = OBSTACLE_SCOPE;
-    submission->needed |= permission_scopes(pass->service, &request->need);
+    submission->needed |= permission_scopes(auth->service, &request->need);
 
     struct refusal refusal = {
-        .user_id = pass->principal.user_id,
-        .client_id = pass->principal.client_id,
-        .service = pass->service->name,
-        .scope = scope_names(&submission->arena, pass->service, submission->needed & ~pass->held),
+        .user_id = auth->principal.user_id,
+        .client_id = auth->principal.client_id,
+        .service = auth->service->name,
+        .scope = scope_names(&submission->arena, auth->service, submission->needed & ~auth->held),
         .what = subject_of(request),
     };
     if (refusal.user_id && refusal.client_id)
         store_note_refusal_later(environment->store, &refusal);
-    pass_audit(environment, pass, "call.refused",
-               arena_format(&submission->arena, "%s needs %s", refusal.what, refusal.scope));
+    auth_context_audit(
+        environment, auth, "call.refused",
+        arena_format(&submission->arena, "%s needs %s", refusal.what, refusal.scope));
 }
 
 /* A per-request client is not shown a tool with invalid x-mcp-header marks. */
 static bool is_left_out(const struct request *request, struct slice definition)
 {
     struct submission *submission = request->submission;
-    struct mirror *mirrors;
+    struct param_header *params;
     return submission->caller.era == ERA_PER_REQUEST &&
-           mirrors_read(&submission->arena, definition, SLICE_ABSENT, &mirrors) != NULL;
+           param_headers_read(&submission->arena, definition, SLICE_ABSENT, &params) != NULL;
 }
 
 static void judge_request(struct request *request, const struct catalogue *catalogue)
@@ -86,7 +88,7 @@ static void judge_request(struct request *request, const struct catalogue *catal
         request_refuse(request, error);
         return;
     }
-    enum permission permission = permission_of(&submission->pass, &request->need);
+    enum permission permission = permission_of(&submission->auth, &request->need);
     if (permission == PERMISSION_DENIED || is_left_out(request, definition)) {
         deny(request);
     } else if (permission == PERMISSION_STEP_UP) {
@@ -104,10 +106,10 @@ bool judge_may_ask_for_scope(const struct submission *submission)
     for (size_t i = 0; i < submission->count; i++) {
         const struct request *request = &submission->requests[i];
         struct need need = {request->method->scope, request->need.tool, .listed = true};
-        if (permission_of(&submission->pass, &need) == PERMISSION_STEP_UP)
+        if (permission_of(&submission->auth, &need) == PERMISSION_STEP_UP)
             return true;
         need.read_only = true;
-        if (permission_of(&submission->pass, &need) == PERMISSION_STEP_UP)
+        if (permission_of(&submission->auth, &need) == PERMISSION_STEP_UP)
             return true;
     }
     return false;

@@ -73,7 +73,7 @@ static void subscribe(struct request *request, const struct catalogue *catalogue
     const char *uri = subscribed_uri(request, catalogue);
     if (!uri)
         return;
-    session_use(session, &request->submission->pass);
+    session_use(session, &request->submission->auth);
     if (session_subscribe(session, uri))
         request_answer(request, SLICE("{}"));
     else
@@ -96,7 +96,7 @@ static void initialized(struct request *request, const struct catalogue *catalog
 {
     (void)catalogue;
     request->submission->session->ready = true;
-    session_use(request->submission->session, &request->submission->pass);
+    session_use(request->submission->session, &request->submission->auth);
 }
 
 /* Some clients give concurrent requests one id. If it names two, neither is cancelled. */

@@ -38,8 +38,8 @@ static void audit_tool_call(const struct request *request, const char *outcome)
     write_text(&detail, "outcome", outcome);
     write_integer(&detail, "ms", (int64_t)((uv_hrtime() - submission->started_ns) / 1000000));
     write_object_end(&detail);
-    pass_audit(submission->front->environment, &submission->pass, "tool.called",
-               buffer_text(&detail));
+    auth_context_audit(submission->front->environment, &submission->auth, "tool.called",
+                       buffer_text(&detail));
     buffer_free(&detail);
 }
 
@@ -47,7 +47,7 @@ static void audit_tool_call(const struct request *request, const char *outcome)
 static const char *batch_problem(const struct submission *submission, const struct outcome *outcome)
 {
     size_t length = outcome->result.length + outcome->error.data.length;
-    if (submission->answer.length + length > (size_t)submission->pass.policy->limits.message_bytes)
+    if (submission->answer.length + length > (size_t)submission->auth.policy->limits.message_bytes)
         return "The batch's answers pass limits.messageBytes";
     return length > SMALL_MESSAGE_BYTES ? share_problem(submission->account->share, length) : NULL;
 }

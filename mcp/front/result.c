@@ -3,7 +3,7 @@
 #include "core/json/write.h"
 #include "mcp/front/method.h"
 #include "mcp/front/submission.h"
-#include "mcp/mirror.h"
+#include "mcp/param_headers.h"
 
 /* For the envelope and the stamps, so that a large result is copied once and never moved. */
 #define ADDED_BYTES 256
@@ -65,11 +65,11 @@ static struct rpc_error error_for_per_request(const struct request *request, str
 static bool has_valid_marks(struct submission *submission, const char *name,
                             struct slice definition)
 {
-    struct mirror *mirrors;
-    const char *problem = mirrors_read(&submission->arena, definition, SLICE_ABSENT, &mirrors);
+    struct param_header *params;
+    const char *problem = param_headers_read(&submission->arena, definition, SLICE_ABSENT, &params);
     if (problem)
         log_warning(submission->front->environment->log, "%s: tool \"%.128s\" is left out: %s",
-                    submission->pass.service->name, name, problem);
+                    submission->auth.service->name, name, problem);
     return !problem;
 }
 
@@ -82,7 +82,7 @@ static bool is_shown(struct submission *submission, struct slice definition)
         .read_only =
             span_type(span_get(span_get(definition, "annotations"), "readOnlyHint")) == SPAN_TRUE,
     };
-    return need.tool && permission_of(&submission->pass, &need) != PERMISSION_DENIED &&
+    return need.tool && permission_of(&submission->auth, &need) != PERMISSION_DENIED &&
            (is_handshake(submission) || has_valid_marks(submission, need.tool, definition));
 }
 

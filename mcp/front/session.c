@@ -46,15 +46,15 @@ static void stop_watching(struct session *session)
     arena_free(&session->watch_arena);
 }
 
-static void start_watching(struct session *session, const struct pass *pass)
+static void start_watching(struct session *session, const struct auth_context *auth)
 {
     struct backends *backends = session->front->backends;
     session->watching = true;
-    session->pass = pass_keep(&session->watch_arena, pass);
-    session->watch.caller = front_caller(&session->watch_arena, &session->pass);
+    session->auth = auth_context_keep(&session->watch_arena, auth);
+    session->watch.caller = front_caller(&session->watch_arena, &session->auth);
     session->watch.caller.era = ERA_HANDSHAKE;
-    session->watch.caller.capabilities = session->greeting.capabilities;
-    session->watch.caller.client_info = session->greeting.client_info;
+    session->watch.caller.capabilities = session->initialize.capabilities;
+    session->watch.caller.client_info = session->initialize.client_info;
     session->watch.backend_state = NULL;
     lease_hold(session->front->leases, &session->lease);
     backends_watch(backends, &session->watch);
@@ -76,10 +76,10 @@ void session_open(struct session *session, struct front *front)
 {
     *session = (struct session){
         .front = front,
-        .greeting.capabilities = SLICE("{}"),
+        .initialize.capabilities = SLICE("{}"),
         .watch.changes = CHANGE_TOOLS | CHANGE_PROMPTS | CHANGE_RESOURCES,
         .watch.sink = {.notify = notify, .withdraw = withdraw},
-        .lease = {.pass = &session->pass, .end = lease_ended},
+        .lease = {.auth = &session->auth, .end = lease_ended},
     };
     /* Until the client says otherwise it hears what the backend sees fit to log. */
     session_set_log_level(session, LEVEL_DEBUG);
@@ -91,33 +91,33 @@ void session_close(struct session *session)
     for (struct link *link; (link = list_shift(&session->subscriptions));)
         free(CONTAINER_OF(link, struct subscription, link));
     holding_set(&session->holding, 0);
-    buffer_free(&session->greeting_bytes);
+    buffer_free(&session->initialize_bytes);
 }
 
-void session_greet(struct session *session, const struct greeting *greeting)
+void session_initialize(struct session *session, const struct initialize_params *initialize)
 {
     stop_watching(session); /* the watch borrows the greeting */
-    struct buffer *bytes = &session->greeting_bytes;
+    struct buffer *bytes = &session->initialize_bytes;
     buffer_clear(bytes);
-    buffer_append(bytes, greeting->capabilities);
-    buffer_append(bytes, greeting->client_info);
-    size_t split = greeting->capabilities.length;
-    session->greeting = (struct greeting){
-        .revision = greeting->revision,
+    buffer_append(bytes, initialize->capabilities);
+    buffer_append(bytes, initialize->client_info);
+    size_t split = initialize->capabilities.length;
+    session->initialize = (struct initialize_params){
+        .revision = initialize->revision,
         .capabilities = slice_first(buffer_slice(bytes), split),
         .client_info =
-            greeting->client_info.data ? slice_after(buffer_slice(bytes), split) : SLICE_ABSENT,
+            initialize->client_info.data ? slice_after(buffer_slice(bytes), split) : SLICE_ABSENT,
     };
 }
 
-void session_use(struct session *session, const struct pass *pass)
+void session_use(struct session *session, const struct auth_context *auth)
 {
     if (!session->ready || !session->outlet.send)
         return;
     if (!session->watching) {
-        start_watching(session, pass);
-    } else if (!digest_equal(&session->pass.token, &pass->token)) {
-        session->pass.token = pass->token;
+        start_watching(session, auth);
+    } else if (!digest_equal(&session->auth.token, &auth->token)) {
+        session->auth.token = auth->token;
         lease_hold(session->front->leases, &session->lease);
     }
 }
@@ -156,7 +156,7 @@ bool session_subscribe(struct session *session, const char *uri)
         return true;
     if (!session->watching)
         return false;
-    session->holding.share = front_account(session->front, &session->pass.principal)->share;
+    session->holding.share = front_account(session->front, &session->auth.principal)->share;
     if (share_problem(session->holding.share, cost_of(uri)) ||
         !backends_subscribe(session->front->backends, &session->watch, uri))
         return false;

@@ -8,25 +8,25 @@
 #pragma once
 
 #include "mcp/front/front.h"
-#include "mcp/front/greeting.h"
+#include "mcp/front/initialize_params.h"
 
 struct session {
     struct front *front;
     struct outlet outlet; /* for what belongs to no call; `send` is NULL if there is no such way */
     void (*paused)(struct session *session); /* by the end of its pass; may be NULL */
 
-    struct greeting greeting; /* no revision until session_greet() */
-    bool ready;               /* the handshake is over */
+    struct initialize_params initialize; /* no revision until session_initialize() */
+    bool ready;                          /* the handshake is over */
     enum log_level log_level;
     struct list submissions;
     struct list questions;
 
-    struct buffer greeting_bytes;
+    struct buffer initialize_bytes;
     struct list subscriptions;
     struct holding holding; /* of those */
     bool watching;
     struct arena watch_arena;
-    struct pass pass;
+    struct auth_context auth;
     struct watch watch;
     struct lease lease;
 };
@@ -37,10 +37,10 @@ void session_open(struct session *session, struct front *front);
 void session_close(struct session *session);
 
 /* Copies the greeting. */
-void session_greet(struct session *session, const struct greeting *greeting);
+void session_initialize(struct session *session, const struct initialize_params *initialize);
 
 /* For each request that passed the gate. */
-void session_use(struct session *session, const struct pass *pass);
+void session_use(struct session *session, const struct auth_context *auth);
 
 /* Whether the client is there to be asked a question that belongs to no call. */
 void session_set_reachable(struct session *session, bool reachable);

@@ -8,7 +8,7 @@
 #define BATCH_MAX 128
 
 struct submission *submission_new(struct front *front, const struct transport *transport,
-                                  size_t size, const struct pass *pass, struct buffer body)
+                                  size_t size, const struct auth_context *auth, struct buffer body)
 {
     struct arena arena = {0};
     struct submission *submission = arena_new(&arena, size);
@@ -16,9 +16,9 @@ struct submission *submission_new(struct front *front, const struct transport *t
     submission->front = front;
     submission->transport = transport;
     submission->body = body;
-    submission->lease.pass = &submission->pass;
-    submission->pass = pass_keep(&submission->arena, pass);
-    submission->caller = front_caller(&submission->arena, &submission->pass);
+    submission->lease.auth = &submission->auth;
+    submission->auth = auth_context_keep(&submission->arena, auth);
+    submission->caller = front_caller(&submission->arena, &submission->auth);
     return submission;
 }
 
@@ -61,7 +61,7 @@ static struct rpc_error read_batch(struct submission *submission, struct slice a
 struct rpc_error submission_parse(struct submission *submission)
 {
     struct scan_error problem;
-    size_t depth = (size_t)submission->pass.policy->limits.json_depth;
+    size_t depth = (size_t)submission->auth.policy->limits.json_depth;
     struct slice value = json_scan_within(buffer_slice(&submission->body), depth, &problem);
     if (!value.data)
         return RPC_ERROR(RPC_PARSE_ERROR,
@@ -115,11 +115,12 @@ void submission_set_envelope(struct submission *submission, const struct envelop
     submission->log_level = log_level_read(envelope->log_level);
 }
 
-void submission_set_greeting(struct submission *submission, const struct greeting *greeting)
+void submission_set_initialize_params(struct submission *submission,
+                                      const struct initialize_params *initialize)
 {
     submission->caller.era = ERA_HANDSHAKE;
-    submission->caller.capabilities = arena_slice(&submission->arena, greeting->capabilities);
-    submission->caller.client_info = arena_slice(&submission->arena, greeting->client_info);
+    submission->caller.capabilities = arena_slice(&submission->arena, initialize->capabilities);
+    submission->caller.client_info = arena_slice(&submission->arena, initialize->client_info);
 }
 
 struct rpc_error submission_check_batch(const struct submission *submission,
@@ -174,7 +175,7 @@ void submission_stop_asking(struct submission *submission)
         submission->requests[i].call.sink.ask = NULL;
 }
 
-static bool lease_allows(struct lease *lease, const struct pass *now)
+static bool lease_allows(struct lease *lease, const struct auth_context *now)
 {
     const struct submission *submission = CONTAINER_OF(lease, struct submission, lease);
     for (size_t i = 0; i < submission->count; i++) {
@@ -217,16 +218,16 @@ static void serve_all(struct submission *submission, const struct catalogue *cat
     }
 }
 
-struct rpc_error submission_renew_pass(struct submission *submission)
+struct rpc_error submission_check_auth_again(struct submission *submission)
 {
-    struct pass now;
+    struct auth_context now;
     enum verdict verdict =
         lease_check(submission->front->leases, &submission->arena, &submission->lease, &now);
-    if (verdict != VERDICT_PASS)
+    if (verdict != VERDICT_VALID)
         return RPC_ERROR(RPC_CANCELLED, verdict_reason(verdict));
     /* The lease tells a shortened token by its expiry at the start. */
-    now.expires_at = submission->pass.expires_at;
-    submission->pass = pass_keep(&submission->arena, &now);
+    now.expires_at = submission->auth.expires_at;
+    submission->auth = auth_context_keep(&submission->arena, &now);
     submission->caller.scope = scope_names(&submission->arena, now.service, now.held);
     return RPC_OK;
 }
@@ -242,7 +243,7 @@ static void catalogue_ready(struct lookup *lookup, const struct catalogue *catal
     struct rpc_error error = catalogue ? RPC_OK : *failure;
     /* A backend can take minutes to start, and the pass may have narrowed by then. */
     if (catalogue && waited)
-        error = submission_renew_pass(submission);
+        error = submission_check_auth_again(submission);
     if (catalogue && !rpc_failed(error)) {
         submission->backend_era = catalogue->era;
         if (submission->caller.era == ERA_PER_REQUEST)
@@ -285,7 +286,7 @@ static void join_session(struct submission *submission, struct session *session)
     if (any_method_has(submission, METHOD_NEEDS_BACKEND) &&
         !submission_is(submission, "initialize"))
         session->ready = true;
-    session_use(session, &submission->pass);
+    session_use(session, &submission->auth);
 }
 
 /* Answers and cancellations are what frees a user's calls, so they are never turned away. */
@@ -296,7 +297,7 @@ static struct overload take_room(struct submission *submission)
         return (struct overload){0};
     size_t bytes = submission->body.length > SMALL_MESSAGE_BYTES ? submission->body.length : 0;
     struct overload overload = front_overload(submission->front, submission->account,
-                                              &submission->pass.policy->limits, calls, bytes);
+                                              &submission->auth.policy->limits, calls, bytes);
     submission->holding.share = submission->account->share;
     holding_set(&submission->holding, bytes);
     return overload;
@@ -305,7 +306,8 @@ static struct overload take_room(struct submission *submission)
 static void turn_away(struct submission *submission, struct overload overload)
 {
     submission->obstacle = overload.is_own ? OBSTACLE_BUSY : OBSTACLE_OVERLOAD;
-    pass_audit(submission->front->environment, &submission->pass, "call.refused", overload.reason);
+    auth_context_audit(submission->front->environment, &submission->auth, "call.refused",
+                       overload.reason);
     for (size_t i = 0; i < submission->count; i++)
         request_refuse(&submission->requests[i], RPC_ERROR(RPC_INTERNAL_ERROR, overload.reason));
 }
@@ -315,7 +317,7 @@ void submission_start(struct submission *submission)
     struct front *front = submission->front;
     submission_hold(submission);
     submission->started_ns = uv_hrtime();
-    submission->account = front_account(front, &submission->pass.principal);
+    submission->account = front_account(front, &submission->auth.principal);
     struct overload overload = take_room(submission);
     for (size_t i = 0; i < submission->count; i++)
         request_open(&submission->requests[i]);

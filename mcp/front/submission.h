@@ -36,7 +36,7 @@ struct submission {
     const struct transport *transport;
     struct arena arena; /* holds the submission itself */
     struct buffer body;
-    struct pass pass;
+    struct auth_context auth;
 
     /* The transport sets these before it starts the submission. */
     struct outlet outlet;    /* for what goes ahead of the answer; `send` is NULL if nothing can */
@@ -68,9 +68,9 @@ struct submission {
     struct buffer answer;
 };
 
-/* Allocates `size` zeroed bytes that start with the submission. Takes `body`, and copies `pass`. */
+/* Allocates `size` zeroed bytes that start with the submission. Takes `body`, and copies `auth`. */
 struct submission *submission_new(struct front *front, const struct transport *transport,
-                                  size_t size, const struct pass *pass, struct buffer body);
+                                  size_t size, const struct auth_context *auth, struct buffer body);
 
 /* After a failure too, submission_id() is the id to answer to. */
 struct rpc_error submission_parse(struct submission *submission);
@@ -84,14 +84,15 @@ bool submission_wants_answer(const struct submission *submission);
 
 /* Each sets the era and what is known of the client. The envelope has been checked. */
 void submission_set_envelope(struct submission *submission, const struct envelope *envelope);
-void submission_set_greeting(struct submission *submission, const struct greeting *greeting);
+void submission_set_initialize_params(struct submission *submission,
+                                      const struct initialize_params *initialize);
 
 /* Whether a batch may come from a client of this revision, and holds only what it may. */
 struct rpc_error submission_check_batch(const struct submission *submission,
                                         const struct revision *revision);
 
 /* Checks the pass again, for one that was not checked just now. */
-struct rpc_error submission_renew_pass(struct submission *submission);
+struct rpc_error submission_check_auth_again(struct submission *submission);
 
 /* For one that was not started. */
 void submission_discard(struct submission *submission);

@@ -3,7 +3,7 @@
 #include "core/policy/scope.h"
 #include "mcp/gate/metadata.h"
 #include "mcp/gate/origin.h"
-#include "store/access.h"
+#include "store/oauth/access.h"
 
 /* How stale a grant's last-used time may be. */
 #define TOUCH_SECONDS 60
@@ -49,12 +49,12 @@ void gate_refuse(const struct http_request *request, struct http_response *respo
 
 /* Some clients replace their scopes with the challenge's, so it repeats those that are held. */
 void gate_ask_for_scopes(const struct http_request *request, struct http_response *response,
-                         const struct pass *pass, scope_set needed)
+                         const struct auth_context *auth, scope_set needed)
 {
     const char *reason =
         arena_format(request->arena, "the access token lacks %s",
-                     scope_names(request->arena, pass->service, needed & ~pass->held));
-    challenge(request, response, pass->service, pass->held | needed, "insufficient_scope", reason);
+                     scope_names(request->arena, auth->service, needed & ~auth->held));
+    challenge(request, response, auth->service, auth->held | needed, "insufficient_scope", reason);
     http_send_error(response, 403, "insufficient_scope", reason);
 }
 
@@ -71,7 +71,7 @@ enum origin_standing {
  */
 static enum origin_standing judge_origin(const struct mcp_environment *environment,
                                          const struct http_request *request,
-                                         const struct pass *pass, enum verdict verdict)
+                                         const struct auth_context *auth, enum verdict verdict)
 {
     const char *origin = http_header(request, "Origin");
     if (!origin || origin_is_trusted(request->arena, request->policy, origin))
@@ -81,7 +81,7 @@ static enum origin_standing judge_origin(const struct mcp_environment *environme
         return may_log_in ? ORIGIN_ACCEPTED : ORIGIN_REFUSED;
     }
     enum store_result found = origin_find_in_client(environment->store, request->arena,
-                                                    pass->principal.client_id, origin);
+                                                    auth->principal.client_id, origin);
     if (verdict == VERDICT_UNAVAILABLE || store_is_unavailable(found))
         return ORIGIN_UNAVAILABLE;
     return found == STORE_OK ? ORIGIN_ACCEPTED : ORIGIN_REFUSED;
@@ -96,39 +96,40 @@ static void refuse_origin(const struct http_request *request, struct http_respon
 }
 
 /* Anyone can send an unknown token, and must not be able to push history out of the audit log. */
-static void audit_refusal(const struct mcp_environment *environment, const struct pass *pass,
-                          enum verdict verdict, const char *reason)
+static void audit_refusal(const struct mcp_environment *environment,
+                          const struct auth_context *auth, enum verdict verdict, const char *reason)
 {
     if (verdict != VERDICT_UNKNOWN && verdict != VERDICT_UNAVAILABLE)
-        pass_audit(environment, pass, "access.refused", reason);
+        auth_context_audit(environment, auth, "access.refused", reason);
 }
 
 bool gate_admit(const struct mcp_environment *environment, const struct http_request *request,
-                struct http_response *response, const struct service *service, struct pass *pass)
+                struct http_response *response, const struct service *service,
+                struct auth_context *auth)
 {
     /* RFC 6750 §2.1 alone: a token in the query or the body is no token. */
     const char *token = http_credentials(request, "Bearer");
-    *pass = (struct pass){.policy = request->policy, .service = service, .has_token = true};
+    *auth = (struct auth_context){.policy = request->policy, .service = service, .has_token = true};
     enum verdict verdict = VERDICT_UNKNOWN;
     if (token) {
-        pass->token = digest_of(slice_of(token));
-        verdict = pass_check(environment, request->arena, pass);
+        auth->token = digest_of(slice_of(token));
+        verdict = auth_context_check(environment, request->arena, auth);
     }
 
-    enum origin_standing origin = judge_origin(environment, request, pass, verdict);
-    if (origin == ORIGIN_ACCEPTED && verdict == VERDICT_PASS) {
-        if (clock_seconds(environment->clock) - pass->last_used_at >= TOUCH_SECONDS)
-            store_touch_grant_later(environment->store, pass->grant_id);
+    enum origin_standing origin = judge_origin(environment, request, auth, verdict);
+    if (origin == ORIGIN_ACCEPTED && verdict == VERDICT_VALID) {
+        if (clock_seconds(environment->clock) - auth->last_used_at >= TOUCH_SECONDS)
+            store_touch_grant_later(environment->store, auth->grant_id);
         return true;
     }
 
     if (origin == ORIGIN_UNAVAILABLE) {
         gate_refuse(request, response, service, VERDICT_UNAVAILABLE);
     } else if (origin == ORIGIN_REFUSED) {
-        audit_refusal(environment, pass, verdict, "the request came from a foreign origin");
+        audit_refusal(environment, auth, verdict, "the request came from a foreign origin");
         refuse_origin(request, response);
     } else if (token) {
-        audit_refusal(environment, pass, verdict, verdict_reason(verdict));
+        audit_refusal(environment, auth, verdict, verdict_reason(verdict));
         gate_refuse(request, response, service, verdict);
     } else {
         ask_for_token(request, response, service);

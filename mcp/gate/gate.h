@@ -1,15 +1,16 @@
 /* The resource server's side of OAuth: bearer tokens (RFC 6750) and its metadata (RFC 9728). */
 #pragma once
 
-#include "mcp/gate/pass.h"
+#include "mcp/gate/auth_context.h"
 #include "web/route.h"
 
 /*
- * Decides on the headers alone: Origin, then the token. Returns true with `pass`, which lives in
+ * Decides on the headers alone: Origin, then the token. Returns true with `auth`, which lives in
  * the request's arena, or false with the refusal in `response`.
  */
 bool gate_admit(const struct mcp_environment *environment, const struct http_request *request,
-                struct http_response *response, const struct service *service, struct pass *pass);
+                struct http_response *response, const struct service *service,
+                struct auth_context *auth);
 
 /* 401 with a challenge, or 503 for VERDICT_UNAVAILABLE. */
 void gate_refuse(const struct http_request *request, struct http_response *response,
@@ -17,6 +18,6 @@ void gate_refuse(const struct http_request *request, struct http_response *respo
 
 /* 403 insufficient_scope. */
 void gate_ask_for_scopes(const struct http_request *request, struct http_response *response,
-                         const struct pass *pass, scope_set needed);
+                         const struct auth_context *auth, scope_set needed);
 
 struct route_table gate_metadata_routes(void);

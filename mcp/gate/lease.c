@@ -1,7 +1,7 @@
 #include "mcp/gate/lease.h"
 
 #include "core/policy/scope.h"
-#include "store/access.h"
+#include "store/oauth/access.h"
 
 #include <stdlib.h>
 
@@ -60,40 +60,40 @@ static bool same_backend(const struct service *a, const struct service *b)
 
 /* A call gains nothing from a later token, nor from a later policy, that it did not come with. */
 static enum verdict check_as(struct leases *leases, struct arena *arena, const struct lease *lease,
-                             const struct digest *token, struct pass *now)
+                             const struct digest *token, struct auth_context *now)
 {
-    struct pass earlier = *lease->pass;
+    struct auth_context earlier = *lease->auth;
     earlier.token = *token;
     enum verdict verdict =
-        pass_check_again(leases->environment, arena, leases->policy, &earlier, now);
-    if (verdict == VERDICT_PASS && lease->follows_refresh && earlier.has_token)
+        auth_context_check_again(leases->environment, arena, leases->policy, &earlier, now);
+    if (verdict == VERDICT_VALID && lease->follows_refresh && earlier.has_token)
         now->held &= scope_parse(now->service, scope_names(arena, earlier.service, earlier.held));
     return verdict;
 }
 
 static enum verdict follow_refresh(struct leases *leases, struct arena *arena, struct lease *lease,
-                                   struct pass *now)
+                                   struct auth_context *now)
 {
     struct live_tokens heirs = {0};
-    if (store_find_live_tokens(leases->environment->store, lease->pass->grant_id, &heirs) !=
+    if (store_find_live_tokens(leases->environment->store, lease->auth->grant_id, &heirs) !=
         STORE_OK)
         return VERDICT_UNAVAILABLE;
     for (size_t i = 0; i < heirs.count; i++) {
-        if (check_as(leases, arena, lease, &heirs.hashes[i], now) == VERDICT_PASS &&
+        if (check_as(leases, arena, lease, &heirs.hashes[i], now) == VERDICT_VALID &&
             (!lease->allows || lease->allows(lease, now))) {
-            lease->pass->token = now->token;
-            lease->pass->expires_at = now->expires_at;
-            return VERDICT_PASS;
+            lease->auth->token = now->token;
+            lease->auth->expires_at = now->expires_at;
+            return VERDICT_VALID;
         }
     }
     return VERDICT_EXPIRED;
 }
 
 enum verdict lease_check(struct leases *leases, struct arena *arena, struct lease *lease,
-                         struct pass *now)
+                         struct auth_context *now)
 {
-    enum verdict verdict = check_as(leases, arena, lease, &lease->pass->token, now);
-    bool ran_its_course = verdict == VERDICT_EXPIRED && now->expires_at == lease->pass->expires_at;
+    enum verdict verdict = check_as(leases, arena, lease, &lease->auth->token, now);
+    bool ran_its_course = verdict == VERDICT_EXPIRED && now->expires_at == lease->auth->expires_at;
     return ran_its_course && lease->follows_refresh ? follow_refresh(leases, arena, lease, now)
                                                     : verdict;
 }
@@ -102,13 +102,13 @@ enum verdict lease_check(struct leases *leases, struct arena *arena, struct leas
 static struct ending judge(struct leases *leases, struct arena *arena, struct lease *lease)
 {
     const struct service *service =
-        policy_service_named(leases->policy, lease->pass->service->name);
-    if (!service || !same_backend(service, lease->pass->service))
+        policy_service_named(leases->policy, lease->auth->service->name);
+    if (!service || !same_backend(service, lease->auth->service))
         return (struct ending){"the service was reconfigured", true};
 
-    struct pass now;
+    struct auth_context now;
     enum verdict verdict = lease_check(leases, arena, lease, &now);
-    if (verdict != VERDICT_PASS)
+    if (verdict != VERDICT_VALID)
         return (struct ending){verdict_reason(verdict), false};
     if (lease->allows && !lease->allows(lease, &now))
         return (struct ending){"the policy no longer allows this request", false};

@@ -12,7 +12,7 @@
  */
 #pragma once
 
-#include "mcp/gate/pass.h"
+#include "mcp/gate/auth_context.h"
 
 struct ending {
     const char *reason;
@@ -20,10 +20,10 @@ struct ending {
 };
 
 struct lease {
-    struct pass *pass;    /* the owner keeps it, and its policy */
-    bool follows_refresh; /* it is a call, whose token and expiry in `pass` may be replaced */
+    struct auth_context *auth; /* the owner keeps it, and its policy */
+    bool follows_refresh;      /* it is a call, whose token and expiry in `auth` may be replaced */
     /* Whether what is open may go on under a pass that is still valid. NULL: it may. */
-    bool (*allows)(struct lease *lease, const struct pass *now);
+    bool (*allows)(struct lease *lease, const struct auth_context *now);
     /* Called at most once, with the lease already released. */
     void (*end)(struct lease *lease, struct ending ending);
 
@@ -42,9 +42,9 @@ const struct policy *leases_policy(const struct leases *leases);
 /* Also for a lease that is held already, after its pass changed. */
 void lease_hold(struct leases *leases, struct lease *lease);
 
-/* pass_check_again() under the policy in force, following a refresh if the lease does. */
+/* auth_context_check_again() under the policy in force, following a refresh if the lease does. */
 enum verdict lease_check(struct leases *leases, struct arena *arena, struct lease *lease,
-                         struct pass *now);
+                         struct auth_context *now);
 
 /* Does nothing if the lease is not held. */
 void lease_release(struct lease *lease);

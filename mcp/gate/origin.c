@@ -1,6 +1,6 @@
 #include "mcp/gate/origin.h"
 
-#include "store/access.h"
+#include "store/oauth/access.h"
 
 static bool parse_origin(struct arena *arena, const char *origin, struct url *url)
 {

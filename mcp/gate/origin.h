@@ -1,7 +1,7 @@
 /* Which web pages may call a service. This is what stops DNS rebinding. */
 #pragma once
 
-#include "mcp/gate/pass.h"
+#include "mcp/gate/auth_context.h"
 
 /* Ours, loopback, or one of allowedOrigins. */
 bool origin_is_trusted(struct arena *arena, const struct policy *policy, const char *origin);

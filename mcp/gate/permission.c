@@ -17,12 +17,12 @@ static bool tool_is_offered(const struct service *service, const struct need *ne
     return service_offers_tool(service, need->tool) && (need->listed || !singles_out);
 }
 
-enum permission permission_of(const struct pass *pass, const struct need *need)
+enum permission permission_of(const struct auth_context *auth, const struct need *need)
 {
-    if (need->tool && !tool_is_offered(pass->service, need))
+    if (need->tool && !tool_is_offered(auth->service, need))
         return PERMISSION_DENIED;
-    scope_set scopes = permission_scopes(pass->service, need);
-    if (scope_covers(pass->held, scopes))
+    scope_set scopes = permission_scopes(auth->service, need);
+    if (scope_covers(auth->held, scopes))
         return PERMISSION_GRANTED;
-    return scope_covers(pass->allowed, scopes) ? PERMISSION_STEP_UP : PERMISSION_DENIED;
+    return scope_covers(auth->allowed, scopes) ? PERMISSION_STEP_UP : PERMISSION_DENIED;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mcp/call.h"
-#include "mcp/gate/pass.h"
+#include "mcp/gate/auth_context.h"
 
 /* What a request takes. */
 struct need {
@@ -21,4 +21,4 @@ enum permission {
 /* Every scope that the request takes, held or not. */
 scope_set permission_scopes(const struct service *service, const struct need *need);
 
-enum permission permission_of(const struct pass *pass, const struct need *need);
+enum permission permission_of(const struct auth_context *auth, const struct need *need);

@@ -8,7 +8,7 @@
 #include "core/json/write.h"
 #include "mcp/call.h"
 #include "mcp/environment.h"
-#include "store/notes.h"
+#include "store/mcp/notes.h"
 
 #define NOTE_MEDIA_TYPE "text/markdown"
 #define NOTE_URI_PREFIX "note:///"

@@ -6,8 +6,8 @@
 #include "core/crypto/password.h"
 #include "core/crypto/random.h"
 #include "core/json/scan.h"
-#include "store/notes.h"
-#include "store/personal_tokens.h"
+#include "store/mcp/notes.h"
+#include "store/oauth/personal_tokens.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/local_server.h"
 

@@ -1,6 +1,6 @@
 /* JSON-RPC messages, and the headers that mirror parts of them. */
 #include "mcp/message.h"
-#include "mcp/mirror.h"
+#include "mcp/param_headers.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>
@@ -99,10 +99,10 @@ static bool fits_in_a_header(const char *text)
 static void check_mirrored_value(struct arena *arena, struct slice value, const char *offered)
 {
     enum span_type type = span_type(value);
-    const char *header = mirror_encode(arena, value);
+    const char *header = param_header_encode(arena, value);
     REQUIRE(!header == (type < SPAN_FALSE || type > SPAN_STRING));
-    REQUIRE(!header || (fits_in_a_header(header) && mirror_matches(arena, header, value)));
-    if (!mirror_matches(arena, offered, value))
+    REQUIRE(!header || (fits_in_a_header(header) && param_header_matches(arena, header, value)));
+    if (!param_header_matches(arena, offered, value))
         return;
     REQUIRE(header != NULL);
     if (slice_starts_with(slice_of(offered), "=?base64?"))
@@ -118,14 +118,14 @@ void fuzz_mirror(struct arena *arena, struct slice input)
     const char *offered = fuzz_text(arena, &input);
     check_mirrored_value(arena, arguments, offered);
 
-    struct mirror *mirrors = NULL;
-    REQUIRE(!mirrors_read(arena, definition, arguments, &mirrors) || !mirrors);
-    for (const struct mirror *mirror = mirrors; mirror; mirror = mirror->next) {
-        REQUIRE(fits_in_a_header(mirror->header) && !strpbrk(mirror->header, " \t:"));
-        for (const struct mirror *other = mirror->next; other; other = other->next)
-            REQUIRE(strcasecmp(mirror->header, other->header) != 0);
-        REQUIRE(!mirror->value.data || (mirror->value.data > arguments.data &&
-                                        mirror->value.data < arguments.data + arguments.length));
-        check_mirrored_value(arena, mirror->value, offered);
+    struct param_header *params = NULL;
+    REQUIRE(!param_headers_read(arena, definition, arguments, &params) || !params);
+    for (const struct param_header *param = params; param; param = param->next) {
+        REQUIRE(fits_in_a_header(param->header) && !strpbrk(param->header, " \t:"));
+        for (const struct param_header *other = param->next; other; other = other->next)
+            REQUIRE(strcasecmp(param->header, other->header) != 0);
+        REQUIRE(!param->value.data || (param->value.data > arguments.data &&
+                                       param->value.data < arguments.data + arguments.length));
+        check_mirrored_value(arena, param->value, offered);
     }
 }

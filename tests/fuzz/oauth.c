@@ -1,6 +1,6 @@
 /* What an OAuth client sends: redirect and resource URIs, its metadata, JWTs and sealed values. */
-#include "authz/client_metadata.h"
-#include "authz/redirect_uri.h"
+#include "authz/client/client_metadata.h"
+#include "authz/client/redirect_uri.h"
 #include "core/base/encoding.h"
 #include "core/base/json.h"
 #include "core/crypto/foreign_jwt.h"

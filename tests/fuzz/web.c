@@ -2,7 +2,7 @@
 #include "tests/fuzz/fuzz.h"
 #include "web/fetch.h"
 #include "web/form.h"
-#include "web/inspect.h"
+#include "web/server/inspect.h"
 #include "web/template.h"
 
 #include <curl/curl.h>

@@ -1,6 +1,6 @@
 #include "tests/unit/support.h"
 
-#include "authz/authorization.h"
+#include "authz/authorize/authorization.h"
 
 #include <string.h>
 
@@ -13,19 +13,19 @@ static void a_pending_request_expires(void **state)
     struct clock clock = {0};
     struct sealer *sealer = sealer_open(directory, &error);
     assert_non_null(sealer);
-    struct visit visit = {.authz = &(struct authz){.sealer = sealer, .clock = &clock},
-                          .arena = &arena};
+    struct page_request page = {.authz = &(struct authz){.sealer = sealer, .clock = &clock},
+                                .arena = &arena};
     struct authorization authorization = {
         .client.id = "client",
         .redirect_uri = "https://app.example/callback",
         .challenge = "challenge",
         .expires_at = clock_seconds(&clock) + 60,
     };
-    struct form_field field = {"pending", authorization_seal(&visit, &authorization)};
-    visit.form = (struct form){&field, 1};
+    struct form_field field = {"pending", authorization_seal(&page, &authorization)};
+    page.form = (struct form){&field, 1};
 
     clock.offset_ms = 60000;
-    struct oauth_error refusal = authorization_unseal(&visit, &authorization);
+    struct oauth_error refusal = authorization_unseal(&page, &authorization);
     assert_string_equal(refusal.code, "invalid_request");
     assert_non_null(strstr(refusal.description, "waited too long"));
     assert_null(authorization.redirect_uri);

@@ -1,9 +1,9 @@
 #include "tests/unit/local_server.h"
 
-#include "authz/cookie.h"
+#include "authz/login/cookie.h"
 #include "core/base/file.h"
 #include "core/crypto/random.h"
-#include "store/browser_sessions.h"
+#include "store/accounts/browser_sessions.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "app/server/server.h"
-#include "store/users.h"
+#include "store/accounts/users.h"
 
 #define LOCAL_HOST "postern.test"
 #define LOCAL_ISSUER "https://" LOCAL_HOST

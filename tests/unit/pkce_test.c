@@ -1,4 +1,4 @@
-#include "authz/pkce.h"
+#include "authz/authorize/pkce.h"
 
 #include "core/base/encoding.h"
 #include "core/crypto/digest.h"

@@ -1,4 +1,4 @@
-#include "authz/redirect_uri.h"
+#include "authz/client/redirect_uri.h"
 
 #include "core/base/memory.h"
 #include "tests/unit/support.h"

@@ -1,10 +1,10 @@
 #include "core/base/embedded.h"
 #include "core/base/memory.h"
-#include "store/access.h"
-#include "store/personal_tokens.h"
-#include "store/sql.h"
+#include "store/accounts/users.h"
+#include "store/oauth/access.h"
+#include "store/oauth/personal_tokens.h"
+#include "store/sqlite/sql.h"
 #include "store/sweep.h"
-#include "store/users.h"
 #include "tests/unit/support.h"
 
 #include <pthread.h>

@@ -4,7 +4,7 @@
  */
 #include "tests/unit/support.h"
 
-#include "authz/throttle.h"
+#include "authz/login/throttle.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* Keeping what one authorization server issued away from another. */
 #include "app/lab/rules/rule.h"
 
-#include "authz/cimd.h"
+#include "authz/client/cimd.h"
 
 static struct judgement judge_provenance(const struct transcript *transcript)
 {

@@ -1,8 +1,8 @@
 /* How a client comes by its id, and how it proves it. */
 #include "app/lab/rules/rule.h"
 
-#include "authz/cimd.h"
-#include "authz/client_metadata.h"
+#include "authz/client/cimd.h"
+#include "authz/client/client_metadata.h"
 
 static const struct entry *server_metadata(const struct transcript *transcript)
 {

@@ -1,7 +1,7 @@
 /* Which scopes a client asks for, at first and after a 403. */
 #include "app/lab/rules/rule.h"
 
-#include "authz/client_metadata.h"
+#include "authz/client/client_metadata.h"
 
 static bool has_word(struct slice words, struct slice wanted)
 {

@@ -2,7 +2,7 @@
 
 #include "core/crypto/random.h"
 #include "core/json/write.h"
-#include "mcp/mirror.h"
+#include "mcp/param_headers.h"
 
 /* A configuration that was written for a direct connection may set these; ours stand. */
 static const char *const reserved[] = {
@@ -128,23 +128,23 @@ static void add_parameters(struct arena *arena, struct curl_slist **headers,
 {
     const char *name = span_text(arena, span_get(label->params, "name"));
     const struct catalogue_tool *tool = name ? catalogue_find_tool(label->catalogue, name) : NULL;
-    struct mirror *mirror = NULL;
+    struct param_header *param = NULL;
     if (!tool ||
-        mirrors_read(arena, tool->definition, span_get(label->params, "arguments"), &mirror))
+        param_headers_read(arena, tool->definition, span_get(label->params, "arguments"), &param))
         return;
-    for (; mirror; mirror = mirror->next)
-        headers_add(headers, mirror->header, mirror_encode(arena, mirror->value));
+    for (; param; param = param->next)
+        headers_add(headers, param->header, param_header_encode(arena, param->value));
 }
 
-void headers_add_mirrors(struct curl_slist **headers, const struct label *label)
+void headers_add_from_message(struct curl_slist **headers, const struct label *label)
 {
     if (!label->method)
         return;
     struct arena arena = {0};
-    const char *key = mirror_name_key(label->method);
+    const char *key = param_header_name_key(label->method);
     headers_add(headers, "Mcp-Method", label->method);
     if (key)
-        headers_add(headers, "Mcp-Name", mirror_encode(&arena, span_get(label->params, key)));
+        headers_add(headers, "Mcp-Name", param_header_encode(&arena, span_get(label->params, key)));
     if (text_equal(label->method, "tools/call"))
         add_parameters(&arena, headers, label);
     arena_free(&arena);

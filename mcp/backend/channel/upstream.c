@@ -368,7 +368,7 @@ static void upstream_send(struct channel *channel, const struct label *label)
     headers_add(&headers, "Content-Type", "application/json");
     headers_add(&headers, "Accept", "application/json, text/event-stream");
     if (text_equal(label->version, VERSION_PER_REQUEST))
-        headers_add_mirrors(&headers, label);
+        headers_add_from_message(&headers, label);
     stream->unsent = (struct transfer_request){
         .method = "POST",
         .headers = headers,

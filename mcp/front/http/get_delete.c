@@ -5,7 +5,7 @@
 
 /* NULL once the request has been refused. */
 static struct http_session *named_session(struct sessions *sessions, struct http_exchange *exchange,
-                                          const struct pass *pass)
+                                          const struct auth_context *auth)
 {
     const struct http_request *request = http_exchange_request(exchange);
     const char *version = http_header(request, HEADER_VERSION);
@@ -22,29 +22,30 @@ static struct http_session *named_session(struct sessions *sessions, struct http
         return NULL;
     }
     struct http_session *session = NULL;
-    enum store_result found = sessions_find(sessions, request->arena, pass, id, &session);
+    enum store_result found = sessions_find(sessions, request->arena, auth, id, &session);
     if (found != STORE_OK)
         reply_no_session(exchange, SLICE_ABSENT, found);
     return session;
 }
 
-void get_serve(struct sessions *sessions, struct http_exchange *exchange, const struct pass *pass)
+void get_serve(struct sessions *sessions, struct http_exchange *exchange,
+               const struct auth_context *auth)
 {
-    struct http_session *session = named_session(sessions, exchange, pass);
+    struct http_session *session = named_session(sessions, exchange, auth);
     if (!session)
         return;
-    const struct account *account = front_account(sessions->front, &pass->principal);
+    const struct account *account = front_account(sessions->front, &auth->principal);
     struct overload overload =
-        front_overload(sessions->front, account, &pass->policy->limits, 1, 0);
+        front_overload(sessions->front, account, &auth->policy->limits, 1, 0);
     if (overload.reason) {
         reply_error(exchange, overload.is_own ? 429 : 503, SLICE_ABSENT,
                     RPC_ERROR(RPC_INTERNAL_ERROR, overload.reason));
         return;
     }
-    session_use(&session->session, pass);
+    session_use(&session->session, auth);
     const char *last_event_id = http_header(http_exchange_request(exchange), "Last-Event-ID");
     enum stream_refusal refusal = streams_connect(
-        &session->streams, exchange, pass, last_event_id && *last_event_id ? last_event_id : NULL);
+        &session->streams, exchange, auth, last_event_id && *last_event_id ? last_event_id : NULL);
     if (refusal == STREAM_TAKEN)
         reply_refusal(exchange, 409, "This session has a GET stream open already");
     else if (refusal == STREAM_UNKNOWN)
@@ -88,9 +89,9 @@ static void client_left(void *state)
 }
 
 void delete_serve(struct sessions *sessions, struct http_exchange *exchange,
-                  const struct pass *pass)
+                  const struct auth_context *auth)
 {
-    struct http_session *session = named_session(sessions, exchange, pass);
+    struct http_session *session = named_session(sessions, exchange, auth);
     if (!session)
         return;
     struct arena arena = {0};
@@ -101,7 +102,7 @@ void delete_serve(struct sessions *sessions, struct http_exchange *exchange,
         .exchange = exchange,
         .id = arena_string(&arena, session->id),
         .ended.nonce = arena_string(&arena, session->nonce),
-        .ended.subject = arena_string(&arena, principal_subject(&arena, &pass->principal)),
+        .ended.subject = arena_string(&arena, principal_subject(&arena, &auth->principal)),
         .ended.expires_at = session->expires_at,
         .result = STORE_BUSY,
     };

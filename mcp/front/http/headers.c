@@ -1,7 +1,7 @@
 #include "mcp/front/http/headers.h"
 
 #include "mcp/front/http/verbs.h"
-#include "mcp/mirror.h"
+#include "mcp/param_headers.h"
 
 struct rpc_error headers_check_version(const struct http_request *request)
 {
@@ -21,13 +21,13 @@ static struct rpc_error mismatch(struct arena *arena, const char *name, const ch
 }
 
 /* A header is there exactly when the value that it repeats is. */
-static struct rpc_error check_mirror(const struct http_request *request, struct arena *arena,
-                                     const char *name, struct slice value)
+static struct rpc_error check_param_header(const struct http_request *request, struct arena *arena,
+                                           const char *name, struct slice value)
 {
     const char *sent = http_header(request, name);
     enum span_type type = span_type(value);
     bool has_header_form = type != SPAN_ABSENT && type != SPAN_NULL && type < SPAN_ARRAY;
-    if (sent ? mirror_matches(arena, sent, value) : !has_header_form)
+    if (sent ? param_header_matches(arena, sent, value) : !has_header_form)
         return RPC_OK;
     return mismatch(arena, name, sent);
 }
@@ -42,8 +42,9 @@ static struct rpc_error check_standard_headers(const struct http_request *reques
     const char *method = http_header(request, "Mcp-Method");
     if (!text_equal(method, message->method))
         return mismatch(arena, "Mcp-Method", method);
-    const char *key = mirror_name_key(message->method);
-    return key ? check_mirror(request, arena, "Mcp-Name", span_get(message->params, key)) : RPC_OK;
+    const char *key = param_header_name_key(message->method);
+    return key ? check_param_header(request, arena, "Mcp-Name", span_get(message->params, key))
+               : RPC_OK;
 }
 
 struct rpc_error headers_check_request(const struct http_request *request, struct arena *arena,
@@ -63,17 +64,17 @@ struct rpc_error headers_check_request(const struct http_request *request, struc
 struct rpc_error headers_check_arguments(const struct http_request *request, struct arena *arena,
                                          const struct message *message, struct slice definition)
 {
-    struct mirror *mirror;
-    mirrors_read(arena, definition, SLICE_ABSENT, &mirror);
-    if (!mirror) /* few tools have any, and finding the arguments is a walk over them */
+    struct param_header *param;
+    param_headers_read(arena, definition, SLICE_ABSENT, &param);
+    if (!param) /* few tools have any, and finding the arguments is a walk over them */
         return RPC_OK;
     const char *problem =
-        mirrors_read(arena, definition, span_get(message->params, "arguments"), &mirror);
+        param_headers_read(arena, definition, span_get(message->params, "arguments"), &param);
     if (problem)
         return RPC_ERROR(RPC_HEADER_MISMATCH,
                          arena_format(arena, "Header mismatch: in the arguments, %s", problem));
     struct rpc_error error = RPC_OK;
-    for (; mirror && !rpc_failed(error); mirror = mirror->next)
-        error = check_mirror(request, arena, mirror->header, mirror->value);
+    for (; param && !rpc_failed(error); param = param->next)
+        error = check_param_header(request, arena, param->header, param->value);
     return error;
 }

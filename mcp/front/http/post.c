@@ -15,8 +15,8 @@
 struct post {
     struct submission submission;
     struct sessions *sessions;
-    struct http_session *session; /* NULL unless the request named one, or has opened one */
-    struct greeting greeting;     /* of an initialize; otherwise it has no revision */
+    struct http_session *session;        /* NULL unless the request named one, or has opened one */
+    struct initialize_params initialize; /* of an initialize; otherwise it has no revision */
 
     struct http_exchange *exchange; /* NULL once it is `stream`'s, or the client has left */
     struct stream *stream;
@@ -39,7 +39,7 @@ static bool is_handshake(const struct post *post)
 static struct http_session *open_session(struct post *post)
 {
     struct http_session *session =
-        sessions_create(post->sessions, &post->submission.pass, &post->greeting);
+        sessions_create(post->sessions, &post->submission.auth, &post->initialize);
     http_add_header(http_exchange_response(post->exchange), HEADER_SESSION, session->id);
     return session;
 }
@@ -52,12 +52,12 @@ static void begin_stream(struct post *post)
     post->streaming = true;
     if (post->session) {
         post->stream =
-            stream_begin(&post->session->streams, post->exchange, &post->submission.pass);
+            stream_begin(&post->session->streams, post->exchange, &post->submission.auth);
         post->exchange = NULL;
         return;
     }
     /* The id is a header, so a slow initialize has to send it ahead of its result. */
-    if (post->greeting.revision && post->submission.looking_up)
+    if (post->initialize.revision && post->submission.looking_up)
         open_session(post);
     http_exchange_begin_stream(post->exchange);
 }
@@ -81,12 +81,12 @@ static void answer_is_slow(struct deadline *deadline)
 static bool streams_at_once(const struct post *post)
 {
     return post->accepts_stream && is_handshake(post) &&
-           post->submission.pass.service->stream_after_ms == 0;
+           post->submission.auth.service->stream_after_ms == 0;
 }
 
 static void stream_if_slow(struct post *post)
 {
-    int64_t delay_ms = post->submission.pass.service->stream_after_ms;
+    int64_t delay_ms = post->submission.auth.service->stream_after_ms;
     if (post->accepts_stream && !post->streaming && !deadline_is_set(&post->deadline))
         deadline_set(&post->submission.front->deadlines, &post->deadline,
                      delay_ms > 0 ? delay_ms : STATUS_WAIT_MS, answer_is_slow);
@@ -160,12 +160,12 @@ static void finish(struct submission *submission, struct buffer *answer)
     }
     if (!exchange)
         return;
-    if (post->greeting.revision && submission->error_code == 0)
+    if (post->initialize.revision && submission->error_code == 0)
         post->session = open_session(post);
 
     if (submission->obstacle == OBSTACLE_SCOPE) {
         gate_ask_for_scopes(http_exchange_request(exchange), http_exchange_response(exchange),
-                            &submission->pass, submission->needed);
+                            &submission->auth, submission->needed);
         http_exchange_reply(exchange);
     } else if (answer->length == 0) {
         reply_empty(exchange, 202);
@@ -233,21 +233,21 @@ static bool prepare_initialize(struct post *post)
     struct submission *submission = &post->submission;
     if (post->session)
         return refuse(post, 400, RPC_ERROR(RPC_INVALID_REQUEST, ALREADY_INITIALIZED));
-    struct rpc_error error =
-        greeting_read(&submission->arena, submission->requests->message.params, &post->greeting);
+    struct rpc_error error = initialize_params_read(
+        &submission->arena, submission->requests->message.params, &post->initialize);
     if (rpc_failed(error))
         return refuse(post, 400, error);
-    submission_set_greeting(submission, &post->greeting);
+    submission_set_initialize_params(submission, &post->initialize);
     return true;
 }
 
 static bool prepare_handshake(struct post *post, const char *version)
 {
     struct submission *submission = &post->submission;
-    const struct pass *pass = &submission->pass;
+    const struct auth_context *auth = &submission->auth;
     const char *id = http_header(http_exchange_request(post->exchange), HEADER_SESSION);
     enum store_result found =
-        id && *id ? sessions_find(post->sessions, &submission->arena, pass, id, &post->session)
+        id && *id ? sessions_find(post->sessions, &submission->arena, auth, id, &post->session)
                   : STORE_OK;
     if (submission_is(submission, "initialize") && !store_is_unavailable(found))
         return prepare_initialize(post);
@@ -259,15 +259,15 @@ static bool prepare_handshake(struct post *post, const char *version)
     const struct revision *said = version ? revision_named(slice_of(version)) : revision_assumed();
     struct rpc_error error = submission_check_batch(submission, said);
     if (post->session && !rpc_failed(error))
-        error = submission_check_batch(submission, post->session->session.greeting.revision);
+        error = submission_check_batch(submission, post->session->session.initialize.revision);
     if (rpc_failed(error))
         return refuse(post, 400, error);
 
     struct http_session *session =
-        post->session ? post->session : sessions_for_grant(post->sessions, pass);
+        post->session ? post->session : sessions_for_grant(post->sessions, auth);
     submission->session = &session->session;
     submission->can_ask = post->session && post->accepts_stream;
-    submission_set_greeting(submission, &session->session.greeting);
+    submission_set_initialize_params(submission, &session->session.initialize);
     return true;
 }
 
@@ -284,11 +284,12 @@ static bool prepare(struct post *post)
                : prepare_per_request(post, &envelope);
 }
 
-void post_serve(struct sessions *sessions, struct http_exchange *exchange, const struct pass *pass)
+void post_serve(struct sessions *sessions, struct http_exchange *exchange,
+                const struct auth_context *auth)
 {
     static const struct transport transport = {check_call, loading, waiting, finish, true};
     const struct http_request *request = http_exchange_request(exchange);
-    struct post *post = post_of(submission_new(sessions->front, &transport, sizeof *post, pass,
+    struct post *post = post_of(submission_new(sessions->front, &transport, sizeof *post, auth,
                                                http_exchange_take_body(exchange)));
     post->sessions = sessions;
     post->exchange = exchange;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mcp/front/front.h"
-#include "web/exchange.h"
+#include "web/server/exchange.h"
 
 /* Takes the contents of `body`. */
 void reply_json(struct http_exchange *exchange, unsigned status, struct buffer *body);

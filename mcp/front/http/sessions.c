@@ -12,10 +12,10 @@
 #define LIFETIME_SECONDS (INT64_C(90) * 24 * 60 * 60)
 
 /* The first two have no space, so no two owners are spelled alike. */
-static const char *owner_of(struct arena *arena, const struct pass *pass)
+static const char *owner_of(struct arena *arena, const struct auth_context *auth)
 {
-    const struct principal *principal = &pass->principal;
-    return arena_format(arena, "%s %s %s", pass->service->binding,
+    const struct principal *principal = &auth->principal;
+    return arena_format(arena, "%s %s %s", auth->service->binding,
                         principal->user_id ? principal->user_id : "",
                         principal->client_id ? principal->client_id : "");
 }
@@ -39,26 +39,26 @@ static void forget(struct http_session *session)
 }
 
 /* One that is in use stays, and those are bounded by limits.calls_per_user. */
-static void make_room(struct account *account, const struct pass *pass)
+static void make_room(struct account *account, const struct auth_context *auth)
 {
     LIST_EACH (link, &account->sessions) {
         struct http_session *session = CONTAINER_OF(link, struct http_session, link);
-        if ((int64_t)account->sessions.count < pass->policy->limits.sessions_per_user)
+        if ((int64_t)account->sessions.count < auth->policy->limits.sessions_per_user)
             return;
         if (!session->session.submissions.first && session->streams.connected == 0)
             forget(session);
     }
 }
 
-static struct http_session *session_new(struct sessions *sessions, const struct pass *pass)
+static struct http_session *session_new(struct sessions *sessions, const struct auth_context *auth)
 {
-    struct account *account = front_account(sessions->front, &pass->principal);
-    make_room(account, pass);
+    struct account *account = front_account(sessions->front, &auth->principal);
+    make_room(account, auth);
     struct http_session *session = memory_new(sizeof *session);
     session_open(&session->session, sessions->front);
     session->sessions = sessions;
     session->streams.session = &session->session;
-    session->streams.replay.limit = (size_t)pass->policy->limits.replay_bytes;
+    session->streams.replay.limit = (size_t)auth->policy->limits.replay_bytes;
     session->streams.replay.holding.share = account->share;
     list_append(&account->sessions, &session->link);
     return session;
@@ -88,16 +88,17 @@ static void paused(struct session *session)
 struct claims {
     const char *nonce;
     int64_t expires_at;
-    struct greeting greeting;
+    struct initialize_params initialize;
 };
 
-static struct slice write_claims(struct arena *arena, int64_t now, const struct greeting *greeting)
+static struct slice write_claims(struct arena *arena, int64_t now,
+                                 const struct initialize_params *initialize)
 {
     struct buffer out = {0};
     write_object(&out, NULL);
     write_text(&out, "nonce", random_id(arena, ""));
     write_integer(&out, "exp", now + LIFETIME_SECONDS);
-    write_members(&out, greeting_abridge(arena, greeting), NULL);
+    write_members(&out, initialize_params_abridge(arena, initialize), NULL);
     write_object_end(&out);
     struct slice payload = arena_slice(arena, buffer_slice(&out));
     buffer_free(&out);
@@ -109,47 +110,47 @@ static bool read_claims(struct arena *arena, struct slice payload, struct claims
     struct slice object = payload.data ? json_scan(payload, NULL) : SLICE_ABSENT;
     claims->nonce = span_text(arena, span_get(object, "nonce"));
     return claims->nonce && span_integer(span_get(object, "exp"), &claims->expires_at) &&
-           !rpc_failed(greeting_read(arena, object, &claims->greeting));
+           !rpc_failed(initialize_params_read(arena, object, &claims->initialize));
 }
 
-static struct http_session *remember(struct sessions *sessions, const struct pass *pass,
+static struct http_session *remember(struct sessions *sessions, const struct auth_context *auth,
                                      const char *id, const char *owner, const struct claims *claims)
 {
-    struct http_session *session = session_new(sessions, pass);
+    struct http_session *session = session_new(sessions, auth);
     session->id = arena_string(&session->arena, id);
     session->owner = arena_string(&session->arena, owner);
     session->nonce = arena_string(&session->arena, claims->nonce);
     session->expires_at = claims->expires_at;
     session->session.outlet.send = send_standalone;
     session->session.paused = paused;
-    session_greet(&session->session, &claims->greeting);
+    session_initialize(&session->session, &claims->initialize);
     map_put(&sessions->by_id, slice_of(id), session);
     return session;
 }
 
 /* It is built from its own id, so it is the same session before and after a restart. */
-struct http_session *sessions_create(struct sessions *sessions, const struct pass *pass,
-                                     const struct greeting *greeting)
+struct http_session *sessions_create(struct sessions *sessions, const struct auth_context *auth,
+                                     const struct initialize_params *initialize)
 {
     const struct mcp_environment *environment = sessions->front->environment;
     struct arena arena = {0};
-    const char *owner = owner_of(&arena, pass);
-    struct slice payload = write_claims(&arena, clock_seconds(environment->clock), greeting);
+    const char *owner = owner_of(&arena, auth);
+    struct slice payload = write_claims(&arena, clock_seconds(environment->clock), initialize);
     const char *id = seal(environment->sealer, &arena, SEAL_PURPOSE, slice_of(owner), payload);
     struct claims claims = {0};
     read_claims(&arena, payload, &claims);
-    session_greet(&sessions_for_grant(sessions, pass)->session, &claims.greeting);
-    struct http_session *session = remember(sessions, pass, id, owner, &claims);
+    session_initialize(&sessions_for_grant(sessions, auth)->session, &claims.initialize);
+    struct http_session *session = remember(sessions, auth, id, owner, &claims);
     arena_free(&arena);
     return session;
 }
 
 enum store_result sessions_find(struct sessions *sessions, struct arena *arena,
-                                const struct pass *pass, const char *id,
+                                const struct auth_context *auth, const char *id,
                                 struct http_session **session)
 {
     const struct mcp_environment *environment = sessions->front->environment;
-    const char *owner = owner_of(arena, pass);
+    const char *owner = owner_of(arena, auth);
     int64_t now = clock_seconds(environment->clock);
     struct http_session *known = map_get(&sessions->by_id, slice_of(id));
     if (known) {
@@ -167,19 +168,19 @@ enum store_result sessions_find(struct sessions *sessions, struct arena *arena,
     enum store_result ended = store_find_ended_session(environment->store, claims.nonce);
     if (ended != STORE_NOT_FOUND)
         return ended == STORE_OK ? STORE_NOT_FOUND : ended;
-    *session = remember(sessions, pass, id, owner, &claims);
+    *session = remember(sessions, auth, id, owner, &claims);
     (*session)->session.ready = true;
     return STORE_OK;
 }
 
-struct http_session *sessions_for_grant(struct sessions *sessions, const struct pass *pass)
+struct http_session *sessions_for_grant(struct sessions *sessions, const struct auth_context *auth)
 {
-    struct http_session *session = map_get(&sessions->by_grant, grant_key(&pass->grant_id));
+    struct http_session *session = map_get(&sessions->by_grant, grant_key(&auth->grant_id));
     if (session)
         return touch(session);
-    session = session_new(sessions, pass);
-    session->grant_id = pass->grant_id;
-    map_put(&sessions->by_grant, grant_key(&pass->grant_id), session);
+    session = session_new(sessions, auth);
+    session->grant_id = auth->grant_id;
+    map_put(&sessions->by_grant, grant_key(&auth->grant_id), session);
     return session;
 }
 

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "mcp/front/http/stream.h"
-#include "store/mcp_sessions.h"
+#include "store/mcp/sessions.h"
 
 struct sessions {
     struct front *front;
@@ -29,19 +29,19 @@ struct http_session {
     int64_t expires_at;
 };
 
-struct http_session *sessions_create(struct sessions *sessions, const struct pass *pass,
-                                     const struct greeting *greeting);
+struct http_session *sessions_create(struct sessions *sessions, const struct auth_context *auth,
+                                     const struct initialize_params *initialize);
 
 /* STORE_NOT_FOUND for an id that is forged, expired, ended or someone else's. */
 enum store_result sessions_find(struct sessions *sessions, struct arena *arena,
-                                const struct pass *pass, const char *id,
+                                const struct auth_context *auth, const char *id,
                                 struct http_session **session);
 
 /*
  * For requests with no id. It has the greeting of the grant's last `initialize`, so that they reach
  * the same child, but no streams and no watch.
  */
-struct http_session *sessions_for_grant(struct sessions *sessions, const struct pass *pass);
+struct http_session *sessions_for_grant(struct sessions *sessions, const struct auth_context *auth);
 
 /* Ends its calls and streams, if it is in memory. The store has recorded the end. */
 void sessions_end(struct sessions *sessions, const char *id);

@@ -36,7 +36,7 @@ struct stream {
     int64_t retry_ms;
     /* Set while the connection is a GET. That of a POST is counted and leased as its call. */
     struct account *account;
-    struct pass pass;
+    struct auth_context auth;
     struct lease lease;
 };
 
@@ -181,12 +181,12 @@ static void send_again(struct stream *stream, int64_t after)
 }
 
 /* Clients before 2025-11-25 fail on an event with empty data, and on a stream that stops early. */
-static void attach(struct stream *stream, struct http_exchange *exchange, const struct pass *pass,
-                   int64_t after)
+static void attach(struct stream *stream, struct http_exchange *exchange,
+                   const struct auth_context *auth, int64_t after)
 {
     struct session *session = stream->streams->session;
-    int64_t poll_ms = pass->service->poll_after_ms;
-    stream->streams->replay.limit = (size_t)pass->policy->limits.replay_bytes;
+    int64_t poll_ms = auth->service->poll_after_ms;
+    stream->streams->replay.limit = (size_t)auth->policy->limits.replay_bytes;
     stream->streams->connected++;
     stream->exchange = exchange;
     stream->was_connected = true;
@@ -195,11 +195,11 @@ static void attach(struct stream *stream, struct http_exchange *exchange, const 
     http_exchange_watch(exchange, client_left);
     http_exchange_begin_stream(exchange);
 
-    if (session->greeting.revision->primes && after == stream->last_position)
+    if (session->initialize.revision->primes && after == stream->last_position)
         write_event(stream, after, SLICE(""));
     send_again(stream, after);
     deadline_clear(&stream->poll);
-    if (!session->greeting.revision->primes || poll_ms == 0)
+    if (!session->initialize.revision->primes || poll_ms == 0)
         return;
     if (http_exchange_request(exchange)->method == HTTP_GET && poll_ms < POLL_AGAIN_MS)
         poll_ms = POLL_AGAIN_MS;
@@ -207,10 +207,10 @@ static void attach(struct stream *stream, struct http_exchange *exchange, const 
 }
 
 struct stream *stream_begin(struct streams *streams, struct http_exchange *exchange,
-                            const struct pass *pass)
+                            const struct auth_context *auth)
 {
     struct stream *stream = stream_new(streams);
-    attach(stream, exchange, pass, 0);
+    attach(stream, exchange, auth, 0);
     return stream;
 }
 
@@ -283,26 +283,26 @@ static struct stream *stream_at(struct streams *streams, const struct cursor *cu
 
 /* A client that resumes knows better than we do that its old connection is dead. */
 static void attach_get(struct stream *stream, struct http_exchange *exchange,
-                       const struct pass *pass, int64_t after)
+                       const struct auth_context *auth, int64_t after)
 {
     struct session *session = stream->streams->session;
     hang_up(stream);
-    attach(stream, exchange, pass, after);
+    attach(stream, exchange, auth, after);
     if (stream->finished) {
         stream_finish(stream);
         return;
     }
-    stream->account = front_account(session->front, &pass->principal);
+    stream->account = front_account(session->front, &auth->principal);
     front_count_calls(session->front, stream->account, 1);
-    stream->pass = pass_keep(http_exchange_request(exchange)->arena, pass);
-    stream->lease = (struct lease){.pass = &stream->pass, .end = lease_ended};
+    stream->auth = auth_context_keep(http_exchange_request(exchange)->arena, auth);
+    stream->lease = (struct lease){.auth = &stream->auth, .end = lease_ended};
     lease_hold(session->front->leases, &stream->lease);
     if (is_standalone(stream))
         session_set_reachable(session, true);
 }
 
 enum stream_refusal streams_connect(struct streams *streams, struct http_exchange *exchange,
-                                    const struct pass *pass, const char *last_event_id)
+                                    const struct auth_context *auth, const char *last_event_id)
 {
     if (last_event_id) {
         struct cursor cursor;
@@ -310,7 +310,7 @@ enum stream_refusal streams_connect(struct streams *streams, struct http_exchang
             return STREAM_UNKNOWN;
         struct stream *stream = stream_at(streams, &cursor);
         if (stream) {
-            attach_get(stream, exchange, pass, cursor.position);
+            attach_get(stream, exchange, auth, cursor.position);
             return STREAM_OPENED;
         }
         /* A session survives a restart and its events do not: its client gets a new stream. */
@@ -320,7 +320,7 @@ enum stream_refusal streams_connect(struct streams *streams, struct http_exchang
     struct stream *standalone = standalone_of(streams);
     if (standalone->exchange)
         return STREAM_TAKEN;
-    attach_get(standalone, exchange, pass, standalone->sent_position);
+    attach_get(standalone, exchange, auth, standalone->sent_position);
     return STREAM_OPENED;
 }
 

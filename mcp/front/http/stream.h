@@ -11,7 +11,7 @@
 
 #include "mcp/front/http/replay.h"
 #include "mcp/front/session.h"
-#include "web/exchange.h"
+#include "web/server/exchange.h"
 
 struct stream;
 
@@ -26,7 +26,7 @@ struct streams {
 
 /* Turns the exchange of a POST into a stream, which is the caller's until stream_finish(). */
 struct stream *stream_begin(struct streams *streams, struct http_exchange *exchange,
-                            const struct pass *pass);
+                            const struct auth_context *auth);
 
 /* Takes the contents of `message`. */
 void stream_send(struct stream *stream, struct buffer *message);
@@ -43,7 +43,7 @@ enum stream_refusal {
 
 /* Serves a GET, whose `last_event_id` may be NULL. Unless it refuses, it takes the exchange. */
 enum stream_refusal streams_connect(struct streams *streams, struct http_exchange *exchange,
-                                    const struct pass *pass, const char *last_event_id);
+                                    const struct auth_context *auth, const char *last_event_id);
 
 /* Every stream of a POST has been finished. */
 void streams_close(struct streams *streams);

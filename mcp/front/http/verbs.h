@@ -6,7 +6,9 @@
 #define HEADER_SESSION "Mcp-Session-Id"
 #define HEADER_VERSION "MCP-Protocol-Version"
 
-void post_serve(struct sessions *sessions, struct http_exchange *exchange, const struct pass *pass);
-void get_serve(struct sessions *sessions, struct http_exchange *exchange, const struct pass *pass);
+void post_serve(struct sessions *sessions, struct http_exchange *exchange,
+                const struct auth_context *auth);
+void get_serve(struct sessions *sessions, struct http_exchange *exchange,
+               const struct auth_context *auth);
 void delete_serve(struct sessions *sessions, struct http_exchange *exchange,
-                  const struct pass *pass);
+                  const struct auth_context *auth);

@@ -54,7 +54,8 @@ static void finish(struct submission *submission, struct buffer *answer)
 {
     struct conversation *conversation = conversation_of(submission);
     if (submission->error_code != 0 && submission_is(submission, "initialize"))
-        conversation->greeted = false; /* the backend could not start; the client may try again */
+        conversation->initialized =
+            false; /* the backend could not start; the client may try again */
     if (answer->length > 0)
         wire_send(&conversation->wire, answer);
     if (conversation->input_ended && !conversation->session.submissions.first)
@@ -96,15 +97,15 @@ static struct rpc_error prepare_per_request(struct conversation *conversation,
 
 static struct rpc_error greet(struct conversation *conversation, struct submission *submission)
 {
-    if (conversation->greeted)
+    if (conversation->initialized)
         return RPC_ERROR(RPC_INVALID_REQUEST, ALREADY_INITIALIZED);
-    struct greeting greeting;
-    struct rpc_error error =
-        greeting_read(&submission->arena, submission->requests->message.params, &greeting);
+    struct initialize_params initialize;
+    struct rpc_error error = initialize_params_read(
+        &submission->arena, submission->requests->message.params, &initialize);
     if (rpc_failed(error))
         return error;
-    conversation->greeted = true;
-    session_greet(&conversation->session, &greeting);
+    conversation->initialized = true;
+    session_initialize(&conversation->session, &initialize);
     return RPC_OK;
 }
 
@@ -113,14 +114,14 @@ static struct rpc_error prepare_handshake(struct conversation *conversation,
                                           const struct envelope *envelope)
 {
     struct session *session = &conversation->session;
-    struct rpc_error error = submission_check_batch(submission, session->greeting.revision);
+    struct rpc_error error = submission_check_batch(submission, session->initialize.revision);
     if (envelope->present && submission_wants_answer(submission))
         error = RPC_ERROR(RPC_INVALID_REQUEST,
                           "This connection began with a handshake, so a request has no envelope");
     else if (submission_is(submission, "initialize"))
         error = greet(conversation, submission);
     submission->can_ask = true;
-    submission_set_greeting(submission, &session->greeting);
+    submission_set_initialize_params(submission, &session->initialize);
     return error;
 }
 
@@ -166,7 +167,7 @@ static void line_arrived(struct wire *wire, const struct line *line)
     struct buffer bytes = {0};
     buffer_append(&bytes, line->text);
     struct submission *submission = submission_new(conversation->session.front, &transport,
-                                                   sizeof(struct turn), conversation->pass, bytes);
+                                                   sizeof(struct turn), conversation->auth, bytes);
     CONTAINER_OF(submission, struct turn, submission)->conversation = conversation;
     submission->session = &conversation->session;
     submission->outlet.send = send_for_call;
@@ -175,7 +176,7 @@ static void line_arrived(struct wire *wire, const struct line *line)
     if (line->oversized) /* the outline was parsed for the sake of its id */
         error = RPC_ERROR(RPC_INVALID_REQUEST, "The message is over limits.messageBytes");
     if (!rpc_failed(error))
-        error = submission_renew_pass(submission);
+        error = submission_check_auth_again(submission);
     if (!rpc_failed(error))
         error = prepare(conversation, submission);
     if (!rpc_failed(error)) {
@@ -242,12 +243,12 @@ static void closed(struct wire *wire)
     free(conversation);
 }
 
-struct conversation *conversation_new(struct front *front, const struct pass *pass)
+struct conversation *conversation_new(struct front *front, const struct auth_context *auth)
 {
     struct conversation *conversation = memory_new(sizeof *conversation);
-    conversation->pass = pass;
+    conversation->auth = auth;
     conversation->wire = (struct wire){
-        .limits = &pass->policy->limits,
+        .limits = &auth->policy->limits,
         .line = line_arrived,
         .input_ended = input_ended,
         .closed = closed,

@@ -1,0 +1,189 @@
+#include "authz/authorize/authorization.h"
+
+#include "authz/authorize/pkce.h"
+#include "core/base/encoding.h"
+#include "core/policy/scope.h"
+
+#include <string.h>
+
+/* Both travel in URLs, for which a connection and a proxy have only so much room. */
+#define STATE_BYTES 4096
+#define SEALED_BYTES 7168
+
+#define PENDING_SECONDS 3600
+
+struct oauth_error authorization_set_redirect(struct arena *arena,
+                                              struct authorization *authorization, const char *uri)
+{
+    struct strings registered = authorization->client.redirect_uris;
+    if (registered.count == 0)
+        return unauthorized_client("this client has no redirect URI, so it cannot act for a user");
+    /* OAuth 2.1 §4.1.1: optional if only one is registered. */
+    if (!uri && registered.count > 1)
+        return invalid_request("redirect_uri is missing, and the client has more than one");
+    if (!uri)
+        uri = registered.items[0];
+    if (!redirect_uri_is_registered(arena, registered, uri))
+        return invalid_request(
+            arena_format(arena, "redirect_uri \"%.200s\" is not registered for this client", uri));
+    authorization->redirect_uri = uri;
+    authorization->target = redirect_uri_inspect(arena, uri);
+    return OAUTH_OK;
+}
+
+static struct oauth_error repeated(struct arena *arena, const char *name)
+{
+    return invalid_request(arena_format(arena, "%.60s was sent more than once", name));
+}
+
+/* OAuth 2.1 §4.1.2.1. Until these two hold, there is nowhere to send an error. */
+static struct oauth_error read_client(struct page_request *page,
+                                      struct authorization *authorization)
+{
+    const struct form *query = &page->form;
+    if (form_values(page->arena, query, "client_id").count > 1)
+        return repeated(page->arena, "client_id");
+    if (form_values(page->arena, query, "redirect_uri").count > 1)
+        return repeated(page->arena, "redirect_uri");
+    const char *client_id = form_value(query, "client_id");
+    if (!client_id)
+        return invalid_request("client_id is missing");
+    struct client client;
+    struct oauth_error error =
+        client_resolve(page->authz, page->request, page->response, client_id, &client);
+    if (error.code || page->response->moved)
+        return error;
+    authorization->client = client;
+    return authorization_set_redirect(page->arena, authorization,
+                                      form_value(query, "redirect_uri"));
+}
+
+static struct oauth_error read_state(const struct page_request *page,
+                                     struct authorization *authorization)
+{
+    const char *state = form_value(&page->form, "state");
+    struct buffer encoded = {.limit = STATE_BYTES};
+    percent_encode(&encoded, slice_of(state));
+    bool too_long = encoded.overflowed;
+    buffer_free(&encoded);
+    if (too_long)
+        return invalid_request(
+            arena_format(page->arena, "state is longer than %d bytes", STATE_BYTES));
+    authorization->state = state;
+    return OAUTH_OK;
+}
+
+static struct oauth_error read_form_of_request(const struct page_request *page,
+                                               struct authorization *authorization)
+{
+    static const char *const repeatable[] = {"resource", NULL};
+    const struct form *query = &page->form;
+    const char *twice = form_repeated(query, repeatable);
+    const char *type = form_value(query, "response_type");
+    const char *mode = form_value(query, "response_mode");
+    if (twice)
+        return repeated(page->arena, twice);
+    if (!type)
+        return invalid_request("response_type is missing");
+    if (!text_equal(type, "code"))
+        return unsupported_response_type("response_type must be \"code\"");
+    if (mode && !text_equal(mode, "query"))
+        return invalid_request("response_mode must be \"query\"");
+    authorization->challenge = form_value(query, "code_challenge");
+    return pkce_check_challenge(authorization->challenge,
+                                form_value(query, "code_challenge_method"));
+}
+
+/* RFC 8707 §2. A token is for one service. Some clients send our origin, which names none. */
+static struct oauth_error read_resource(const struct page_request *page,
+                                        struct authorization *authorization)
+{
+    struct strings resources = form_values(page->arena, &page->form, "resource");
+    for (size_t i = 0; i < resources.count; i++) {
+        const char *resource = resources.items[i];
+        const struct service *service =
+            policy_service_for_resource(page->request->policy, resource);
+        if (!service && policy_is_own_origin(page->request->policy, resource))
+            continue;
+        if (!service)
+            return invalid_target(arena_format(
+                page->arena, "resource \"%.200s\" is not a service of this server", resource));
+        if (authorization->service && authorization->service != service)
+            return invalid_target("resource names two services; ask for one at a time");
+        authorization->service = service;
+    }
+    return OAUTH_OK;
+}
+
+/* The only service there is, or the only one whose scopes are named; otherwise NULL. */
+static const struct service *implied_service(const struct policy *policy, const char *scope)
+{
+    const struct service *named = NULL;
+    for (size_t i = 0; i < policy->service_count; i++) {
+        if (policy->service_count > 1 && !scope_parse(&policy->services[i], scope))
+            continue;
+        if (named)
+            return NULL;
+        named = &policy->services[i];
+    }
+    return named;
+}
+
+static struct oauth_error read_scope(const struct page_request *page,
+                                     struct authorization *authorization)
+{
+    const char *scope = form_value(&page->form, "scope");
+    authorization->scope = scope;
+    if (!authorization->service)
+        authorization->service = implied_service(page->request->policy, scope);
+    return OAUTH_OK;
+}
+
+/* OpenID Connect Core §3.1.2.1. The consent page is also where another account is selected. */
+static struct oauth_error read_prompt(const struct page_request *page,
+                                      struct authorization *authorization)
+{
+    struct strings words = strings_split(page->arena, form_value(&page->form, "prompt"));
+    if (strings_contain(words, "none") && words.count > 1)
+        return invalid_request("prompt=none cannot be combined with another value");
+    if (strings_contain(words, "none"))
+        authorization->prompt |= PROMPT_NONE;
+    if (strings_contain(words, "consent") || strings_contain(words, "select_account"))
+        authorization->prompt |= PROMPT_CONSENT;
+
+    const char *max_age = form_value(&page->form, "max_age");
+    int64_t seconds = INT64_MAX;
+    if (max_age && !slice_to_integer(slice_of(max_age), &seconds))
+        return invalid_request("max_age must be a number of seconds");
+    if (strings_contain(words, "login"))
+        seconds = 0;
+    int64_t now_ms = clock_milliseconds(page->authz->clock);
+    if (seconds < now_ms / 1000)
+        authorization->freshness = (struct freshness){now_ms - seconds * 1000, seconds};
+    return OAUTH_OK;
+}
+
+static struct oauth_error check_size(const struct page_request *page,
+                                     const struct authorization *authorization)
+{
+    if (strlen(authorization_seal(page, authorization)) > SEALED_BYTES)
+        return invalid_request("scope, state and redirect_uri are too long together");
+    return OAUTH_OK;
+}
+
+struct oauth_error authorization_read(struct page_request *page,
+                                      struct authorization *authorization)
+{
+    /* The state comes first, since every error carries it back. */
+    static struct oauth_error (*const steps[])(const struct page_request *,
+                                               struct authorization *) = {
+        read_state, read_form_of_request, read_resource, read_scope, read_prompt,
+    };
+    *authorization = (struct authorization){
+        .expires_at = clock_seconds(page->authz->clock) + PENDING_SECONDS,
+    };
+    struct oauth_error error = read_client(page, authorization);
+    for (size_t i = 0; i < COUNT_OF(steps) && !error.code && !page->response->moved; i++)
+        error = steps[i](page, authorization);
+    return error.code || page->response->moved ? error : check_size(page, authorization);
+}

@@ -1,0 +1,55 @@
+/*
+ * An authorization request (OAuth 2.1 §4.1.1) that has passed its checks. Nothing of it is stored
+ * before the user allows it: it travels from page to page, sealed, as the field `pending`. That
+ * is worth no more than the URL that it came from, so it is bound to no browser.
+ */
+#pragma once
+
+#include "authz/client/client.h"
+#include "authz/client/redirect_uri.h"
+#include "authz/login/page_request.h"
+
+enum prompt {
+    PROMPT_NONE = 1 << 0,
+    PROMPT_CONSENT = 1 << 1,
+};
+
+/* How recent a sign-in must be, from max_age and prompt=login. */
+struct freshness {
+    int64_t signed_in_after_ms; /* 0 if any session will do */
+    int64_t max_age;            /* otherwise, as the client asked; prompt=login is 0 */
+};
+
+/* Followed by the sealed request, this is where it goes on after sign-in. */
+#define AUTHORIZATION_RESUME_PATH "/consent?pending="
+
+struct authorization {
+    struct client client;
+    const char *redirect_uri; /* NULL until it is known to be the client's */
+    struct redirect_target target;
+    const char *state; /* or NULL */
+    const char *challenge;
+    const char *scope;             /* as requested, unknown names included; or NULL */
+    const struct service *service; /* NULL if the request leaves that open */
+    int prompt;                    /* of enum prompt */
+    struct freshness freshness;
+    int64_t expires_at;
+};
+
+/* Checks the query of /authorize. As with client_resolve(), look at `response->moved` first. */
+struct oauth_error authorization_read(struct page_request *page,
+                                      struct authorization *authorization);
+
+const char *authorization_seal(const struct page_request *page,
+                               const struct authorization *authorization);
+
+/* Opens the form's `pending`, and checks that its client and service are still what they were. */
+struct oauth_error authorization_unseal(const struct page_request *page,
+                                        struct authorization *authorization);
+
+/* What the request that `path` resumes asks of a sign-in; nothing, for any other path. */
+struct freshness authorization_freshness(const struct page_request *page, const char *path);
+
+/* Sets `redirect_uri` and `target` if `uri`, which may be NULL, is one of the client's. */
+struct oauth_error authorization_set_redirect(struct arena *arena,
+                                              struct authorization *authorization, const char *uri);

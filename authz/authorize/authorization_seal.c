@@ -1,0 +1,125 @@
+/* An authorization request between two pages: its members as a JSON array, sealed. */
+#include "authz/authorize/authorization.h"
+
+#include <stdlib.h>
+
+#define PURPOSE "pending authorization"
+
+enum member {
+    MEMBER_CLIENT_ID,
+    MEMBER_CLIENT_NAME,
+    MEMBER_REDIRECT_URI,
+    MEMBER_STATE,
+    MEMBER_CHALLENGE,
+    MEMBER_SCOPE,
+    MEMBER_SERVICE,
+    MEMBER_BINDING,
+    MEMBER_PROMPT,
+    MEMBER_SIGNED_IN_AFTER_MS,
+    MEMBER_MAX_AGE,
+    MEMBER_EXPIRES_AT,
+};
+
+const char *authorization_seal(const struct page_request *page,
+                               const struct authorization *authorization)
+{
+    const struct service *service = authorization->service;
+    json_t *members = memory_check(json_pack(
+        "[s s? s s? s s? s? s? i I I I]", authorization->client.id, authorization->client.name,
+        authorization->redirect_uri, authorization->state, authorization->challenge,
+        authorization->scope, service ? service->name : NULL, service ? service->binding : NULL,
+        authorization->prompt, (json_int_t)authorization->freshness.signed_in_after_ms,
+        (json_int_t)authorization->freshness.max_age, (json_int_t)authorization->expires_at));
+    char *payload = memory_check(json_dumps(members, JSON_COMPACT));
+    const char *sealed =
+        seal(page->authz->sealer, page->arena, PURPOSE, SLICE_ABSENT, slice_of(payload));
+    free(payload);
+    json_decref(members);
+    return sealed;
+}
+
+static const char *text_at(const json_t *members, enum member member)
+{
+    return json_string_value(json_array_get(members, member));
+}
+
+static int64_t integer_at(const json_t *members, enum member member)
+{
+    return json_integer_value(json_array_get(members, member));
+}
+
+static struct freshness freshness_in(const json_t *members)
+{
+    return (struct freshness){integer_at(members, MEMBER_SIGNED_IN_AFTER_MS),
+                              integer_at(members, MEMBER_MAX_AGE)};
+}
+
+/* NULL if `sealed` is NULL or was altered. */
+static const json_t *open_members(const struct page_request *page, const char *sealed)
+{
+    if (!sealed)
+        return NULL;
+    struct slice payload =
+        unseal(page->authz->sealer, page->arena, PURPOSE, SLICE_ABSENT, slice_of(sealed));
+    return payload.data ? arena_json(page->arena, json_loads(payload.data, 0, NULL)) : NULL;
+}
+
+struct freshness authorization_freshness(const struct page_request *page, const char *path)
+{
+    bool resumes = slice_starts_with(slice_of(path), AUTHORIZATION_RESUME_PATH);
+    const char *sealed = resumes ? path + SLICE(AUTHORIZATION_RESUME_PATH).length : NULL;
+    return freshness_in(open_members(page, sealed));
+}
+
+static struct oauth_error find_service(const struct page_request *page, const json_t *members,
+                                       struct authorization *authorization)
+{
+    const char *name = text_at(members, MEMBER_SERVICE);
+    if (!name)
+        return OAUTH_OK;
+    const struct service *service = policy_service_named(page->request->policy, name);
+    if (!service || !text_equal(service->binding, text_at(members, MEMBER_BINDING)))
+        return invalid_target("the service has changed since this request was made");
+    authorization->service = service;
+    return OAUTH_OK;
+}
+
+/* A document may change with every fetch, and anyone can cause one. This request keeps its own. */
+static void restore_document(const struct page_request *page, const json_t *members,
+                             struct client *client)
+{
+    const char **uri = arena_new(page->arena, sizeof *uri);
+    *uri = text_at(members, MEMBER_REDIRECT_URI);
+    client->redirect_uris = (struct strings){uri, 1};
+    client->name = text_at(members, MEMBER_CLIENT_NAME);
+}
+
+struct oauth_error authorization_unseal(const struct page_request *page,
+                                        struct authorization *authorization)
+{
+    const json_t *members = open_members(page, form_value(&page->form, "pending"));
+    *authorization = (struct authorization){
+        .state = text_at(members, MEMBER_STATE),
+        .challenge = text_at(members, MEMBER_CHALLENGE),
+        .scope = text_at(members, MEMBER_SCOPE),
+        .prompt = (int)integer_at(members, MEMBER_PROMPT),
+        .freshness = freshness_in(members),
+        .expires_at = integer_at(members, MEMBER_EXPIRES_AT),
+    };
+    if (!members)
+        return invalid_request("the pending request is missing or was altered");
+    if (authorization->expires_at <= clock_seconds(page->authz->clock))
+        return invalid_request("this request waited too long; connect again from the app");
+
+    struct client client;
+    struct oauth_error error =
+        client_find(page->authz, page->request, text_at(members, MEMBER_CLIENT_ID), &client);
+    if (error.code)
+        return error;
+    if (client.kind == CLIENT_CIMD)
+        restore_document(page, members, &client);
+    authorization->client = client;
+    error = authorization_set_redirect(page->arena, authorization,
+                                       text_at(members, MEMBER_REDIRECT_URI));
+    return error.code ? error : find_service(page, members, authorization);
+}

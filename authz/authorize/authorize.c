@@ -1,0 +1,181 @@
+#include "authz/authorize/authorize.h"
+
+#include "authz/authorize/authorization_reply.h"
+#include "authz/authorize/consent_page.h"
+#include "authz/login/csrf.h"
+#include "authz/login/sign_in.h"
+#include "core/policy/scope.h"
+#include "store/oauth/refusals.h"
+#include "web/page.h"
+
+static const char *resume_path(const struct page_request *page,
+                               const struct authorization *authorization)
+{
+    return arena_format(page->arena, AUTHORIZATION_RESUME_PATH "%s",
+                        authorization_seal(page, authorization));
+}
+
+/* OpenID Connect Core §3.1.2.6. False if the client forbade any page, and has been told `code`. */
+static bool may_ask(struct page_request *page, const struct authorization *authorization,
+                    const char *code)
+{
+    if (!(authorization->prompt & PROMPT_NONE))
+        return true;
+    struct oauth_error error = {code, "the user must be asked, which prompt=none forbids", 400};
+    authorization_send_error(page, authorization, error);
+    return false;
+}
+
+/* Each require_ function returns false once it has answered the request. */
+static bool require_user(struct page_request *page, const struct authorization *authorization)
+{
+    if (page->user && page->signed_in_at_ms > authorization->freshness.signed_in_after_ms)
+        return true;
+    if (may_ask(page, authorization, "login_required"))
+        sign_in_ask(page, resume_path(page, authorization));
+    return false;
+}
+
+static bool require_service(struct page_request *page, const struct authorization *authorization)
+{
+    if (authorization->service)
+        return true;
+    if (may_ask(page, authorization, "interaction_required"))
+        consent_page_ask_service(page, authorization);
+    return false;
+}
+
+/* A page even for a loopback client, since the cure may be another account. */
+static bool require_access(struct page_request *page, const struct authorization *authorization,
+                           struct consent *consent)
+{
+    if (!page_request_store_answered(page, consent_load(page, authorization, consent)))
+        return false;
+    if (consent->allowed)
+        return true;
+    struct oauth_error error = access_denied(
+        arena_format(page->arena, "this account may not use %s; an administrator can allow it",
+                     authorization->service->name));
+    error.status = 403;
+    page_set_text(page->values, "pending", authorization_seal(page, authorization));
+    if (authorization->prompt & PROMPT_NONE)
+        authorization_send_error(page, authorization, error);
+    else
+        authorization_show_error(page, authorization, error);
+    return false;
+}
+
+static void issue_code(struct page_request *page, const struct authorization *authorization,
+                       const struct approval *approval)
+{
+    const char *code = NULL;
+    enum store_result result = store_create_code(page->authz->store, page->arena, approval, &code);
+    if (result == STORE_OK)
+        authorization_send_code(page, authorization, code);
+    else if (page_request_store_answered(page, result))
+        authorization_show_error(page, authorization,
+                                 access_denied("the account or the client has been disabled"));
+}
+
+static void proceed(struct page_request *page, const struct authorization *authorization)
+{
+    struct consent consent;
+    if (!require_user(page, authorization) || !require_service(page, authorization) ||
+        !require_access(page, authorization, &consent))
+        return;
+    if (consent_is_remembered(&consent)) {
+        struct approval approval =
+            consent_approval(page, &consent, consent_limit(&consent, consent.requested));
+        approval.remembered = true;
+        issue_code(page, authorization, &approval);
+    } else if (may_ask(page, authorization, "consent_required")) {
+        consent_page_send(page, 200, &consent, consent_suggested(&consent));
+    }
+}
+
+void authorize_endpoint(void *context, const struct http_request *request,
+                        struct http_response *response)
+{
+    struct page_request page;
+    if (!page_request_begin(&page, context, request, response))
+        return;
+    struct authorization authorization;
+    struct oauth_error error = authorization_read(&page, &authorization);
+    if (response->moved)
+        return;
+    if (error.code)
+        authorization_send_error(&page, &authorization, error);
+    else
+        proceed(&page, &authorization);
+}
+
+static bool require_pending(struct page_request *page, struct authorization *authorization)
+{
+    struct oauth_error error = authorization_unseal(page, authorization);
+    if (error.code)
+        authorization_show_error(page, authorization, error);
+    return !error.code;
+}
+
+void authorize_resume(void *context, const struct http_request *request,
+                      struct http_response *response)
+{
+    struct page_request page;
+    struct authorization authorization;
+    if (page_request_begin(&page, context, request, response) &&
+        require_pending(&page, &authorization))
+        proceed(&page, &authorization);
+}
+
+static void allow(struct page_request *page, const struct authorization *authorization)
+{
+    struct consent consent;
+    if (!require_access(page, authorization, &consent))
+        return;
+    struct strings boxes = form_values(page->arena, &page->form, "scope");
+    scope_set ticked = scope_parse(authorization->service, strings_join(page->arena, boxes, " "));
+    scope_set granted = consent_limit(&consent, ticked);
+    if (!granted) {
+        page_set_flag(page->values, "nothing_ticked", true);
+        consent_page_send(page, 400, &consent, 0);
+        return;
+    }
+    struct approval approval = consent_approval(page, &consent, granted);
+    if (consent.refused && scope_covers(granted, consent.refused))
+        store_forget_refusal_later(page->authz->store, &approval);
+    issue_code(page, authorization, &approval);
+}
+
+/* Choosing a service approves nothing: its consent page follows. */
+static void choose_service(struct page_request *page, struct authorization *authorization)
+{
+    const char *name = form_value(&page->form, "service");
+    if (name)
+        authorization->service = policy_service_named(page->request->policy, name);
+    http_redirect(page->response, resume_path(page, authorization));
+}
+
+void authorize_decide(void *context, const struct http_request *request,
+                      struct http_response *response)
+{
+    struct page_request page;
+    struct authorization authorization;
+    if (!page_request_begin(&page, context, request, response) ||
+        !require_pending(&page, &authorization) || !require_user(&page, &authorization))
+        return;
+    const char *decision = form_value(&page.form, "decision");
+    if (!csrf_is_valid(&page, page.user)) {
+        struct oauth_error error = {"invalid_request",
+                                    "this form was made for another browser or account", 403};
+        authorization_show_error(&page, &authorization, error);
+    } else if (text_equal(decision, "deny")) {
+        authorization_send_denial(&page, &authorization);
+    } else if (!authorization.service) {
+        choose_service(&page, &authorization);
+    } else if (text_equal(decision, "allow")) {
+        allow(&page, &authorization);
+    } else {
+        authorization_show_error(&page, &authorization,
+                                 invalid_request("decision must be \"allow\" or \"deny\""));
+    }
+}

@@ -1,0 +1,97 @@
+#include "authz/client/client.h"
+
+#include "authz/client/cimd.h"
+#include "authz/client/client_metadata.h"
+#include "authz/client/registration_policy.h"
+#include "core/base/json.h"
+
+static void describe(struct arena *arena, const struct stored_client *stored,
+                     const json_t *metadata, const char *host, struct client *client)
+{
+    const char *method = json_member_text(metadata, "token_endpoint_auth_method");
+    struct strings grant_types = client_metadata_list(arena, metadata, "grant_types");
+    *client = (struct client){
+        .id = stored->id,
+        .kind = stored->kind,
+        .name = stored->name,
+        .host = host,
+        .redirect_uris = client_metadata_list(arena, metadata, "redirect_uris"),
+        .is_public = text_equal(method, "none"),
+        .secret_hash = stored->secret_hash,
+        .keys = json_object_get(metadata, "jwks"),
+        .keys_uri = json_member_text(metadata, "jwks_uri"),
+        .refreshes = strings_contain(grant_types, "refresh_token"),
+        .service = stored->service,
+        .scope = stored->scope,
+        .service_identity = stored->service_identity,
+    };
+}
+
+/* `is_new` adds the registration policy, which bars new authorizations and leaves old ones be. */
+static struct oauth_error load(struct authz *authz, const struct http_request *request,
+                               const char *client_id, bool is_new, struct client *client)
+{
+    const struct policy *policy = request->policy;
+    struct arena *arena = request->arena;
+    if (!client_id)
+        return invalid_client("client_id is missing");
+    struct stored_client stored;
+    enum store_result result = store_find_client(authz->store, arena, client_id, &stored);
+    if (store_is_unavailable(result))
+        return oauth_store_unavailable();
+    if (result != STORE_OK)
+        return invalid_client("no client has this client_id; it has to register again");
+    if (stored.disabled)
+        return invalid_client("the client is disabled");
+
+    json_t *metadata = arena_json(arena, json_loads(stored.metadata, 0, NULL));
+    const char *host = NULL;
+    if (stored.kind == CLIENT_CIMD && cimd_url_problem(arena, client_id, &host))
+        return invalid_client("client_id cannot name a metadata document");
+    /* The row is only as new as the client's last authorization, and a pin holds at once. */
+    const json_t *pinned = host ? json_object_get(policy->cimd.pinned, client_id) : NULL;
+    if (pinned) {
+        struct oauth_error error = client_metadata_accept(arena, pinned, CLIENT_CIMD, &metadata);
+        if (error.code)
+            return invalid_client(error.description);
+    } else if (host) {
+        if (!registration_policy_allows_host(policy, host))
+            return invalid_client("this server no longer admits clients of that host");
+        struct oauth_error error =
+            is_new ? registration_policy_apply_to_document(arena, policy, host, metadata)
+                   : OAUTH_OK;
+        if (error.code)
+            return invalid_client(error.description);
+    }
+    describe(arena, &stored, metadata, host, client);
+    return OAUTH_OK;
+}
+
+struct oauth_error client_resolve(struct authz *authz, const struct http_request *request,
+                                  struct http_response *response, const char *client_id,
+                                  struct client *client)
+{
+    if (client_id && cimd_is_url(client_id)) {
+        struct oauth_error error = cimd_update(authz, request, response, client_id);
+        if (error.code)
+            return error;
+    }
+    return load(authz, request, client_id, true, client);
+}
+
+struct oauth_error client_find(struct authz *authz, const struct http_request *request,
+                               const char *client_id, struct client *client)
+{
+    return load(authz, request, client_id, false, client);
+}
+
+bool client_is_machine(const struct client *client)
+{
+    return client->kind == CLIENT_PREREGISTERED && client->service && !client->is_public;
+}
+
+const struct service *client_service(const struct policy *policy, const struct client *client)
+{
+    const struct service *service = policy_service_named(policy, client->service);
+    return service && text_equal(service->identity, client->service_identity) ? service : NULL;
+}

@@ -1,0 +1,13 @@
+/* Client authentication (OAuth 2.1 §2.4). */
+#pragma once
+
+#include "authz/client/client_request.h"
+
+/*
+ * Sets `request->client` once it is known who the client claims to be, even if the proof then
+ * fails. May move lane, to fetch the client's keys.
+ */
+struct oauth_error client_authenticate(struct client_request *request);
+
+/* Whether the request has the secret of a machine client, which it then sets. Only reads. */
+bool client_is_proven_machine(struct client_request *request);

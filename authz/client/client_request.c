@@ -1,0 +1,83 @@
+#include "authz/client/client_request.h"
+
+#include "authz/client/client_authentication.h"
+#include "store/audit/audit.h"
+
+/* RFC 6749 §3.2. RFC 8707 §2 lets "resource" repeat. */
+static struct oauth_error read_form(struct client_request *request)
+{
+    static const char *const repeatable[] = {"resource", NULL};
+    if (!http_has_content_type(request->http, "application/x-www-form-urlencoded"))
+        return invalid_request("the body must be application/x-www-form-urlencoded, in UTF-8");
+    const char *problem = form_parse(request->arena, request->http->body, &request->form);
+    if (problem)
+        return invalid_request(problem);
+    const char *repeated = form_repeated(&request->form, repeatable);
+    if (repeated)
+        return invalid_request(arena_format(request->arena, "%.24s is repeated", repeated));
+    return OAUTH_OK;
+}
+
+static void refuse(const struct client_request *request, struct oauth_error error)
+{
+    /* RFC 6749 §5.2. Sent to any other client, the challenge would hide the error from it. */
+    if (error.status == 401 && http_credentials(request->http, "Basic"))
+        http_add_header(request->response, "WWW-Authenticate", "Basic realm=\"postern\"");
+    oauth_send_error(request->response, error);
+
+    /* The id is that of a client we know, or NULL: an unknown one may be a misplaced secret. */
+    const char *detail = arena_format(request->arena, "%s: %s", error.code, error.description);
+    store_audit_later(request->authz->store,
+                      &(struct audit_event){.event = request->endpoint->refusal,
+                                            .client_id = request->client.id,
+                                            .detail = detail});
+}
+
+void client_request_serve(struct authz *authz, const struct http_request *http,
+                          struct http_response *response, const struct client_endpoint *endpoint)
+{
+    struct client_request request = {
+        .authz = authz,
+        .endpoint = endpoint,
+        .http = http,
+        .response = response,
+        .arena = http->arena,
+        .policy = http->policy,
+        .now = clock_seconds(authz->clock),
+    };
+    struct oauth_error error = read_form(&request);
+    if (!error.code && endpoint->check)
+        error = endpoint->check(&request);
+    if (!error.code)
+        error = client_authenticate(&request);
+    if (response->moved)
+        return;
+    if (!error.code)
+        error = endpoint->handle(&request);
+    if (error.code)
+        refuse(&request, error);
+    http_add_header(response, "Pragma", "no-cache"); /* RFC 6749 §5.1 */
+}
+
+struct unfinished {
+    struct client_request request;
+    client_request_rest *rest;
+    void *context;
+};
+
+static void finish(void *context)
+{
+    const struct unfinished *unfinished = context;
+    struct oauth_error error = unfinished->rest(&unfinished->request, unfinished->context);
+    if (error.code)
+        refuse(&unfinished->request, error);
+}
+
+void client_request_leave_to(const struct client_request *request, client_request_rest *rest,
+                             void *context)
+{
+    struct unfinished *unfinished = arena_new(request->arena, sizeof *unfinished);
+    *unfinished = (struct unfinished){*request, rest, context};
+    request->response->rest = finish;
+    request->response->rest_context = unfinished;
+}

@@ -1,0 +1,35 @@
+/* A form that a client POSTs, with its credentials, to /token, /revoke or /introspect. */
+#pragma once
+
+#include "authz/client/client.h"
+#include "web/form.h"
+
+struct client_request {
+    struct authz *authz;
+    const struct client_endpoint *endpoint;
+    const struct http_request *http;
+    struct http_response *response;
+    struct arena *arena;
+    const struct policy *policy;
+    int64_t now;
+    struct form form;     /* nothing in it is repeated but "resource" */
+    struct client client; /* authenticated */
+};
+
+typedef struct oauth_error client_request_handler(const struct client_request *request);
+
+struct client_endpoint {
+    client_request_handler *check;  /* of the form alone, before the client is known; or NULL */
+    client_request_handler *handle; /* sends the response itself, unless it returns an error */
+    const char *refusal;            /* the event under which an error is audited */
+};
+
+/* Reads the form, authenticates the client, lets `endpoint` answer, and sends any error. */
+void client_request_serve(struct authz *authz, const struct http_request *http,
+                          struct http_response *response, const struct client_endpoint *endpoint);
+
+typedef struct oauth_error client_request_rest(const struct client_request *request, void *context);
+
+/* For a handler that has begun a write, and now returns no error: `rest` answers in its place. */
+void client_request_leave_to(const struct client_request *request, client_request_rest *rest,
+                             void *context);

@@ -1,0 +1,21 @@
+/* The cookies of the pages: HttpOnly and SameSite=Lax, and on https Secure and __Host- too. */
+#pragma once
+
+#include "authz/login/page_request.h"
+
+enum cookie {
+    COOKIE_BROWSER, /* random; what CSRF tokens are bound to */
+    COOKIE_SESSION, /* random; who is signed in */
+    COOKIE_DEVICE,  /* sealed; proof of an earlier sign-in, for the throttle */
+};
+
+#define COOKIE_SESSION_SECONDS 86400
+
+/* NULL if the browser has none. */
+const char *cookie_get(const struct page_request *page, enum cookie cookie);
+void cookie_set(struct page_request *page, enum cookie cookie, const char *value);
+void cookie_clear(struct page_request *page, enum cookie cookie);
+
+/* For a cookie of which a browser may hold several: each is added under a name of its own. */
+struct strings cookie_get_all(const struct page_request *page, enum cookie cookie);
+void cookie_add(struct page_request *page, enum cookie cookie, const char *value);

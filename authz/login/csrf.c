@@ -1,0 +1,35 @@
+#include "authz/login/csrf.h"
+
+#include "authz/login/cookie.h"
+#include "core/base/encoding.h"
+#include "core/crypto/random.h"
+#include "web/page.h"
+
+static const char *token_for(const struct page_request *page, const char *browser,
+                             const struct user *user)
+{
+    /* An id has no space, so no two pairs give the same text. */
+    const char *pair = arena_format(page->arena, "%s %s", user ? user->id : "", browser);
+    struct digest mac = sealer_mac(page->authz->sealer, "csrf", slice_of(pair));
+    return base64url_text(page->arena, digest_slice(&mac));
+}
+
+/* Two tabs that open together each get a cookie. The browser keeps both, so both forms work. */
+void csrf_offer(struct page_request *page, const struct user *user)
+{
+    struct strings held = cookie_get_all(page, COOKIE_BROWSER);
+    const char *browser = held.count > 0 ? held.items[0] : random_secret(page->arena, "");
+    if (held.count == 0)
+        cookie_add(page, COOKIE_BROWSER, browser);
+    page_set_text(page->values, "csrf", token_for(page, browser, user));
+}
+
+bool csrf_is_valid(const struct page_request *page, const struct user *user)
+{
+    struct strings held = cookie_get_all(page, COOKIE_BROWSER);
+    for (size_t i = 0; i < held.count; i++) {
+        if (secret_equal(form_value(&page->form, "csrf"), token_for(page, held.items[i], user)))
+            return true;
+    }
+    return false;
+}

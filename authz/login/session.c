@@ -1,0 +1,128 @@
+#include "authz/login/session.h"
+
+#include "authz/login/cookie.h"
+#include "core/crypto/random.h"
+#include "store/accounts/browser_sessions.h"
+
+#define DEVICE_PURPOSE "known device"
+
+/* Starts the secret of a session by single sign-on. It is hashed too, so it cannot be put on. */
+#define PROVIDER_MARK "sso."
+
+/* Older than any max_age allows, yet a sign-in. */
+#define UNKNOWN_TIME_MS 1
+
+static bool is_by_provider(const char *secret)
+{
+    return slice_starts_with(slice_of(secret), PROVIDER_MARK);
+}
+
+/* With the issuer in it, a provider's sessions stop when it is replaced or taken away. */
+static struct digest session_hash(const struct page_request *page, const char *secret)
+{
+    const char *issuer = page->request->policy->sso.issuer;
+    if (is_by_provider(secret))
+        secret = arena_format(page->arena, PROVIDER_MARK "%s %s", issuer ? issuer : "", secret);
+    return digest_of(slice_of(secret));
+}
+
+/* NULL if the browser sent no session cookie. */
+static const struct digest *presented_hash(const struct page_request *page)
+{
+    const char *secret = cookie_get(page, COOKIE_SESSION);
+    if (!secret)
+        return NULL;
+    struct digest *hash = arena_new(page->arena, sizeof *hash);
+    *hash = session_hash(page, secret);
+    return hash;
+}
+
+static bool method_is_in_force(const struct page_request *page)
+{
+    return is_by_provider(cookie_get(page, COOKIE_SESSION)) ||
+           !page->request->policy->sso.passwords_off;
+}
+
+enum store_result session_load(struct page_request *page)
+{
+    struct store *store = page->authz->store;
+    const struct digest *hash = presented_hash(page);
+    if (!hash || !method_is_in_force(page))
+        return STORE_NOT_FOUND;
+    struct browser_session session;
+    enum store_result result = store_find_browser_session(store, page->arena, hash, &session);
+    if (result != STORE_OK)
+        return result;
+    struct user *user = arena_new(page->arena, sizeof *user);
+    result = store_find_user_by_id(store, page->arena, session.user_id, user);
+    if (result != STORE_OK)
+        return result;
+    if (user->disabled)
+        return STORE_NOT_FOUND;
+    page->user = user;
+    page->signed_in_at_ms = session.signed_in_at_ms;
+    return STORE_OK;
+}
+
+/* With the hash in it, whoever knew an old password cannot have stocked up on extra guesses. */
+static struct slice device_binding(const struct page_request *page, const struct user *user)
+{
+    return slice_of(arena_format(page->arena, "%s %s", user->id,
+                                 user->password_hash ? user->password_hash : ""));
+}
+
+const char *session_known_device(const struct page_request *page, const struct user *user)
+{
+    const char *sealed = cookie_get(page, COOKIE_DEVICE);
+    if (!sealed)
+        return NULL;
+    return unseal(page->authz->sealer, page->arena, DEVICE_PURPOSE, device_binding(page, user),
+                  slice_of(sealed))
+        .data;
+}
+
+static enum store_result start(struct page_request *page, const struct user *user,
+                               const char *method, const char *mark, int64_t signed_in_at_ms)
+{
+    struct arena *arena = page->arena;
+    const char *secret = random_secret(arena, mark);
+    struct new_browser_session session = {
+        .hash = session_hash(page, secret),
+        .user = user,
+        .replaces = presented_hash(page),
+        .signed_in_at_ms = signed_in_at_ms,
+        .seconds = COOKIE_SESSION_SECONDS,
+        .detail =
+            arena_format(arena, "by %s from %s", method, address_text(arena, &page->request->peer)),
+    };
+    enum store_result result = store_start_browser_session(page->authz->store, &session);
+    if (result != STORE_OK)
+        return result;
+    cookie_set(page, COOKIE_SESSION, secret);
+    cookie_set(page, COOKIE_DEVICE,
+               seal(page->authz->sealer, arena, DEVICE_PURPOSE, device_binding(page, user),
+                    slice_of(random_id(arena, ""))));
+    return STORE_OK;
+}
+
+enum store_result session_start(struct page_request *page, const struct user *user,
+                                const char *method)
+{
+    return start(page, user, method, "", 0);
+}
+
+enum store_result session_start_by_provider(struct page_request *page, const struct user *user,
+                                            int64_t authenticated_at_ms)
+{
+    return start(page, user, "single sign-on", PROVIDER_MARK,
+                 authenticated_at_ms ? authenticated_at_ms : UNKNOWN_TIME_MS);
+}
+
+enum store_result session_end(struct page_request *page)
+{
+    enum store_result result =
+        store_end_browser_session(page->authz->store, presented_hash(page), page->user->name);
+    if (result == STORE_OK)
+        cookie_clear(page, COOKIE_SESSION);
+    return result;
+}

@@ -1,0 +1,191 @@
+#include "authz/login/sign_in.h"
+
+#include "authz/login/csrf.h"
+#include "authz/login/session.h"
+#include "authz/login/throttle.h"
+#include "core/crypto/password.h"
+#include "store/audit/audit.h"
+#include "web/page.h"
+
+#include <inttypes.h>
+
+/* Browsers read "//host" and "/\host" as another site, and skip white space to get there. */
+static bool is_local_path(const char *path)
+{
+    if (!path || path[0] != '/' || path[1] == '/')
+        return false;
+    for (const char *at = path; *at; at++) {
+        if (*at <= ' ' || *at > '~' || *at == '\\')
+            return false;
+    }
+    return true;
+}
+
+const char *sign_in_next(const struct page_request *page)
+{
+    const char *next = form_value(&page->form, "next");
+    return is_local_path(next) ? next : "/";
+}
+
+const char *sign_in_name(const struct page_request *page)
+{
+    const char *typed = form_value(&page->form, "username");
+    if (!typed)
+        return "";
+    char *name = arena_text(page->arena, slice_trim(slice_of(typed)));
+    for (char *at = name; *at; at++) {
+        if (*at >= 'A' && *at <= 'Z')
+            *at = (char)(*at - 'A' + 'a');
+    }
+    return name;
+}
+
+static void send_form(struct page_request *page, unsigned status, const char *next)
+{
+    const struct sso_settings *sso = &page->request->policy->sso;
+    enum store_result accounts = store_has_users(page->authz->store);
+    if (!page_request_store_answered(page, accounts))
+        return;
+    page_set_flag(page->values, "no_accounts", accounts == STORE_NOT_FOUND && !sso->admins.count);
+    page_set_flag(page->values, "passwords", !sso->passwords_off);
+    page_set_text(page->values, "provider", sso->label);
+    page_set_flag(page->values, "for_app", slice_starts_with(slice_of(next), "/consent?"));
+    page_set_text(page->values, "next", next);
+    csrf_offer(page, NULL);
+    page_send(page->response, status, "sign_in.html", page->values);
+}
+
+void sign_in_ask(struct page_request *page, const char *next)
+{
+    send_form(page, 200, next);
+}
+
+void sign_in_ask_after_sso(struct page_request *page, unsigned status, const char *next,
+                           const char *problem)
+{
+    page_set_text(page->values, "sso_problem", problem);
+    page_set_flag(page->values, "sso_refused", status == 403);
+    send_form(page, status, next);
+}
+
+void sign_in_page(void *context, const struct http_request *request, struct http_response *response)
+{
+    struct page_request page;
+    if (!page_request_begin(&page, context, request, response))
+        return;
+    if (page.user && !form_value(&page.form, "next"))
+        http_redirect(response, "/");
+    else
+        sign_in_ask(&page, sign_in_next(&page));
+}
+
+/* `problem` names a message of the template. */
+static void ask_again(struct page_request *page, unsigned status, const char *problem)
+{
+    page_set_flag(page->values, problem, true);
+    page_set_text(page->values, "username", sign_in_name(page));
+    send_form(page, status, sign_in_next(page));
+}
+
+static void ask_to_wait(struct page_request *page, int64_t seconds)
+{
+    const char *text = arena_format(page->arena, "%" PRId64, seconds);
+    http_add_header(page->response, "Retry-After", text);
+    page_set_text(page->values, "seconds", text);
+    ask_again(page, 429, "throttled");
+}
+
+/*
+ * An unknown name is left out, as it is often a password typed in the wrong box. Attempts that
+ * the throttle turns away cost nothing to make, so they get no row that could flood the log.
+ */
+static void audit_failure(struct page_request *page, const struct attempt *attempt,
+                          const struct user *user)
+{
+    const char *cause = !user ? "unknown name" : user->disabled ? "disabled" : "wrong password";
+    bool throttled = throttle_wait(page->authz->throttle, attempt) > 0;
+    struct audit_event event = {
+        .event = "signin.failed",
+        .user = user ? user->name : NULL,
+        .detail = arena_format(page->arena, "%s, from %s%s", cause,
+                               address_text(page->arena, &attempt->peer),
+                               throttled ? "; further attempts are throttled" : ""),
+    };
+    store_audit_later(page->authz->store, &event);
+}
+
+/* An unknown name, a disabled account and a wrong password take the same work and look alike. */
+static void check_password(struct page_request *page, const struct attempt *attempt,
+                           const struct user *user)
+{
+    const char *password = form_value(&page->form, "password");
+    bool matches = password_verify(user ? user->password_hash : NULL, password ? password : "");
+    enum store_result result = STORE_NOT_FOUND;
+    if (matches && user && !user->disabled) {
+        throttle_refund(page->authz->throttle, attempt);
+        result = session_start(page, user, "password");
+    }
+    if (result == STORE_OK) {
+        http_redirect(page->response, sign_in_next(page));
+    } else if (page_request_store_answered(page, result)) {
+        audit_failure(page, attempt, user);
+        ask_again(page, 403, "wrong");
+    }
+}
+
+/* `user` is NULL for an unknown name. A throttled guess never takes a place in the slow lane. */
+static void try_sign_in(struct page_request *page, const char *name, const struct user *user)
+{
+    struct throttle *throttle = page->authz->throttle;
+    struct attempt attempt = {
+        .peer = page->request->peer,
+        .name = name,
+        .device = user ? session_known_device(page, user) : NULL,
+    };
+    int64_t wait = throttle_wait(throttle, &attempt);
+    if (wait == 0) {
+        if (http_move_to_lane(page->request, page->response, LANE_PASSWORD))
+            return;
+        wait = throttle_charge(throttle, &attempt);
+    }
+    if (wait > 0)
+        ask_to_wait(page, wait);
+    else
+        check_password(page, &attempt, user);
+}
+
+void sign_in_submit(void *context, const struct http_request *request,
+                    struct http_response *response)
+{
+    struct page_request page;
+    if (!page_request_begin(&page, context, request, response))
+        return;
+    if (request->policy->sso.passwords_off) {
+        ask_again(&page, 403, "password_refused");
+        return;
+    }
+    if (!csrf_is_valid(&page, NULL)) {
+        ask_again(&page, 403, "stale");
+        return;
+    }
+    const char *name = sign_in_name(&page);
+    struct user user;
+    enum store_result found = store_find_user(page.authz->store, page.arena, name, &user);
+    if (page_request_store_answered(&page, found))
+        try_sign_in(&page, name, found == STORE_OK ? &user : NULL);
+}
+
+void sign_out_submit(void *context, const struct http_request *request,
+                     struct http_response *response)
+{
+    struct page_request page;
+    if (!page_request_begin(&page, context, request, response))
+        return;
+    if (page.user && !csrf_is_valid(&page, page.user)) {
+        page_send_error(request, response, 403, "invalid_request",
+                        "this form was not made for this browser; reload it and try again");
+        return;
+    }
+    if (!page.user || page_request_store_answered(&page, session_end(&page)))
+        http_redirect(response, "/login");
+}

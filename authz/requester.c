@@ -1,0 +1,84 @@
+#include "authz/requester.h"
+
+#include "authz/client/client_authentication.h"
+#include "authz/login/session.h"
+#include "authz/login/sign_in.h"
+#include "authz/token/refresh_token.h"
+#include "store/oauth/access.h"
+#include "store/oauth/codes.h"
+
+static const char *by_device(const struct page_request *page)
+{
+    struct user user;
+    bool is_known =
+        form_value(&page->form, "username") &&
+        store_find_user(page->authz->store, page->arena, sign_in_name(page), &user) == STORE_OK &&
+        !user.disabled && session_known_device(page, &user);
+    return is_known ? user.id : NULL;
+}
+
+static const char *by_refresh_token(const struct page_request *page, const char *token)
+{
+    struct token_mark mark = refresh_token_mark(page->authz->sealer, page->arena, token);
+    struct grant grant;
+    return store_find_refresh_grant(page->authz->store, page->arena, &mark, &grant) == STORE_OK
+               ? grant.principal.user_id
+               : NULL;
+}
+
+static const char *by_access_token(const struct page_request *page, const char *token)
+{
+    struct digest hash = digest_of(slice_of(token));
+    struct access access;
+    return store_find_access(page->authz->store, page->arena, &hash, &access) == STORE_OK
+               ? principal_subject(page->arena, &access.principal)
+               : NULL;
+}
+
+static const char *by_code(const struct page_request *page, const char *code)
+{
+    struct digest hash = digest_of(slice_of(code));
+    struct stored_code stored;
+    return store_find_code(page->authz->store, page->arena, &hash, &stored) == STORE_OK
+               ? stored.grant.principal.user_id
+               : NULL;
+}
+
+static const struct proof {
+    const char *field;
+    const char *(*holder_of)(const struct page_request *page, const char *value);
+} proofs[] = {
+    {"refresh_token", by_refresh_token},
+    {"code", by_code},
+    {"token", by_refresh_token},
+    {"token", by_access_token},
+};
+
+/* Anyone can register a client with a secret, so only an administrator's counts. */
+static const char *by_secret(const struct page_request *page)
+{
+    struct client_request request = {
+        .authz = page->authz,
+        .http = page->request,
+        .arena = page->arena,
+        .policy = page->request->policy,
+        .form = page->form,
+    };
+    return client_is_proven_machine(&request) ? request.client.id : NULL;
+}
+
+const char *identify_requester(void *context, const struct http_request *request)
+{
+    struct page_request page = {.authz = context, .request = request, .arena = request->arena};
+    if (session_load(&page) == STORE_OK)
+        return page.user->id;
+    if (!http_has_content_type(request, "application/x-www-form-urlencoded") ||
+        form_parse(page.arena, request->body, &page.form))
+        return NULL;
+    const char *holder = by_device(&page);
+    for (size_t i = 0; !holder && i < COUNT_OF(proofs); i++) {
+        const char *value = form_value(&page.form, proofs[i].field);
+        holder = value ? proofs[i].holder_of(&page, value) : NULL;
+    }
+    return holder ? holder : by_secret(&page);
+}

@@ -1,0 +1,111 @@
+#include "authz/token/access_token.h"
+
+#include "core/crypto/random.h"
+#include "core/json/write.h"
+#include "core/policy/scope.h"
+
+const struct service *access_token_service(const struct policy *policy, const char *name,
+                                           const char *binding)
+{
+    const struct service *service = policy_service_named(policy, name);
+    return service && text_equal(service->binding, binding) ? service : NULL;
+}
+
+/* RFC 8707 §2.2. Some clients send our origin, which picks no service and leaves the grant's. */
+static struct oauth_error check_resource(const struct client_request *request,
+                                         const struct service *service)
+{
+    struct strings resources = form_values(request->arena, &request->form, "resource");
+    for (size_t i = 0; i < resources.count; i++) {
+        const struct service *named =
+            policy_service_for_resource(request->policy, resources.items[i]);
+        if (named ? named != service : !policy_is_own_origin(request->policy, resources.items[i]))
+            return invalid_target(arena_format(
+                request->arena, "this grant is for the resource %s alone", service->url));
+    }
+    return OAUTH_OK;
+}
+
+static bool names_a_scope(const struct policy *policy, const char *names)
+{
+    for (size_t i = 0; i < policy->service_count; i++) {
+        if (scope_parse(&policy->services[i], names))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * RFC 6749 §3.3 and §6. A request never widens a grant. Asking for too much yields the part that
+ * was granted, and the reply says so; names that mean nothing here are passed over.
+ */
+static scope_set scopes_wanted(const struct policy *policy, const struct service *service,
+                               const struct grant *grant, const char *asked)
+{
+    scope_set granted = scope_with_implied(scope_parse(service, grant->scope));
+    if (!names_a_scope(policy, asked))
+        return granted;
+    return scope_with_implied(scope_parse(service, asked) & granted);
+}
+
+/* RFC 9068 §2.2. */
+static struct oauth_error sign(const struct client_request *request, const struct service *service,
+                               struct minted *minted)
+{
+    struct arena *arena = request->arena;
+    struct new_tokens *record = &minted->record;
+    const struct principal *principal = &record->grant->principal;
+    /* The writer leaves an absent claim out. */
+    if (!request->policy->issuer || !service->url || !principal->client_id)
+        return temporarily_unavailable("the token would lack its issuer, audience or client");
+    struct buffer claims = {0};
+    write_object(&claims, NULL);
+    write_text(&claims, "iss", request->policy->issuer);
+    write_text(&claims, "sub", principal_subject(arena, principal));
+    write_text(&claims, "aud", service->url);
+    write_text(&claims, "client_id", principal->client_id);
+    write_text(&claims, "scope", record->scope);
+    write_integer(&claims, "iat", record->issued_at);
+    write_integer(&claims, "exp", record->access_expires_at);
+    write_text(&claims, "jti", random_id(arena, ""));
+    write_object_end(&claims);
+    struct signed_token token =
+        keyring_sign(request->authz->keyring, arena, "at+jwt", buffer_slice(&claims));
+    buffer_free(&claims);
+    if (!token.text)
+        return temporarily_unavailable("the token could not be signed");
+    minted->access_token = token.text;
+    record->access_hash = digest_of(slice_of(token.text));
+    record->key_id = token.key_id;
+    return OAUTH_OK;
+}
+
+struct oauth_error access_token_mint(const struct client_request *request,
+                                     const struct grant *grant, const char *scope,
+                                     struct minted *minted)
+{
+    const struct policy *policy = request->policy;
+    const struct service *service = access_token_service(policy, grant->service, grant->binding);
+    if (!service)
+        return invalid_grant("the service that was granted is no longer served here");
+    struct oauth_error error = check_resource(request, service);
+    if (error.code)
+        return error;
+    scope_set held = service_scopes_held(service, &grant->principal, grant->scope);
+    if (!held)
+        return invalid_grant("the policy no longer allows what was granted");
+    scope_set scopes = held & scopes_wanted(policy, service, grant, scope);
+    if (!scopes)
+        return invalid_scope(
+            arena_format(request->arena, "the grant reaches no further than %s", grant->scope));
+
+    minted->record = (struct new_tokens){
+        .grant = grant,
+        .scope = scope_names(request->arena, service, scopes),
+        .issued_at = request->now,
+        .access_expires_at = request->now + policy->tokens.access_seconds,
+        .refresh_expires_at = request->now + policy->tokens.refresh_idle_seconds,
+        .limits = &policy->limits,
+    };
+    return sign(request, service, minted);
+}

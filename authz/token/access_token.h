@@ -1,0 +1,22 @@
+/* Access tokens, which are JWTs (RFC 9068), and how far a grant lets one reach. */
+#pragma once
+
+#include "authz/client/client_request.h"
+#include "store/oauth/issue.h"
+
+struct minted {
+    const char *access_token;
+    struct new_tokens record; /* with no refresh token yet */
+};
+
+/*
+ * Signs a token for `grant`, narrowed by the policy of today and by `scope`, which may be NULL. The
+ * "resource" of the request may only confirm the service. The token has yet to be recorded.
+ */
+struct oauth_error access_token_mint(const struct client_request *request,
+                                     const struct grant *grant, const char *scope,
+                                     struct minted *minted);
+
+/* The service that this name and binding still stand for, or NULL. */
+const struct service *access_token_service(const struct policy *policy, const char *name,
+                                           const char *binding);

@@ -1,0 +1,60 @@
+/* OAuth 2.1 §4.1.3. */
+#include "authz/authorize/pkce.h"
+#include "authz/token/refresh_token.h"
+#include "authz/token/token.h"
+#include "store/oauth/codes.h"
+
+/*
+ * These come before the code is spent, or is found to have been. So whoever merely saw a code can
+ * neither burn it nor get its grant revoked.
+ */
+static struct oauth_error check_code(const struct client_request *request,
+                                     const struct stored_code *code)
+{
+    const char *redirect_uri = form_value(&request->form, "redirect_uri");
+    const char *verifier = form_value(&request->form, "code_verifier");
+    if (!text_equal(code->grant.principal.client_id, request->client.id))
+        return invalid_grant("the code was issued to another client");
+    /* OAuth 2.1 dropped this parameter, since PKCE does its work; §10.2 checks it when sent. */
+    if (redirect_uri && !text_equal(redirect_uri, code->redirect_uri))
+        return invalid_grant("redirect_uri differs from the authorization request");
+    if (!verifier)
+        return invalid_request("code_verifier is missing");
+    if (!pkce_verify(code->challenge, verifier))
+        return invalid_grant("code_verifier does not match code_challenge");
+    return OAUTH_OK;
+}
+
+struct oauth_error grant_authorization_code(const struct client_request *request)
+{
+    struct authz *authz = request->authz;
+    const char *presented = form_value(&request->form, "code");
+    if (!presented)
+        return invalid_request("code is missing");
+    struct digest hash = digest_of(slice_of(presented));
+    struct stored_code code;
+    enum store_result found = store_find_code(authz->store, request->arena, &hash, &code);
+    if (store_is_unavailable(found))
+        return oauth_store_unavailable();
+    if (found != STORE_OK)
+        return invalid_grant("the code is unknown, has expired or was revoked");
+
+    struct minted minted;
+    struct oauth_error error = check_code(request, &code);
+    if (!error.code)
+        error = access_token_mint(request, &code.grant, NULL, &minted);
+    if (error.code)
+        return error;
+
+    const char *refresh_token = NULL;
+    struct token_mark mark;
+    if (request->client.refreshes) {
+        refresh_token = refresh_token_first(authz->sealer, request->arena);
+        mark = refresh_token_mark(authz->sealer, request->arena, refresh_token);
+        minted.record.refresh = &mark;
+    }
+    enum issue_outcome outcome = store_redeem_code(authz->store, &hash, &minted.record);
+    if (outcome == ISSUE_DONE)
+        token_send(request, &minted, refresh_token);
+    return token_check_outcome(request->arena, outcome, "the code");
+}

@@ -1,0 +1,19 @@
+/* The grant types of the token endpoint, one file each, and the reply that they share. */
+#pragma once
+
+#include "authz/token/access_token.h"
+
+struct oauth_error grant_authorization_code(const struct client_request *request);
+struct oauth_error grant_refresh_token(const struct client_request *request);
+struct oauth_error grant_client_credentials(const struct client_request *request);
+
+/* Their names, as a new array. */
+json_t *token_grant_types(void);
+
+/* The error, if any, that an outcome means. `what` was presented: "the code". */
+struct oauth_error token_check_outcome(struct arena *arena, enum issue_outcome outcome,
+                                       const char *what);
+
+/* OAuth 2.1 §3.2.3. `refresh_token` may be NULL. */
+void token_send(const struct client_request *request, const struct minted *minted,
+                const char *refresh_token);

@@ -1,0 +1,13 @@
+/* Counts how often something happens in a minute, so that a flood can be left unrecorded. */
+#pragma once
+
+#include <stdint.h>
+
+/* Zeroed, it is ready. */
+struct rate_counter {
+    int64_t since;
+    int64_t taken;
+};
+
+/* Counts one more at `now`, in seconds, and returns its number within its minute, from 1. */
+int64_t rate_counter_add(struct rate_counter *rate_counter, int64_t now);

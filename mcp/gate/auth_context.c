@@ -1,0 +1,113 @@
+#include "mcp/gate/auth_context.h"
+
+#include "store/accounts/users.h"
+#include "store/audit/audit.h"
+#include "store/oauth/access.h"
+
+const char *verdict_reason(enum verdict verdict)
+{
+    static const char *const reasons[] = {
+        [VERDICT_UNAVAILABLE] = "access cannot be checked, because the database does not answer",
+        [VERDICT_UNKNOWN] = "the access token is unknown or access was revoked",
+        [VERDICT_EXPIRED] = "the access token has expired",
+        [VERDICT_FOREIGN] = "the access token was issued for another service",
+        [VERDICT_CLOSED] = "this account is not allowed to use this service",
+    };
+    return reasons[verdict];
+}
+
+static enum verdict verdict_of_failure(enum store_result result)
+{
+    return result == STORE_NOT_FOUND ? VERDICT_UNKNOWN : VERDICT_UNAVAILABLE;
+}
+
+/* The binding covers the service's URL, which is the token's audience (RFC 8707 §2). */
+static bool is_for_service(const struct access *access, const struct service *service)
+{
+    return text_equal(access->service, service->name) &&
+           text_equal(access->binding, service->binding);
+}
+
+static enum verdict check_token(const struct mcp_environment *environment, struct arena *arena,
+                                struct auth_context *auth)
+{
+    struct access access;
+    enum store_result found = store_find_access(environment->store, arena, &auth->token, &access);
+    if (found != STORE_OK)
+        return verdict_of_failure(found);
+    auth->principal = access.principal;
+    auth->grant_id = access.grant_id;
+    auth->expires_at = access.expires_at;
+    auth->last_used_at = access.last_used_at;
+
+    if (access.expires_at <= clock_seconds(environment->clock))
+        return VERDICT_EXPIRED;
+    if (!is_for_service(&access, auth->service))
+        return VERDICT_FOREIGN;
+    auth->allowed = service_scopes_allowed(auth->service, &auth->principal);
+    auth->held = service_scopes_held(auth->service, &auth->principal, access.scope);
+    return auth->held ? VERDICT_VALID : VERDICT_CLOSED;
+}
+
+static enum verdict check_user(const struct mcp_environment *environment, struct arena *arena,
+                               struct auth_context *auth)
+{
+    struct user user;
+    enum store_result found =
+        store_find_user_by_id(environment->store, arena, auth->principal.user_id, &user);
+    if (found != STORE_OK)
+        return verdict_of_failure(found);
+    auth->principal = user_principal(&user, NULL);
+    auth->expires_at = INT64_MAX;
+    auth->allowed = service_scopes_allowed(auth->service, &auth->principal);
+    auth->held = auth->allowed;
+    return auth->held && !user.disabled ? VERDICT_VALID : VERDICT_CLOSED;
+}
+
+enum verdict auth_context_check(const struct mcp_environment *environment, struct arena *arena,
+                                struct auth_context *auth)
+{
+    return auth->has_token ? check_token(environment, arena, auth)
+                           : check_user(environment, arena, auth);
+}
+
+enum verdict auth_context_check_again(const struct mcp_environment *environment,
+                                      struct arena *arena, const struct policy *policy,
+                                      const struct auth_context *earlier, struct auth_context *auth)
+{
+    *auth = (struct auth_context){
+        .policy = policy,
+        .service = policy_service_named(policy, earlier->service->name),
+        .principal.user_id = earlier->principal.user_id,
+        .has_token = earlier->has_token,
+        .token = earlier->token,
+    };
+    if (!auth->service || auth->service->backend.kind == BACKEND_ELSEWHERE)
+        return VERDICT_FOREIGN;
+    return auth_context_check(environment, arena, auth);
+}
+
+static void release_policy(void *policy)
+{
+    policy_release(policy);
+}
+
+struct auth_context auth_context_keep(struct arena *arena, const struct auth_context *auth)
+{
+    struct auth_context kept = *auth;
+    kept.principal = principal_copy(arena, &auth->principal);
+    arena_defer(arena, release_policy, (void *)policy_retain(auth->policy));
+    return kept;
+}
+
+void auth_context_audit(const struct mcp_environment *environment, const struct auth_context *auth,
+                        const char *event, const char *detail)
+{
+    store_audit_later(environment->store, &(struct audit_event){
+                                              .event = event,
+                                              .user = auth->principal.user_name,
+                                              .client_id = auth->principal.client_id,
+                                              .service = auth->service->name,
+                                              .detail = detail,
+                                          });
+}

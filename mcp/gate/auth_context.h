@@ -1,0 +1,49 @@
+/* What a caller may do on one service at this moment. It is read from the database every time. */
+#pragma once
+
+#include "core/crypto/digest.h"
+#include "core/policy/policy.h"
+#include "mcp/environment.h"
+
+struct auth_context {
+    const struct policy *policy;
+    const struct service *service;
+    struct principal principal;
+    scope_set held;    /* by this token, under today's policy */
+    scope_set allowed; /* that a step-up could reach */
+
+    bool has_token; /* or else it is the pass of `postern stdio`, which holds all that is allowed */
+    struct digest token;
+    int64_t grant_id;
+    int64_t expires_at;
+    int64_t last_used_at;
+};
+
+enum verdict {
+    VERDICT_UNAVAILABLE, /* the database could not answer */
+    VERDICT_UNKNOWN,     /* never issued, or revoked; the pass has no principal */
+    VERDICT_EXPIRED,
+    VERDICT_FOREIGN, /* issued for another service, or for what this one used to be */
+    VERDICT_CLOSED,  /* the policy no longer admits its holder */
+    VERDICT_VALID,
+};
+
+/* For any verdict but VERDICT_VALID. */
+const char *verdict_reason(enum verdict verdict);
+
+/* Reads `policy`, `service` and either the token or `principal.user_id`, and sets the rest. */
+enum verdict auth_context_check(const struct mcp_environment *environment, struct arena *arena,
+                                struct auth_context *auth);
+
+/* Checks an earlier pass again, against the service of the same name in `policy`. */
+enum verdict auth_context_check_again(const struct mcp_environment *environment,
+                                      struct arena *arena, const struct policy *policy,
+                                      const struct auth_context *earlier,
+                                      struct auth_context *auth);
+
+/* A copy that lives, with its policy, as long as `arena`. */
+struct auth_context auth_context_keep(struct arena *arena, const struct auth_context *auth);
+
+/* Queues an audit row about the holder. */
+void auth_context_audit(const struct mcp_environment *environment, const struct auth_context *auth,
+                        const char *event, const char *detail);

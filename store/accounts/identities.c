@@ -1,0 +1,136 @@
+#include "store/accounts/identities.h"
+
+#include "store/accounts/invitations.h"
+#include "store/accounts/user_row.h"
+#include "store/audit/audit.h"
+
+struct account {
+    struct arena *arena;
+    const struct identity *identity;
+    struct strings names;
+    struct user *user;
+    struct strings conferred_groups; /* by the last sign-in */
+    bool conferred_admin;
+};
+
+static bool find_account(struct database *database, struct account *account)
+{
+    struct arena *arena = account->arena;
+    struct row *row = sql_first(
+        database,
+        "SELECT " USER_COLUMNS ", i.group_names, i.admin"
+        " FROM identity_record i JOIN user_record u ON u.id = i.user_id"
+        " WHERE i.issuer = ?1 AND i.subject = ?2",
+        SQL_VALUES(sql_text(account->identity->issuer), sql_text(account->identity->subject)));
+    if (!row)
+        return false;
+    *account->user = row_user(row, arena);
+    account->conferred_groups = strings_split(arena, row_text(row, USER_WIDTH, arena));
+    account->conferred_admin = row_integer(row, USER_WIDTH + 1);
+    return true;
+}
+
+static bool add_account(struct database *database, struct account *account)
+{
+    for (size_t i = 0; i < account->names.count; i++) {
+        *account->user = (struct user){.name = account->names.items[i]};
+        if (sql_is_invited(database, account->user->name) ||
+            sql_add_user(database, account->arena, account->user) != STORE_OK)
+            continue;
+        sql_run(database,
+                "INSERT INTO identity_record (issuer, subject, user_id) VALUES (?1, ?2, ?3)",
+                SQL_VALUES(sql_text(account->identity->issuer),
+                           sql_text(account->identity->subject), sql_text(account->user->id)));
+        return true;
+    }
+    return false;
+}
+
+static struct strings updated_groups(const struct account *account)
+{
+    struct strings held = account->user->groups;
+    struct strings due = account->identity->groups;
+    const char **names = arena_array(account->arena, held.count + due.count, sizeof *names);
+    size_t count = 0;
+    for (size_t i = 0; i < held.count; i++)
+        if (strings_contain(due, held.items[i]) ||
+            !strings_contain(account->conferred_groups, held.items[i]))
+            names[count++] = held.items[i];
+    for (size_t i = 0; i < due.count; i++)
+        if (!strings_contain((struct strings){names, count}, due.items[i]))
+            names[count++] = due.items[i];
+    return (struct strings){names, count};
+}
+
+static void confer(struct database *database, const struct account *account)
+{
+    const struct identity *identity = account->identity;
+    struct user *user = account->user;
+    user->groups = updated_groups(account);
+    user->admin = identity->admin || (user->admin && !account->conferred_admin);
+    const char *groups = strings_join(account->arena, user->groups, " ");
+    sql_run(database, "UPDATE identity_record SET group_names = ?2, admin = ?3 WHERE user_id = ?1",
+            SQL_VALUES(sql_text(user->id),
+                       sql_text(strings_join(account->arena, identity->groups, " ")),
+                       sql_integer(identity->admin)));
+    if (!sql_run(database,
+                 "UPDATE user_record SET group_names = ?2, admin = ?3"
+                 " WHERE id = ?1 AND (group_names, admin) != (?2, ?3)",
+                 SQL_VALUES(sql_text(user->id), sql_text(groups), sql_integer(user->admin))))
+        return;
+    const char *detail =
+        arena_format(account->arena, "by single sign-on: %s; groups: %s",
+                     user->admin ? "admin" : "no admin", *groups ? groups : "none");
+    sql_audit(database,
+              &(struct audit_event){.event = "user.changed", .user = user->name, .detail = detail});
+}
+
+static enum store_result admit(struct database *database, void *context)
+{
+    struct account *account = context;
+    if (!find_account(database, account) && !add_account(database, account))
+        return STORE_CONFLICT;
+    confer(database, account);
+    sql_run(database, "UPDATE identity_record SET email = ?2, signed_in_at = ?3 WHERE user_id = ?1",
+            SQL_VALUES(sql_text(account->user->id), sql_text(account->identity->email),
+                       sql_integer(sql_now(database))));
+    return STORE_OK;
+}
+
+enum store_result store_admit_identity(struct store *store, struct arena *arena,
+                                       const struct identity *identity, struct strings names,
+                                       struct user *user)
+{
+    struct account account = {.arena = arena, .identity = identity, .names = names, .user = user};
+    return store_write(store, admit, &account);
+}
+
+static enum store_result expel(struct database *database, void *context)
+{
+    struct account *account = context;
+    if (!find_account(database, account))
+        return STORE_NOT_FOUND;
+    confer(database, account);
+    const struct sql_value *user = SQL_VALUES(sql_text(account->user->id));
+    sql_run(database,
+            "INSERT INTO audit_record (at, event, user, client_id, service, detail)"
+            " SELECT ?3, 'grant.revoked', ?2, client_id, service,"
+            " 'grant ' || id || ': no longer admitted by single sign-on'"
+            " FROM grant_record WHERE user_id = ?1",
+            SQL_VALUES(sql_text(account->user->id), sql_text(account->user->name),
+                       sql_integer(sql_now(database))));
+    sql_run(database, "DELETE FROM grant_record WHERE user_id = ?1", user);
+    sql_run(database, "DELETE FROM code_record WHERE grant_id IS NULL AND user_id = ?1", user);
+    sql_run(database, "DELETE FROM browser_session_record WHERE user_id = ?1", user);
+    sql_run(database, "DELETE FROM invitation_record WHERE inviter = ?1",
+            SQL_VALUES(sql_text(account->user->name)));
+    return STORE_OK;
+}
+
+enum store_result store_expel_identity(struct store *store, struct arena *arena, const char *issuer,
+                                       const char *subject, struct user *user)
+{
+    struct identity nothing_due = {.issuer = issuer, .subject = subject};
+    struct account account = {.arena = arena, .identity = &nothing_due, .user = user};
+    return store_write(store, expel, &account);
+}

@@ -1,0 +1,54 @@
+#include "store/accounts/setup.h"
+
+#include "store/accounts/user_row.h"
+
+struct setup {
+    const struct digest *hash;
+    int64_t seconds;
+    struct arena *arena;
+    struct user *user;
+};
+
+static enum store_result open_setup(struct database *database, void *context)
+{
+    const struct setup *setup = context;
+    int64_t added = sql_run(
+        database,
+        "INSERT OR REPLACE INTO setup_record (id, hash, expires_at)"
+        " SELECT 1, ?1, ?2 WHERE NOT EXISTS (SELECT 1 FROM user_record)",
+        SQL_VALUES(sql_digest(setup->hash), sql_integer(sql_now(database) + setup->seconds)));
+    return added > 0 ? STORE_OK : STORE_CONFLICT;
+}
+
+enum store_result store_open_setup(struct store *store, const struct digest *hash, int64_t seconds)
+{
+    return store_write(store, open_setup, &(struct setup){.hash = hash, .seconds = seconds});
+}
+
+static enum store_result check_setup(struct database *database, void *context)
+{
+    const struct setup *setup = context;
+    int64_t found =
+        sql_scalar(database, "SELECT 1 FROM setup_record WHERE hash = ?1 AND expires_at > ?2",
+                   SQL_VALUES(sql_digest(setup->hash), sql_integer(sql_now(database))));
+    return found ? STORE_OK : STORE_NOT_FOUND;
+}
+
+enum store_result store_check_setup(struct store *store, const struct digest *hash)
+{
+    return store_read(store, check_setup, &(struct setup){.hash = hash});
+}
+
+static enum store_result finish_setup(struct database *database, void *context)
+{
+    const struct setup *setup = context;
+    enum store_result result = check_setup(database, context);
+    return result == STORE_OK ? sql_add_user(database, setup->arena, setup->user) : result;
+}
+
+enum store_result store_finish_setup(struct store *store, struct arena *arena,
+                                     const struct digest *hash, struct user *user)
+{
+    struct setup setup = {.hash = hash, .arena = arena, .user = user};
+    return store_write(store, finish_setup, &setup);
+}

@@ -1,0 +1,15 @@
+/* The token that creates the first account. It ends as soon as there is one, however made. */
+#pragma once
+
+#include "core/crypto/digest.h"
+#include "store/accounts/users.h"
+
+/* Replaces any earlier token. STORE_CONFLICT if there is an account. */
+enum store_result store_open_setup(struct store *store, const struct digest *hash, int64_t seconds);
+
+/* STORE_NOT_FOUND unless this is the token and it is still good. */
+enum store_result store_check_setup(struct store *store, const struct digest *hash);
+
+/* store_check_setup() and store_add_user() in one step. */
+enum store_result store_finish_setup(struct store *store, struct arena *arena,
+                                     const struct digest *hash, struct user *user);

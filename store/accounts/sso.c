@@ -1,0 +1,133 @@
+#include "store/accounts/sso.h"
+
+#include "store/sqlite/sql.h"
+
+#define ATTEMPTS_MAX 4096
+#define ATTEMPTS_PER_NETWORK 128
+#define SWEEP_ROWS 32
+
+struct beginning {
+    const struct sso_attempt *attempt;
+    const char *network;
+    int64_t seconds;
+};
+
+static void remove_surplus(struct database *database, const char *network)
+{
+    sql_run(database,
+            "DELETE FROM sso_attempt_record WHERE id IN"
+            " (SELECT id FROM sso_attempt_record WHERE expires_at <= ?1 LIMIT ?2)",
+            SQL_VALUES(sql_integer(sql_now(database)), sql_integer(SWEEP_ROWS)));
+    sql_run(database,
+            "DELETE FROM sso_attempt_record WHERE id IN (SELECT id FROM sso_attempt_record"
+            " WHERE network = ?1 ORDER BY id DESC LIMIT -1 OFFSET ?2)",
+            SQL_VALUES(sql_text(network), sql_integer(ATTEMPTS_PER_NETWORK)));
+    sql_run(database,
+            "DELETE FROM sso_attempt_record WHERE id IN (SELECT id FROM sso_attempt_record"
+            " ORDER BY expires_at DESC, id DESC LIMIT -1 OFFSET ?1)",
+            SQL_VALUES(sql_integer(ATTEMPTS_MAX)));
+}
+
+static enum store_result begin_attempt(struct database *database, void *context)
+{
+    const struct beginning *beginning = context;
+    const struct sso_attempt *attempt = beginning->attempt;
+    sql_run(database,
+            "INSERT INTO sso_attempt_record (hash, network, next, signed_in_after_ms, expires_at)"
+            " VALUES (?1, ?2, ?3, ?4, ?5)",
+            SQL_VALUES(sql_digest(&attempt->hash), sql_text(beginning->network),
+                       sql_text(attempt->next), sql_integer(attempt->signed_in_after_ms),
+                       sql_integer(sql_now(database) + beginning->seconds)));
+    remove_surplus(database, beginning->network);
+    return STORE_OK;
+}
+
+enum store_result store_begin_sso_attempt(struct store *store, const struct sso_attempt *attempt,
+                                          const char *network, int64_t seconds)
+{
+    return store_write(store, begin_attempt, &(struct beginning){attempt, network, seconds});
+}
+
+struct attempt_search {
+    struct arena *arena;
+    struct sso_attempt *attempt;
+};
+
+static enum store_result find_attempt(struct database *database, void *context)
+{
+    const struct attempt_search *search = context;
+    struct sso_attempt *attempt = search->attempt;
+    struct row *row =
+        sql_first(database,
+                  "SELECT next, signed_in_after_ms FROM sso_attempt_record"
+                  " WHERE hash = ?1 AND expires_at > ?2",
+                  SQL_VALUES(sql_digest(&attempt->hash), sql_integer(sql_now(database))));
+    if (!row)
+        return STORE_NOT_FOUND;
+    attempt->next = row_text(row, 0, search->arena);
+    attempt->signed_in_after_ms = row_integer(row, 1);
+    return STORE_OK;
+}
+
+enum store_result store_find_sso_attempt(struct store *store, struct arena *arena,
+                                         struct sso_attempt *attempt)
+{
+    return store_read(store, find_attempt, &(struct attempt_search){arena, attempt});
+}
+
+static enum store_result spend_attempt(struct database *database, void *context)
+{
+    const struct sso_attempt *attempt = context;
+    int64_t spent = sql_run(database, "DELETE FROM sso_attempt_record WHERE hash = ?1",
+                            SQL_VALUES(sql_digest(&attempt->hash)));
+    return spent ? STORE_OK : STORE_NOT_FOUND;
+}
+
+enum store_result store_spend_sso_attempt(struct store *store, struct sso_attempt *attempt)
+{
+    return store_write(store, spend_attempt, attempt);
+}
+
+struct document_search {
+    struct arena *arena;
+    struct sso_document *document;
+};
+
+static enum store_result find_document(struct database *database, void *context)
+{
+    const struct document_search *search = context;
+    struct sso_document *document = search->document;
+    struct row *row = sql_first(
+        database,
+        "SELECT body FROM sso_document_record WHERE kind = ?1 AND url = ?2 AND fresh_until > ?3"
+        /* One that would be fresh for more than a day was stored by a clock that was ahead. */
+        " AND fresh_until <= ?3 + 86400",
+        SQL_VALUES(sql_text(document->kind), sql_text(document->url),
+                   sql_integer(sql_now(database))));
+    if (!row)
+        return STORE_NOT_FOUND;
+    document->body = row_text(row, 0, search->arena);
+    return STORE_OK;
+}
+
+enum store_result store_find_sso_document(struct store *store, struct arena *arena,
+                                          struct sso_document *document)
+{
+    return store_read(store, find_document, &(struct document_search){arena, document});
+}
+
+static enum store_result save_document(struct database *database, void *context)
+{
+    const struct sso_document *document = context;
+    sql_run(database,
+            "INSERT OR REPLACE INTO sso_document_record (kind, url, body, fresh_until)"
+            " VALUES (?1, ?2, ?3, ?4)",
+            SQL_VALUES(sql_text(document->kind), sql_text(document->url), sql_text(document->body),
+                       sql_integer(sql_now(database) + document->fresh_seconds)));
+    return STORE_OK;
+}
+
+enum store_result store_save_sso_document(struct store *store, struct sso_document *document)
+{
+    return store_write(store, save_document, document);
+}

@@ -1,0 +1,103 @@
+#include "store/audit/reports.h"
+
+#include "store/sqlite/sql.h"
+
+/* Word for word as in the index audit_by_time, so that counting need not read the table. */
+#define IS_REFUSAL "(event GLOB '*.refused' OR event GLOB '*.failed')"
+
+struct audit_listing {
+    struct arena *arena;
+    const struct audit_filter *filter;
+    struct audit_entry **tail;
+};
+
+static struct row *first_audit_row(struct database *database, const struct audit_filter *filter)
+{
+    const struct audit_event *like = &filter->like;
+    return sql_first(database,
+                     "SELECT id, at, event, user, client_id, service, detail,"
+                     " (SELECT name FROM client_record WHERE client_id = a.client_id), " IS_REFUSAL
+                     " FROM audit_record a NOT INDEXED WHERE id < ?7 AND at < ?6"
+                     " AND (?2 IS NULL OR user = ?2) AND (?3 IS NULL OR client_id = ?3)"
+                     " AND (?4 IS NULL OR service = ?4) AND (?1 IS NULL OR instr(event, ?1))"
+                     " AND (?5 IS NULL OR instr(detail, ?5)) ORDER BY id DESC LIMIT ?8",
+                     SQL_VALUES(sql_text(like->event), sql_text(like->user),
+                                sql_text(like->client_id), sql_text(like->service),
+                                sql_text(like->detail),
+                                sql_integer(filter->until ? filter->until : INT64_MAX),
+                                sql_integer(filter->before ? filter->before : INT64_MAX),
+                                sql_integer(filter->limit)));
+}
+
+static enum store_result list_audit(struct database *database, void *context)
+{
+    struct audit_listing *listing = context;
+    struct arena *arena = listing->arena;
+    for (struct row *row = first_audit_row(database, listing->filter); row; row = sql_next(row)) {
+        struct audit_entry *entry = arena_new(arena, sizeof *entry);
+        *entry = (struct audit_entry){
+            .id = row_integer(row, 0),
+            .at = row_integer(row, 1),
+            .event.event = row_text(row, 2, arena),
+            .event.user = row_text(row, 3, arena),
+            .event.client_id = row_text(row, 4, arena),
+            .event.service = row_text(row, 5, arena),
+            .event.detail = row_text(row, 6, arena),
+            .client_name = row_text(row, 7, arena),
+            .is_refusal = row_integer(row, 8),
+        };
+        *listing->tail = entry;
+        listing->tail = &entry->next;
+    }
+    return STORE_OK;
+}
+
+enum store_result store_list_audit(struct store *store, struct arena *arena,
+                                   const struct audit_filter *filter, struct audit_entry **first)
+{
+    *first = NULL;
+    return store_read(store, list_audit, &(struct audit_listing){arena, filter, first});
+}
+
+struct activity_request {
+    struct activity *periods;
+    size_t count;
+};
+
+static enum store_result count_activity(struct database *database, void *context)
+{
+    const struct activity_request *request = context;
+    for (size_t i = 0; i < request->count; i++) {
+        struct activity *period = &request->periods[i];
+        struct row *row =
+            sql_first(database,
+                      "SELECT count(*), sum(" IS_REFUSAL ") FROM audit_record"
+                      " WHERE at >= ?1 AND at < ?2",
+                      SQL_VALUES(sql_integer(period->start), sql_integer(period->end)));
+        if (!row)
+            return STORE_FAILED;
+        period->events = row_integer(row, 0);
+        period->refusals = row_integer(row, 1);
+    }
+    return STORE_OK;
+}
+
+enum store_result store_count_activity(struct store *store, struct activity *periods, size_t count)
+{
+    return store_read(store, count_activity, &(struct activity_request){periods, count});
+}
+
+static enum store_result count_totals(struct database *database, void *context)
+{
+    *(struct totals *)context = (struct totals){
+        .users = sql_scalar(database, "SELECT count(*) FROM user_record", NULL),
+        .clients = sql_scalar(database, "SELECT count(*) FROM client_record", NULL),
+        .grants = sql_scalar(database, "SELECT count(*) FROM grant_record", NULL),
+    };
+    return STORE_OK;
+}
+
+enum store_result store_count_totals(struct store *store, struct totals *totals)
+{
+    return store_read(store, count_totals, totals);
+}

@@ -1,0 +1,45 @@
+/* What the admin pages read about the server as a whole: the audit log, its activity, totals. */
+#pragma once
+
+#include "core/base/arena.h"
+#include "store/audit/audit.h"
+
+/* Every member but `limit` may be zero. */
+struct audit_filter {
+    struct audit_event like; /* `event` and `detail` match in part, the others in full */
+    int64_t until;           /* only earlier rows */
+    int64_t before;          /* a row's id */
+    int64_t limit;
+};
+
+struct audit_entry {
+    int64_t id;
+    int64_t at;
+    struct audit_event event;
+    const char *client_name; /* NULL if it has none, or is gone */
+    bool is_refusal;
+    struct audit_entry *next;
+};
+
+/* Newest first. An index for each filter would slow every tool call, so this scans. */
+enum store_result store_list_audit(struct store *store, struct arena *arena,
+                                   const struct audit_filter *filter, struct audit_entry **first);
+
+/* The audit rows from `start` up to, but without, `end`. */
+struct activity {
+    int64_t start;
+    int64_t end;
+    int64_t events;
+    int64_t refusals; /* among those */
+};
+
+/* Fills in the counts of each period. */
+enum store_result store_count_activity(struct store *store, struct activity *periods, size_t count);
+
+struct totals {
+    int64_t users;
+    int64_t clients;
+    int64_t grants;
+};
+
+enum store_result store_count_totals(struct store *store, struct totals *totals);

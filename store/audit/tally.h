@@ -1,0 +1,23 @@
+/*
+ * A refusal costs its sender nothing, so only so many of each event and user get a row of their
+ * own in a minute. The rest are counted here. Private to this folder, and safe on any thread.
+ */
+#pragma once
+
+#include "store/audit/audit.h"
+
+struct tallies;
+
+struct tallies *tallies_new(const struct clock *clock);
+void tallies_free(struct tallies *tallies);
+
+/* The store's own. */
+struct tallies *store_tallies(struct store *store);
+
+/* False if the event was counted instead, and is to get no row. */
+bool tallies_admit(struct tallies *tallies, const struct audit_event *event);
+
+/* Hands over the counts that are old enough, or else all, each as one event. */
+void tallies_drain(struct tallies *tallies, bool all,
+                   void (*record)(struct store *store, const struct audit_event *event),
+                   struct store *store);

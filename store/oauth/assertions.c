@@ -1,0 +1,141 @@
+#include "store/oauth/assertions.h"
+
+#include "store/oauth/eviction.h"
+#include "store/settled_time.h"
+
+#define ASSERTIONS_PER_CLIENT 10000
+#define UNAPPROVED_ASSERTIONS_MAX 1024
+
+struct keys_query {
+    struct arena *arena;
+    struct client_keys *keys;
+};
+
+static enum store_result find_keys(struct database *database, void *context)
+{
+    const struct keys_query *query = context;
+    struct client_keys *keys = query->keys;
+    struct row *row = sql_first(database,
+                                "SELECT keys, fresh_until, tried_at, misses"
+                                " FROM client_keys_record WHERE client_id = ?1 AND uri = ?2",
+                                SQL_VALUES(sql_text(keys->client_id), sql_text(keys->uri)));
+    if (!row)
+        return STORE_NOT_FOUND;
+    keys->keys = row_text(row, 0, query->arena);
+    keys->fresh_until = row_integer(row, 1);
+    keys->tried_at = row_integer(row, 2);
+    keys->misses = row_integer(row, 3);
+    return STORE_OK;
+}
+
+enum store_result store_find_client_keys(struct store *store, struct arena *arena,
+                                         struct client_keys *keys)
+{
+    return store_read(store, find_keys, &(struct keys_query){arena, keys});
+}
+
+struct keys_write {
+    const struct client_keys *keys;
+    int64_t unused_limit;
+};
+
+static enum store_result save_keys(struct database *database, void *context)
+{
+    const struct keys_write *write = context;
+    const struct client_keys *keys = write->keys;
+    sql_run(database,
+            "INSERT INTO client_keys_record (client_id, uri, keys, fresh_until, tried_at, misses)"
+            " SELECT client_id, ?2, ?3, ?4, ?5, ?6 FROM client_record WHERE client_id = ?1"
+            " ON CONFLICT DO UPDATE SET keys = coalesce(?3, iif(uri = ?2, keys, NULL)), uri = ?2,"
+            " fresh_until = ?4, tried_at = ?5, misses = ?6",
+            SQL_VALUES(sql_text(keys->client_id), sql_text(keys->uri), sql_text(keys->keys),
+                       sql_integer(keys->fresh_until), sql_integer(keys->tried_at),
+                       sql_integer(keys->misses)));
+    sql_run(database,
+            "UPDATE client_record SET keys_bytes = (SELECT length(CAST(coalesce(keys, '') AS BLOB))"
+            " FROM client_keys_record WHERE client_id = ?1) WHERE client_id = ?1",
+            SQL_VALUES(sql_text(keys->client_id)));
+    sql_evict_unused_clients(database, keys->client_id, write->unused_limit);
+    return STORE_OK;
+}
+
+enum store_result store_save_client_keys(struct store *store, const struct client_keys *keys,
+                                         int64_t unused_limit)
+{
+    return store_write(store, save_keys, &(struct keys_write){keys, unused_limit});
+}
+
+struct room_query {
+    const char *client_id;
+    bool approved;
+};
+
+/* A client that nobody approved can obtain nothing, so refusing it takes nothing from anybody. */
+static enum store_result find_room(struct database *database, void *context)
+{
+    struct room_query *query = context;
+    const struct sql_value now = sql_integer(sql_now(database));
+    const struct sql_value client_id = sql_text(query->client_id);
+    query->approved = sql_scalar(database,
+                                 "SELECT used OR kind = 'preregistered' OR EXISTS (SELECT 1"
+                                 " FROM code_record WHERE grant_id IS NULL AND client_id = ?1)"
+                                 " FROM client_record WHERE client_id = ?1",
+                                 SQL_VALUES(client_id));
+    bool has_room =
+        query->approved
+            ? sql_scalar(database,
+                         "SELECT count(*) FROM assertion_record"
+                         " WHERE client_id = ?1 AND expires_at > ?2",
+                         SQL_VALUES(client_id, now)) < ASSERTIONS_PER_CLIENT
+            : sql_scalar(
+                  database,
+                  "SELECT count(*) FROM assertion_record WHERE unapproved AND expires_at > ?1",
+                  SQL_VALUES(now)) < UNAPPROVED_ASSERTIONS_MAX;
+    return has_room ? STORE_OK : STORE_CONFLICT;
+}
+
+enum store_result store_find_room_for_assertion(struct store *store, const char *client_id,
+                                                bool *approved)
+{
+    struct room_query query = {.client_id = client_id};
+    enum store_result result = store_read(store, find_room, &query);
+    *approved = query.approved;
+    return result;
+}
+
+struct spending {
+    const char *client_id;
+    struct digest jti_hash;
+    int64_t expires_at;
+    bool approved;
+};
+
+static enum store_result spend_assertion(struct database *database, void *context)
+{
+    const struct spending *spending = context;
+    int64_t now = sql_now(database);
+    /* It expired while it waited here, so the record of an earlier use may be gone. */
+    if (spending->expires_at <= now)
+        return STORE_CONFLICT;
+    sql_run(database,
+            "DELETE FROM assertion_record WHERE rowid IN ("
+            " SELECT rowid FROM assertion_record WHERE expires_at <= ?1 LIMIT 16)",
+            SQL_VALUES(sql_integer(sql_settled_now(database))));
+    int64_t recorded = sql_run(
+        database,
+        "INSERT INTO assertion_record (client_id, jti_hash, expires_at, unapproved)"
+        " VALUES (?1, ?2, ?3, NOT ?5)"
+        " ON CONFLICT DO UPDATE SET expires_at = ?3, unapproved = NOT ?5 WHERE expires_at <= ?4",
+        SQL_VALUES(sql_text(spending->client_id), sql_digest(&spending->jti_hash),
+                   sql_integer(spending->expires_at), sql_integer(now),
+                   sql_integer(spending->approved)));
+    return recorded ? STORE_OK : STORE_CONFLICT;
+}
+
+enum store_result store_spend_assertion(struct store *store, const char *client_id, const char *jti,
+                                        int64_t expires_at, bool approved)
+{
+    return store_write(
+        store, spend_assertion,
+        &(struct spending){client_id, digest_of(slice_of(jti)), expires_at, approved});
+}

@@ -1,0 +1,89 @@
+/*
+ * Anyone can register, so a full table cannot refuse: that would let one flood close registration.
+ * Instead the network that holds the most gives up its oldest client. A flood thus evicts its own,
+ * and reaches a client in mid-login only by coming from as many networks as the table has places.
+ */
+#include "store/oauth/eviction.h"
+
+/* More than one write adds, so that a lowered limit is reached in time. */
+#define EVICTIONS_MAX 64
+
+/* A client that holds a live code is about to be used, so it neither counts nor goes. */
+#define CLIENTS_WITH_CODES                                                                         \
+    "(SELECT client_id FROM code_record WHERE grant_id IS NULL AND expires_at > ?1)"
+
+static int64_t unused_weight(struct database *database)
+{
+    return sql_scalar(database,
+                      "SELECT unused_weight - (SELECT coalesce(sum(weight), 0) FROM client_record"
+                      " WHERE client_id IN " CLIENTS_WITH_CODES ") FROM server_record",
+                      SQL_VALUES(sql_integer(sql_now(database))));
+}
+
+/* Returns the weight that went, or 0 if nothing could. */
+static int64_t evict_one(struct database *database, const char *spared)
+{
+    return sql_scalar(database,
+                      "DELETE FROM client_record WHERE rowid = ("
+                      " SELECT c.rowid FROM network_record n INDEXED BY network_by_weight"
+                      " CROSS JOIN client_record c ON c.network = n.network AND c.weight > 0"
+                      " WHERE c.client_id != ?2 AND c.client_id NOT IN " CLIENTS_WITH_CODES
+                      " ORDER BY n.weight DESC, n.rowid, c.rowid LIMIT 1) RETURNING weight",
+                      SQL_VALUES(sql_integer(sql_now(database)), sql_text(spared)));
+}
+
+void sql_evict_unused_clients(struct database *database, const char *client_id, int64_t limit)
+{
+    int64_t excess = unused_weight(database) - limit;
+    for (int i = 0; i < EVICTIONS_MAX && excess > 0; i++) {
+        int64_t freed = evict_one(database, client_id);
+        if (freed == 0)
+            return;
+        excess -= freed;
+    }
+}
+
+/* Or a user could register, approve and revoke without end, and leave a client each time. */
+static void disown_old_clients(struct database *database, const char *user_id, int64_t limit)
+{
+    sql_run(database,
+            "UPDATE client_record SET used = 0, first_user_id = NULL WHERE rowid IN ("
+            " SELECT rowid FROM client_record c WHERE first_user_id = ?1"
+            " AND NOT EXISTS (SELECT 1 FROM grant_record WHERE client_id = c.client_id)"
+            " ORDER BY rowid DESC LIMIT ?3 OFFSET ?2)",
+            SQL_VALUES(sql_text(user_id), sql_integer(limit), sql_integer(EVICTIONS_MAX)));
+}
+
+/* Clients seldom revoke, so a refusal would come of grants that were abandoned long ago. */
+static bool end_least_used_grant(struct database *database, const struct grant *newest,
+                                 int64_t limit)
+{
+    struct row *row = sql_first(database,
+                                "SELECT g.id, " GRANT_COLUMNS
+                                " FROM grant_record g JOIN user_record u ON u.id = g.user_id"
+                                " WHERE g.id = (SELECT id FROM grant_record"
+                                "  WHERE user_id = ?1 AND client_id IS NOT NULL AND id != ?2"
+                                "  ORDER BY coalesce(last_used_at, created_at) DESC, id DESC"
+                                "  LIMIT 1 OFFSET ?3)",
+                                SQL_VALUES(sql_text(newest->principal.user_id),
+                                           sql_integer(newest->id), sql_integer(limit - 1)));
+    if (!row)
+        return false;
+    struct arena arena = {0};
+    struct grant grant = row_grant(row, &arena);
+    sql_end_grant(database, &grant, "it made room for another (limits.grantsPerUser)");
+    arena_free(&arena);
+    return true;
+}
+
+void sql_make_room_for_grant(struct database *database, const struct grant *grant, int64_t limit)
+{
+    const struct principal *principal = &grant->principal;
+    for (int i = 0; i < EVICTIONS_MAX && end_least_used_grant(database, grant, limit); i++)
+        continue;
+    if (sql_run(database,
+                "UPDATE client_record SET used = 1, network = '', first_user_id = ?2"
+                " WHERE client_id = ?1 AND used = 0",
+                SQL_VALUES(sql_text(principal->client_id), sql_text(principal->user_id))))
+        disown_old_clients(database, principal->user_id, limit);
+}

@@ -1,0 +1,18 @@
+/* Steps that the operations on codes and grants share. Private to this folder. */
+#pragma once
+
+#include "store/oauth/grants.h"
+#include "store/sqlite/sql.h"
+
+/* Of a grant or code `g` and its user `u`. A statement selects the grant's id and then these. */
+#define GRANT_COLUMNS                                                                              \
+    "g.user_id, u.name, g.client_id, u.group_names, u.admin, g.service, g.binding, g.scope"
+#define GRANT_WIDTH 9
+
+struct grant row_grant(struct row *row, struct arena *arena);
+
+/* The detail is "grant ID: " and then `what`. */
+void sql_audit_grant(struct database *database, const char *event, const struct grant *grant,
+                     const char *what);
+
+void sql_end_grant(struct database *database, const struct grant *grant, const char *reason);

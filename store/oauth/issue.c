@@ -1,0 +1,223 @@
+#include "store/oauth/issue.h"
+
+#include "store/oauth/eviction.h"
+#include "store/oauth/signing_keys.h"
+
+struct issue {
+    enum issue_outcome (*step)(struct database *database, struct issue *issue);
+    const struct new_tokens *tokens;
+    struct grant grant;
+    const struct digest *presented; /* the hash of the code or refresh token */
+    int64_t grace_seconds;
+    struct digest current;
+    int64_t position; /* of this issue among its grant's */
+    enum issue_outcome outcome;
+    struct write *write; /* if it is awaited in a second step */
+};
+
+static enum store_result run_step(struct database *database, void *context)
+{
+    struct issue *issue = context;
+    const struct new_tokens *tokens = issue->tokens;
+    issue->grant = *tokens->grant;
+    issue->outcome = sql_claim_key(database, tokens->key_id, tokens->access_expires_at)
+                         ? issue->step(database, issue)
+                         : ISSUE_KEY_DROPPED;
+    return STORE_OK;
+}
+
+static enum issue_outcome run(struct store *store, struct issue *issue)
+{
+    return store_write(store, run_step, issue) == STORE_OK ? issue->outcome : ISSUE_UNAVAILABLE;
+}
+
+/* The grant's one live refresh token always stays. */
+static void take_position(struct database *database, struct issue *issue, int64_t limit)
+{
+    issue->position = 1 + sql_scalar(database,
+                                     "SELECT position FROM token_record WHERE grant_id = ?1"
+                                     " ORDER BY id DESC LIMIT 1",
+                                     SQL_VALUES(sql_integer(issue->grant.id)));
+    if (issue->position > limit)
+        sql_run(database,
+                "DELETE FROM token_record WHERE position <= ?2 AND id IN ("
+                " SELECT id FROM token_record WHERE grant_id = ?1"
+                " AND (kind != 'refresh' OR used_at_ms IS NOT NULL) ORDER BY id LIMIT 4)",
+                SQL_VALUES(sql_integer(issue->grant.id), sql_integer(issue->position - limit)));
+}
+
+static void add_access_token(struct database *database, const struct issue *issue,
+                             const char *event)
+{
+    const struct new_tokens *tokens = issue->tokens;
+    sql_run(database,
+            "INSERT INTO token_record (hash, kind, grant_id, scope, key_id, issued_at, expires_at,"
+            " position) VALUES (?1, 'access', ?2, ?3, ?4, ?5, ?6, ?7)",
+            SQL_VALUES(sql_digest(&tokens->access_hash), sql_integer(issue->grant.id),
+                       sql_text(tokens->scope), sql_text(tokens->key_id),
+                       sql_integer(tokens->issued_at), sql_integer(tokens->access_expires_at),
+                       sql_integer(issue->position)));
+    sql_audit_grant(database, event, &issue->grant, tokens->scope);
+}
+
+/* It is never older than the token before it, so a clock that is behind takes no life from it. */
+static void add_refresh_token(struct database *database, const struct issue *issue,
+                              int64_t predecessor_issued_at)
+{
+    const struct new_tokens *tokens = issue->tokens;
+    int64_t issued_at =
+        predecessor_issued_at > tokens->issued_at ? predecessor_issued_at : tokens->issued_at;
+    int64_t lifetime = tokens->refresh_expires_at - tokens->issued_at;
+    sql_run(database,
+            "INSERT INTO token_record (hash, kind, grant_id, scope, issued_at, expires_at,"
+            " position) VALUES (?1, 'refresh', ?2, ?3, ?4, ?5, ?6)",
+            SQL_VALUES(sql_digest(&tokens->refresh->hash), sql_integer(issue->grant.id),
+                       sql_text(issue->grant.scope), sql_integer(issued_at),
+                       sql_integer(issued_at + lifetime), sql_integer(issue->position)));
+}
+
+static enum issue_outcome redeem_code(struct database *database, struct issue *issue)
+{
+    const struct token_mark *refresh = issue->tokens->refresh;
+    struct row *code =
+        sql_first(database, "SELECT grant_id, expires_at FROM code_record WHERE hash = ?1",
+                  SQL_VALUES(sql_digest(issue->presented)));
+    if (!code)
+        return ISSUE_GONE;
+    if (!row_is_null(code, 0)) {
+        issue->grant.id = row_integer(code, 0);
+        sql_end_grant(database, &issue->grant, "its code was replayed");
+        return ISSUE_REPLAYED;
+    }
+    if (row_integer(code, 1) <= sql_now(database))
+        return ISSUE_EXPIRED;
+
+    sql_run(database,
+            "INSERT INTO grant_record"
+            " (user_id, client_id, service, binding, scope, redirect_uri, created_at, family)"
+            " SELECT user_id, client_id, service, binding, scope, redirect_uri, ?2, ?3"
+            " FROM code_record WHERE hash = ?1",
+            SQL_VALUES(sql_digest(issue->presented), sql_integer(issue->tokens->issued_at),
+                       sql_digest(refresh ? refresh->family : NULL)));
+    issue->grant.id = sql_last_id(database);
+    sql_run(database, "UPDATE code_record SET grant_id = ?2 WHERE hash = ?1",
+            SQL_VALUES(sql_digest(issue->presented), sql_integer(issue->grant.id)));
+    sql_make_room_for_grant(database, &issue->grant, issue->tokens->limits->grants_per_user);
+    issue->position = 1;
+    add_access_token(database, issue, "token.issued");
+    if (refresh)
+        add_refresh_token(database, issue, 0);
+    return ISSUE_DONE;
+}
+
+enum issue_outcome store_redeem_code(struct store *store, const struct digest *code_hash,
+                                     const struct new_tokens *tokens)
+{
+    return run(store,
+               &(struct issue){.step = redeem_code, .tokens = tokens, .presented = code_hash});
+}
+
+/* A retired token needs its row only during its grace: afterwards its family gives it away. */
+static void retire_current(struct database *database, const struct issue *issue, int64_t now_ms)
+{
+    sql_run(database,
+            "DELETE FROM token_record WHERE id IN (SELECT id FROM token_record"
+            " WHERE grant_id = ?1 AND kind = 'refresh' AND used_at_ms <= ?2 LIMIT 16)",
+            SQL_VALUES(sql_integer(issue->grant.id),
+                       sql_integer(now_ms - issue->grace_seconds * 1000)));
+    sql_run(database, "UPDATE token_record SET used_at_ms = ?2 WHERE hash = ?1",
+            SQL_VALUES(sql_digest(issue->presented), sql_integer(now_ms)));
+}
+
+/* Either way from now, or a clock that was put back would stretch the grace by as much. */
+static bool is_in_grace(struct database *database, const struct issue *issue, int64_t now_ms)
+{
+    return sql_scalar(database,
+                      "SELECT abs(?2 - used_at_ms) < ?3 FROM token_record WHERE hash = ?1",
+                      SQL_VALUES(sql_digest(issue->presented), sql_integer(now_ms),
+                                 sql_integer(issue->grace_seconds * 1000)));
+}
+
+static enum issue_outcome rotate_refresh(struct database *database, struct issue *issue)
+{
+    int64_t now_ms = sql_now_ms(database);
+    struct row *current = sql_first(database,
+                                    "SELECT hash, expires_at, issued_at FROM token_record"
+                                    " WHERE grant_id = ?1 AND kind = 'refresh'"
+                                    " AND used_at_ms IS NULL",
+                                    SQL_VALUES(sql_integer(issue->grant.id)));
+    if (!current)
+        return ISSUE_GONE;
+    issue->current = row_digest(current, 0);
+    bool is_retired = !digest_equal(&issue->current, issue->presented);
+    if (is_retired && !is_in_grace(database, issue, now_ms)) {
+        sql_end_grant(database, &issue->grant, "a retired refresh token was reused");
+        return ISSUE_REPLAYED;
+    }
+    if (row_integer(current, 1) <= now_ms / 1000)
+        return ISSUE_EXPIRED;
+
+    take_position(database, issue, issue->tokens->limits->tokens_per_grant);
+    if (!is_retired) {
+        int64_t issued_at = row_integer(current, 2);
+        retire_current(database, issue, now_ms);
+        add_refresh_token(database, issue, issued_at);
+        issue->current = issue->tokens->refresh->hash;
+    }
+    add_access_token(database, issue, is_retired ? "token.refreshed_in_grace" : "token.refreshed");
+    /* For a resource hosted elsewhere, this is the only sign of use that we see. */
+    sql_run(database,
+            "UPDATE grant_record SET last_used_at = ?2 WHERE id = ?1 AND last_used_at IS NOT ?2",
+            SQL_VALUES(sql_integer(issue->grant.id), sql_integer(now_ms / 1000)));
+    return ISSUE_DONE;
+}
+
+enum issue_outcome store_rotate_refresh(struct store *store, const struct digest *presented,
+                                        int64_t grace_seconds, const struct new_tokens *tokens,
+                                        struct digest *current)
+{
+    struct issue issue = {.step = rotate_refresh,
+                          .tokens = tokens,
+                          .presented = presented,
+                          .grace_seconds = grace_seconds};
+    enum issue_outcome outcome = run(store, &issue);
+    *current = issue.current;
+    return outcome;
+}
+
+static enum issue_outcome issue_to_machine(struct database *database, struct issue *issue)
+{
+    struct grant *grant = &issue->grant;
+    grant->id =
+        sql_scalar(database,
+                   "SELECT id FROM grant_record"
+                   " WHERE user_id IS NULL AND client_id = ?1 AND binding = ?2",
+                   SQL_VALUES(sql_text(grant->principal.client_id), sql_text(grant->binding)));
+    if (!grant->id) {
+        if (!sql_run(database,
+                     "INSERT INTO grant_record (client_id, service, binding, scope, created_at)"
+                     " SELECT client_id, service, ?2, scope, ?3 FROM client_record"
+                     " WHERE client_id = ?1",
+                     SQL_VALUES(sql_text(grant->principal.client_id), sql_text(grant->binding),
+                                sql_integer(issue->tokens->issued_at))))
+            return ISSUE_GONE;
+        grant->id = sql_last_id(database);
+    }
+    take_position(database, issue, issue->tokens->limits->tokens_per_machine);
+    add_access_token(database, issue, "token.issued");
+    return ISSUE_DONE;
+}
+
+struct issue *store_begin_issue_to_machine(struct store *store, struct arena *arena,
+                                           const struct new_tokens *tokens)
+{
+    struct issue *issue = arena_new(arena, sizeof *issue);
+    *issue = (struct issue){.step = issue_to_machine, .tokens = tokens};
+    issue->write = store_write_begin(store, run_step, issue, arena);
+    return issue;
+}
+
+enum issue_outcome store_await_issue(struct issue *issue)
+{
+    return store_write_await(issue->write) == STORE_OK ? issue->outcome : ISSUE_UNAVAILABLE;
+}

@@ -1,7 +1,0 @@
-/* The end of a refusal that store/step_up.h noted. */
-#pragma once
-
-#include "store/codes.h"
-
-/* Queued. For the user, client and service of an approval that gives what was lacking. */
-void store_forget_refusal_later(struct store *store, const struct approval *approval);

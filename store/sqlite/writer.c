@@ -1,0 +1,311 @@
+/*
+ * Group commit. The thread takes the write lock, then runs every waiting operation in one
+ * transaction, inside savepoints so that one failure undoes only its own changes. Callers
+ * hear their results after the commit, so one fsync makes the whole group durable.
+ *
+ * A savepoint copies every page that is changed under it. So neighbours that can be repeated share
+ * one, and only if one of them fails are they all undone and run again, each under its own.
+ *
+ * Operations run in the order of their arrival. Queued ones, which nobody waits for, linger for a
+ * moment to share a commit. While another process holds the lock, waiting callers are told
+ * STORE_BUSY once their patience is spent, and queued operations stay queued.
+ */
+#include "store/sqlite/writer.h"
+
+#include "core/base/list.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define LINGER_MS 50
+#define LOCK_ATTEMPT_MS 250
+#define QUEUED_MAX 50000
+
+struct write {
+    struct link link;
+    store_operation *operation;
+    void *context;
+    enum store_result result;
+    bool repeatable;
+    bool awaited;
+    int64_t deadline;   /* if awaited */
+    sem_t finished;     /* likewise */
+    struct arena arena; /* if not: holds the context and this structure */
+};
+
+struct writer {
+    struct database *database;
+    pthread_t thread;
+    pthread_mutex_t mutex;
+    pthread_cond_t wake;
+    struct list pending;
+    size_t awaited; /* how many of `pending` have a caller waiting */
+    size_t dropped; /* queued operations refused since that was last logged */
+    bool stopping;
+};
+
+static void conclude(struct write *write)
+{
+    if (write->awaited)
+        sem_post(&write->finished);
+    else
+        arena_free(&write->arena);
+}
+
+/* False once the writer is stopping and nothing is left. */
+static bool wait_for_work(struct writer *writer)
+{
+    pthread_mutex_lock(&writer->mutex);
+    while (!writer->pending.count && !writer->stopping)
+        pthread_cond_wait(&writer->wake, &writer->mutex);
+    int64_t until = clock_monotonic_ms() + LINGER_MS;
+    const struct timespec limit = {until / 1000, until % 1000 * 1000000};
+    while (!writer->awaited && !writer->stopping && clock_monotonic_ms() < until)
+        pthread_cond_clockwait(&writer->wake, &writer->mutex, CLOCK_MONOTONIC, &limit);
+    bool any = writer->pending.count > 0;
+    pthread_mutex_unlock(&writer->mutex);
+    return any;
+}
+
+/* Moves the pending operations to `group`: all, or only those that have waited long enough. */
+static void take_pending(struct writer *writer, struct list *group, bool only_overdue)
+{
+    int64_t now = clock_monotonic_ms();
+    pthread_mutex_lock(&writer->mutex);
+    LIST_EACH (link, &writer->pending) {
+        const struct write *write = CONTAINER_OF(link, struct write, link);
+        if (only_overdue && !(write->awaited ? now >= write->deadline : writer->stopping))
+            continue;
+        writer->awaited -= write->awaited;
+        list_remove(link);
+        list_append(group, link);
+    }
+    size_t dropped = writer->dropped;
+    writer->dropped = 0;
+    pthread_mutex_unlock(&writer->mutex);
+    if (dropped)
+        log_error(writer->database->log, "database: too far behind; %zu audit writes were dropped",
+                  dropped);
+}
+
+static enum store_result run_statement(struct database *database, const char *sql)
+{
+    sql_run(database, sql, NULL);
+    return database_finish(database, STORE_OK);
+}
+
+static enum store_result begin(struct database *database)
+{
+    sql_run(database, "BEGIN IMMEDIATE", NULL);
+    if (database->failure != SQLITE_BUSY)
+        return database_finish(database, STORE_OK);
+    database->failure = SQLITE_OK; /* not worth a log line until somebody gives up */
+    return database_finish(database, STORE_BUSY);
+}
+
+enum attempt {
+    ATTEMPT_KEPT,
+    ATTEMPT_UNDONE,
+    ATTEMPT_FATAL, /* the whole transaction is lost, as after a full disk or an I/O error */
+};
+
+/* Runs the operations from `first` up to `end`, and undoes them all if one fails. */
+static enum attempt attempt(struct database *database, struct link *first, const struct link *end)
+{
+    if (run_statement(database, "SAVEPOINT attempt") != STORE_OK)
+        return ATTEMPT_FATAL;
+    bool failed = false;
+    for (struct link *link = first; link != end && !failed; link = link->next) {
+        struct write *write = CONTAINER_OF(link, struct write, link);
+        write->result = database_finish(database, write->operation(database, write->context));
+        if (sqlite3_get_autocommit(database->connection))
+            return ATTEMPT_FATAL;
+        failed = store_is_unavailable(write->result);
+    }
+    if ((failed && run_statement(database, "ROLLBACK TO attempt") != STORE_OK) ||
+        run_statement(database, "RELEASE attempt") != STORE_OK)
+        return ATTEMPT_FATAL;
+    return failed ? ATTEMPT_UNDONE : ATTEMPT_KEPT;
+}
+
+static bool is_repeatable(struct link *link)
+{
+    return link && CONTAINER_OF(link, struct write, link)->repeatable;
+}
+
+/* False if the transaction is lost. */
+static bool run_group(struct database *database, const struct list *group)
+{
+    struct link *end = NULL;
+    for (struct link *first = group->first; first; first = end) {
+        for (end = first->next; is_repeatable(first) && is_repeatable(end);)
+            end = end->next;
+        enum attempt together = attempt(database, first, end);
+        if (together == ATTEMPT_FATAL)
+            return false;
+        if (together == ATTEMPT_KEPT || first->next == end)
+            continue;
+        for (struct link *link = first; link != end; link = link->next) {
+            if (attempt(database, link, link->next) == ATTEMPT_FATAL)
+                return false;
+        }
+    }
+    return true;
+}
+
+/* SQLite would go on writing to a file that no later start will find. */
+static bool is_in_place(struct database *database)
+{
+    int moved = 0;
+    sqlite3_file_control(database->connection, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    if (moved)
+        log_error(database->log,
+                  "database: %s was moved, replaced or removed; put it back, or restart",
+                  sqlite3_db_filename(database->connection, "main"));
+    return !moved;
+}
+
+static enum store_result commit_group(struct database *database, const struct list *group)
+{
+    if (is_in_place(database) && run_group(database, group) &&
+        run_statement(database, "COMMIT") == STORE_OK)
+        return STORE_OK;
+    if (!sqlite3_get_autocommit(database->connection))
+        run_statement(database, "ROLLBACK");
+    return STORE_FAILED;
+}
+
+/* Nobody waits for a queued write, so only the log can tell of its failure. */
+static void conclude_group(const struct writer *writer, struct list *group,
+                           enum store_result result)
+{
+    size_t lost = 0;
+    for (struct link *link; (link = list_shift(group));) {
+        struct write *write = CONTAINER_OF(link, struct write, link);
+        if (result != STORE_OK)
+            write->result = result;
+        lost += !write->awaited && store_is_unavailable(write->result);
+        conclude(write);
+    }
+    if (lost)
+        log_error(writer->database->log, "database: %zu audit writes were lost", lost);
+}
+
+static void *run(void *argument)
+{
+    struct writer *writer = argument;
+    /* On a busy core it then lets the workers finish their turns, which makes groups larger. */
+    pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
+    while (wait_for_work(writer)) {
+        struct list group = {0};
+        enum store_result result = begin(writer->database);
+        take_pending(writer, &group, result == STORE_BUSY);
+        if (result == STORE_OK)
+            result = commit_group(writer->database, &group);
+        else if (result == STORE_BUSY && group.count)
+            log_error(writer->database->log, "database: another process holds the write lock; "
+                                             "is a transaction open in a sqlite3 shell?");
+        conclude_group(writer, &group, result);
+    }
+    return NULL;
+}
+
+/* The thread takes no signal but its own faults, or it would get those that a caller holds back. */
+static void start_thread(struct writer *writer)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
+    sigset_t blocked;
+    sigset_t usual;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_BLOCK, &blocked, &usual);
+    if (pthread_create(&writer->thread, NULL, run, writer) != 0)
+        memory_check(NULL);
+    pthread_sigmask(SIG_SETMASK, &usual, NULL);
+}
+
+struct writer *writer_start(struct database *database)
+{
+    struct writer *writer = memory_new(sizeof *writer);
+    writer->database = database;
+    sqlite3_busy_timeout(database->connection, LOCK_ATTEMPT_MS);
+    pthread_mutex_init(&writer->mutex, NULL);
+    pthread_cond_init(&writer->wake, NULL);
+    start_thread(writer);
+    return writer;
+}
+
+void writer_stop(struct writer *writer)
+{
+    pthread_mutex_lock(&writer->mutex);
+    writer->stopping = true;
+    pthread_cond_signal(&writer->wake);
+    pthread_mutex_unlock(&writer->mutex);
+    pthread_join(writer->thread, NULL);
+    database_close(writer->database);
+    pthread_cond_destroy(&writer->wake);
+    pthread_mutex_destroy(&writer->mutex);
+    free(writer);
+}
+
+static void submit(struct writer *writer, struct write *write)
+{
+    write->awaited = true;
+    write->deadline = clock_monotonic_ms() + DATABASE_PATIENCE_MS;
+    sem_init(&write->finished, 0, 0);
+    pthread_mutex_lock(&writer->mutex);
+    list_append(&writer->pending, &write->link);
+    writer->awaited++;
+    pthread_mutex_unlock(&writer->mutex);
+    pthread_cond_signal(&writer->wake);
+}
+
+enum store_result writer_await(struct write *write)
+{
+    while (sem_wait(&write->finished) != 0)
+        continue;
+    sem_destroy(&write->finished);
+    return write->result;
+}
+
+enum store_result writer_run(struct writer *writer, store_operation *operation, void *context)
+{
+    struct write write = {.operation = operation, .context = context};
+    submit(writer, &write);
+    return writer_await(&write);
+}
+
+struct write *writer_begin(struct writer *writer, store_operation *operation, void *context,
+                           struct arena *arena)
+{
+    struct write *write = arena_new(arena, sizeof *write);
+    *write = (struct write){.operation = operation, .context = context, .repeatable = true};
+    submit(writer, write);
+    return write;
+}
+
+void writer_queue(struct writer *writer, store_operation *operation, void *context,
+                  struct arena *arena)
+{
+    struct write *write = arena_new(arena, sizeof *write);
+    *write = (struct write){
+        .operation = operation, .context = context, .repeatable = true, .arena = *arena};
+    *arena = (struct arena){0};
+
+    pthread_mutex_lock(&writer->mutex);
+    bool was_idle = writer->pending.count == 0;
+    bool accepted = writer->pending.count < QUEUED_MAX;
+    if (accepted)
+        list_append(&writer->pending, &write->link);
+    else
+        writer->dropped++;
+    pthread_mutex_unlock(&writer->mutex);
+    if (!accepted)
+        conclude(write);
+    else if (was_idle)
+        pthread_cond_signal(&writer->wake);
+}

@@ -1,0 +1,20 @@
+/* The one thread that writes. Private to the store's own machinery. */
+#pragma once
+
+#include "store/sqlite/database.h"
+
+struct writer;
+
+/* Takes over `database`. */
+struct writer *writer_start(struct database *database);
+
+/* Commits what is queued, then closes the database. */
+void writer_stop(struct writer *writer);
+
+/* The store_write functions of sql.h. */
+enum store_result writer_run(struct writer *writer, store_operation *operation, void *context);
+struct write *writer_begin(struct writer *writer, store_operation *operation, void *context,
+                           struct arena *arena);
+enum store_result writer_await(struct write *write);
+void writer_queue(struct writer *writer, store_operation *operation, void *context,
+                  struct arena *arena);

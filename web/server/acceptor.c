@@ -1,0 +1,78 @@
+/*
+ * Accepts connections and hands them to libmicrohttpd. Left to do that itself, and out of
+ * descriptors, it either spins or stops listening until one of its own connections closes, which
+ * a stream may not do for hours. Here a failure is a short pause, during which the kernel keeps
+ * the new connections waiting.
+ */
+#include "web/server/connection.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+#define ACCEPTS_PER_TURN 16
+#define PAUSE_MS 50
+#define COMPLAINT_INTERVAL_MS 60000
+
+static void on_arrival(uv_poll_t *handle, int status, int events);
+
+static void listen_again(uv_timer_t *timer)
+{
+    struct http_server *server = timer->data;
+    uv_poll_start(&server->acceptor.arrivals, UV_READABLE, on_arrival);
+}
+
+static void pause_listening(struct acceptor *acceptor)
+{
+    uv_poll_stop(&acceptor->arrivals);
+    uv_timer_start(&acceptor->pause, listen_again, PAUSE_MS, 0);
+}
+
+static void complain(struct http_server *server)
+{
+    uint64_t now = uv_now(server->parts.loop);
+    if (now < server->acceptor.silent_until)
+        return;
+    log_error(server->parts.log, "cannot accept connections for now: %m");
+    server->acceptor.silent_until = now + COMPLAINT_INTERVAL_MS;
+}
+
+/* False if there is no use in trying again at once. */
+static bool accept_one(struct http_server *server)
+{
+    if (server->connections >= server->capacity.descriptors) {
+        pause_listening(&server->acceptor);
+        return false;
+    }
+    struct sockaddr_storage peer;
+    socklen_t length = sizeof peer;
+    int descriptor = accept4(server->parts.listener, (struct sockaddr *)&peer, &length,
+                             SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (descriptor >= 0) {
+        /* It closes the descriptor if it cannot take it. */
+        MHD_add_connection(server->daemon, descriptor, (struct sockaddr *)&peer, length);
+        return true;
+    }
+    if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
+        complain(server);
+        pause_listening(&server->acceptor);
+    }
+    return false;
+}
+
+static void on_arrival(uv_poll_t *handle, int status, int events)
+{
+    (void)status;
+    (void)events;
+    struct http_server *server = handle->data;
+    for (int i = 0; i < ACCEPTS_PER_TURN && accept_one(server); i++)
+        server_wake(server);
+}
+
+void acceptor_start(struct http_server *server)
+{
+    struct acceptor *acceptor = &server->acceptor;
+    uv_poll_init(server->parts.loop, &acceptor->arrivals, server->parts.listener);
+    uv_timer_init(server->parts.loop, &acceptor->pause);
+    acceptor->arrivals.data = acceptor->pause.data = server;
+    listen_again(&acceptor->pause);
+}

@@ -1,0 +1,157 @@
+/*
+ * What the server's own files share. Private to this folder.
+ *
+ * An exchange has two holders: libmicrohttpd, until the request completes or its connection dies,
+ * and whoever is producing the answer, a worker or a service. It is freed when both have let go.
+ * While there is nothing to send its connection is suspended, which libmicrohttpd then neither
+ * polls nor times out; the server watches such a socket itself for the peer's leaving.
+ */
+#pragma once
+
+#include "web/server/server.h"
+
+#include <microhttpd.h>
+
+/* See capacity.c. */
+struct capacity {
+    size_t descriptors;    /* that connections may take */
+    size_t closing;        /* connections that were dismissed and are not yet gone */
+    struct list strangers; /* of waiting sockets, the longest waiting first */
+    struct list known;     /* likewise */
+    uv_timer_t deadline;
+    struct list holders; /* of exchanges with a charge, the oldest first */
+    size_t bytes;
+};
+
+/* See acceptor.c. */
+struct acceptor {
+    uv_poll_t arrivals;
+    uv_timer_t pause;
+    uint64_t silent_until; /* loop time */
+};
+
+struct charge {
+    size_t bytes;
+    uint64_t since; /* loop time */
+    struct link link;
+};
+
+struct http_server {
+    struct http_server_parts parts;
+    const struct policy *policy;
+    struct MHD_Daemon *daemon;
+    uv_poll_t readiness; /* of the daemon's epoll descriptor */
+    uv_idle_t again;     /* active while the daemon has work that no descriptor announces */
+    uv_timer_t timeouts;
+    int hangup_descriptor; /* an epoll set of the sockets that a service has suspended */
+    uv_poll_t hangups;
+    uv_timer_t heartbeat;
+    struct list suspended; /* of exchanges */
+    struct list streams;   /* of exchanges, the longest silent first */
+    size_t connections;
+    struct acceptor acceptor;
+    struct capacity capacity;
+    bool stopping;
+    int open_handles;
+};
+
+/* One TCP connection. */
+struct http_socket {
+    int descriptor;
+    bool watched; /* it is in the hang-up set */
+    bool used;    /* has carried a request */
+    bool known;   /* its latest request passed the gate */
+    bool closing;
+    struct link wait;
+    uint64_t waiting_since; /* loop time */
+    struct tls_identity *identity;
+    struct http_exchange *exchange;
+};
+
+enum exchange_phase {
+    PHASE_HEADERS,
+    PHASE_BODY,
+    PHASE_ANSWERING,
+    PHASE_SENDING,
+};
+
+struct event_stream {
+    bool begun;
+    bool ended;
+    size_t sent;          /* bytes at the front of response.body that have gone out */
+    size_t largest_event; /* among those that have not */
+    uint64_t last_write;  /* loop time */
+    struct link link;
+};
+
+struct http_exchange {
+    struct arena arena; /* holds this structure too */
+    struct http_server *server;
+    struct MHD_Connection *connection; /* NULL once libmicrohttpd has let go */
+    struct http_socket *socket;
+    struct link suspension;
+    enum exchange_phase phase;
+    bool held;      /* by a worker or a service */
+    bool decided;   /* the response is complete */
+    bool abandoned; /* nothing more will be sent */
+
+    uint64_t arrived_at; /* uv_hrtime() */
+    const char *target;
+    const char *target_end; /* in libmicrohttpd's own buffer; only ever compared */
+    struct http_request request;
+    struct http_response response;
+    struct buffer body;
+    size_t discarded;
+    struct charge charge;
+
+    const struct route *route; /* NULL for a service */
+    void *route_context;
+    struct job job;
+    bool awaits_filter; /* nobody has judged the headers yet */
+    void *filter_state;
+
+    void *state;
+    void (*gone)(void *state);
+    struct event_stream stream;
+};
+
+/* server.c */
+void server_wake(struct http_server *server);
+void server_watch_socket(struct http_server *server, struct http_socket *socket);
+
+/* acceptor.c */
+void acceptor_start(struct http_server *server);
+
+/* capacity.c */
+size_t capacity_of_process(void);
+void capacity_open(struct http_server *server, struct http_socket *socket);
+void capacity_close(struct http_server *server, struct http_socket *socket);
+void capacity_wait(struct http_server *server, struct http_socket *socket);
+bool capacity_is_exceeded(const struct http_server *server);
+
+/* Says how many bytes the exchange now holds for its peer. False if there is no room for them. */
+bool capacity_charge(struct http_exchange *exchange, size_t bytes);
+void capacity_discharge(struct http_exchange *exchange);
+
+/* receive.c: libmicrohttpd's callbacks for one request. */
+void *receive_target(void *server, const char *target, struct MHD_Connection *connection);
+enum MHD_Result receive_request(void *server, struct MHD_Connection *connection, const char *url,
+                                const char *method, const char *version, const char *upload,
+                                size_t *upload_size, void **context);
+void receive_completion(void *server, struct MHD_Connection *connection, void **context,
+                        enum MHD_RequestTerminationCode reason);
+
+/* exchange.c */
+void exchange_suspend(struct http_exchange *exchange);
+void exchange_resume(struct http_exchange *exchange);
+void exchange_abandon(struct http_exchange *exchange);
+void exchange_let_go(struct http_exchange *exchange);
+enum MHD_Result exchange_queue_response(struct http_exchange *exchange);
+
+/* router.c */
+void router_admit(struct http_exchange *exchange);
+void router_dispatch(struct http_exchange *exchange);
+void router_refuse(struct http_exchange *exchange, unsigned status, const char *description);
+
+/* stream.c */
+struct MHD_Response *stream_response(struct http_exchange *exchange);

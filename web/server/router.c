@@ -1,0 +1,221 @@
+/* Decides from the headers who answers a request, and runs a route's handler on its lane. */
+#include "web/cors.h"
+#include "web/method.h"
+#include "web/page.h"
+#include "web/server/connection.h"
+#include "web/server/inspect.h"
+
+#include <string.h>
+
+/* Browsers name text/html; other clients accept anything, and would rather have JSON. */
+static bool wants_page(const struct http_request *request)
+{
+    const char *accept = http_header(request, "Accept");
+    return accept && strstr(accept, "text/html");
+}
+
+void router_refuse(struct http_exchange *exchange, unsigned status, const char *description)
+{
+    const char *code = status == 404 ? "not_found" : "invalid_request";
+    if (wants_page(&exchange->request))
+        page_send_error(&exchange->request, &exchange->response, status, code,
+                        http_description(&exchange->arena, description));
+    else
+        http_send_error(&exchange->response, status, code, description);
+    exchange->decided = true;
+}
+
+static bool path_matches(const char *pattern, const char *path)
+{
+    bool is_prefix = strlen(pattern) > 1 && slice_ends_with(slice_of(pattern), "/");
+    return is_prefix ? slice_starts_with(slice_of(path), pattern) : text_equal(pattern, path);
+}
+
+/* Sets the route for the method, or else any for the path. Returns the path's methods. */
+static unsigned find_route(struct http_exchange *exchange)
+{
+    const struct http_server_parts *parts = &exchange->server->parts;
+    unsigned methods = 0;
+    for (size_t i = 0; i < parts->table_count; i++) {
+        const struct route_table *table = &parts->tables[i];
+        for (size_t k = 0; k < table->count; k++) {
+            const struct route *route = &table->routes[k];
+            if (!path_matches(route->path, exchange->request.path))
+                continue;
+            if (!exchange->route || (route->methods & ~methods & exchange->request.method)) {
+                exchange->route = route;
+                exchange->route_context = table->context;
+            }
+            methods |= route->methods;
+        }
+    }
+    return methods;
+}
+
+static void admit_to_route(struct http_exchange *exchange, unsigned methods)
+{
+    const struct http_request *request = &exchange->request;
+    struct http_response *response = &exchange->response;
+    enum exposure exposure = exchange->route->exposure;
+    const char *problem = NULL;
+    exchange->body.limit = (size_t)request->policy->limits.form_bytes;
+    if (exposure == EXPOSE_PUBLIC)
+        cors_allow(response);
+
+    if (exposure == EXPOSE_PUBLIC && request->method == HTTP_OPTIONS) {
+        cors_answer_preflight(request, response, methods);
+        exchange->decided = true;
+    } else if (!(methods & request->method)) {
+        const char *allowed = method_names(request->arena, methods);
+        http_add_header(response, "Allow", allowed);
+        router_refuse(exchange, 405, arena_format(request->arena, "this path takes %s", allowed));
+    } else if (exposure == EXPOSE_PAGE && request->method != HTTP_GET &&
+               (problem = inspect_page_origin(request))) {
+        router_refuse(exchange, 403, problem);
+    }
+}
+
+/* A browser-based client probes for metadata, and takes a 404 that it may not read for a fault. */
+static void refuse_unknown_path(struct http_exchange *exchange)
+{
+    const struct http_request *request = &exchange->request;
+    bool is_metadata = slice_starts_with(slice_of(request->path), "/.well-known/");
+    if (is_metadata && cors_is_preflight(request)) {
+        cors_answer_preflight(request, &exchange->response, HTTP_GET);
+        exchange->decided = true;
+        return;
+    }
+    if (is_metadata)
+        cors_allow(&exchange->response);
+    router_refuse(exchange, 404,
+                  arena_format(request->arena, "nothing is served at %.200s", request->path));
+}
+
+static void admit(struct http_exchange *exchange)
+{
+    struct http_request *request = &exchange->request;
+    const char *problem = NULL;
+    const struct service *service = policy_service_at(request->policy, request->path);
+    if (!service && request->method == HTTP_HEAD)
+        request->method = HTTP_GET;
+    unsigned methods = service ? 0 : find_route(exchange);
+
+    if (!(exchange->route && exchange->route->exposure == EXPOSE_PROBE) &&
+        (problem = inspect_host(request))) {
+        router_refuse(exchange, http_header(request, "Host") ? 421 : 400, problem);
+    } else if (service) {
+        const struct exchange_handler *handler = &exchange->server->parts.services;
+        exchange->body.limit = (size_t)request->policy->limits.message_bytes;
+        handler->admit(handler->context, exchange, service);
+    } else if (exchange->route) {
+        admit_to_route(exchange, methods);
+    } else {
+        refuse_unknown_path(exchange);
+    }
+}
+
+void router_admit(struct http_exchange *exchange)
+{
+    struct http_request *request = &exchange->request;
+    const struct limits *limits = &request->policy->limits;
+    const char *problem = inspect_target(request, exchange->target);
+    if (problem) {
+        router_refuse(exchange, 400, problem);
+    } else if (exchange->server->parts.filter.on_request && !inspect_host(request)) {
+        bool is_service = policy_service_at(request->policy, request->path) != NULL;
+        exchange->body.limit = (size_t)(is_service ? limits->message_bytes : limits->form_bytes);
+        exchange->awaits_filter = true;
+    } else {
+        admit(exchange);
+    }
+}
+
+static void filter_and_admit(struct http_exchange *exchange)
+{
+    const struct http_filter *filter = &exchange->server->parts.filter;
+    struct http_request *request = &exchange->request;
+    struct slice received = request->body;
+    exchange->filter_state = filter->on_request(filter->context, request, &exchange->response);
+    if (!slice_equal(request->body, received)) {
+        /* A service takes its body from the buffer. The limit is for what peers send. */
+        struct buffer body = {0};
+        buffer_append(&body, request->body);
+        buffer_wipe(&exchange->body);
+        exchange->body = body;
+    }
+    request->body = buffer_slice(&exchange->body);
+    exchange->decided = exchange->response.status != 0;
+    if (!exchange->decided)
+        admit(exchange);
+    exchange->socket->known = !exchange->decided && !exchange->route;
+}
+
+static void run_rest(struct job *job)
+{
+    const struct http_response *response = &CONTAINER_OF(job, struct http_exchange, job)->response;
+    response->rest(response->rest_context);
+}
+
+static void run_handler(struct job *job)
+{
+    struct http_exchange *exchange = CONTAINER_OF(job, struct http_exchange, job);
+    exchange->route->handler(exchange->route_context, &exchange->request, &exchange->response);
+    job->rest = exchange->response.rest ? run_rest : NULL;
+}
+
+static void run_on_lane(struct http_exchange *exchange, enum lane lane);
+
+static void handler_returned(struct job *job)
+{
+    struct http_exchange *exchange = CONTAINER_OF(job, struct http_exchange, job);
+    if (exchange->response.moved)
+        run_on_lane(exchange, exchange->response.lane);
+    else
+        http_exchange_reply(exchange);
+}
+
+static bool submit(struct http_exchange *exchange, enum lane lane)
+{
+    const struct http_server_parts *parts = &exchange->server->parts;
+    const struct http_request *request = &exchange->request;
+    if (workers_submit(parts->workers, lane, &exchange->job))
+        return true;
+    const char *holder = parts->voucher.holder_of(parts->voucher.context, request);
+    const char *sender = holder ? holder : address_network(request->arena, &request->peer);
+    return workers_submit_to_reserve(parts->workers, lane, &exchange->job, sender, holder != NULL);
+}
+
+static void run_on_lane(struct http_exchange *exchange, enum lane lane)
+{
+    /* A handler that moves starts afresh. */
+    buffer_wipe(&exchange->response.body);
+    exchange->response = (struct http_response){.arena = &exchange->arena};
+    if (exchange->route->exposure == EXPOSE_PUBLIC)
+        cors_allow(&exchange->response);
+
+    exchange->request.lane = lane;
+    exchange->job = (struct job){.work = run_handler, .done = handler_returned};
+    if (lane == LANE_LOOP) {
+        run_handler(&exchange->job);
+        if (exchange->job.rest)
+            run_rest(&exchange->job);
+        handler_returned(&exchange->job);
+    } else if (!submit(exchange, lane)) {
+        http_send_unavailable(&exchange->response, "the server is busy; try again shortly");
+        http_exchange_reply(exchange);
+    }
+}
+
+void router_dispatch(struct http_exchange *exchange)
+{
+    const struct exchange_handler *services = &exchange->server->parts.services;
+    if (exchange->awaits_filter)
+        filter_and_admit(exchange);
+    if (exchange->decided)
+        return;
+    exchange->held = true;
+    if (exchange->route)
+        run_on_lane(exchange, exchange->route->lane);
+    else
+        services->serve(services->context, exchange);
+}

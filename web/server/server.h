@@ -1,0 +1,47 @@
+/* The HTTP server: libmicrohttpd, driven from the event loop. */
+#pragma once
+
+#include "core/base/error.h"
+#include "core/base/log.h"
+#include "web/filter.h"
+#include "web/observer.h"
+#include "web/route.h"
+#include "web/server/exchange.h"
+#include "web/server/tls.h"
+
+struct http_server;
+
+/* Asked, on the event loop, only about a request whose lane is full. */
+struct http_voucher {
+    /* The user or client that the request proves itself to come from, or NULL. */
+    const char *(*holder_of)(void *context, const struct http_request *request);
+    void *context;
+};
+
+/* Whatever these point to outlives the server. */
+struct http_server_parts {
+    uv_loop_t *loop;
+    struct workers *workers;
+    const struct log *log;
+    int listener;    /* the server closes it */
+    struct tls *tls; /* NULL for plain HTTP */
+    const struct route_table *tables;
+    size_t table_count;
+    struct exchange_handler services;
+    struct http_voucher voucher;
+    struct http_observer observer;
+    struct http_filter filter; /* zeroed for none */
+};
+
+/* NULL on failure. */
+struct http_server *http_server_start(const struct http_server_parts *parts,
+                                      const struct policy *policy, struct error *error);
+
+/* Requests that start from now on see this snapshot. */
+void http_server_configure(struct http_server *server, const struct policy *policy);
+
+/*
+ * After workers_stop(). Sends what can be sent without waiting, and closes every connection. The
+ * memory goes when the loop next runs.
+ */
+void http_server_stop(struct http_server *server);
