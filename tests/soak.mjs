@@ -6,9 +6,9 @@ import assert from 'node:assert/strict';
 import { globalAgent } from 'node:http';
 import { setTimeout as pause } from 'node:timers/promises';
 
-import { startHttpFixture, stdioFixture } from './e2e/support/fixture.mjs';
-import { obtainTokens } from './e2e/support/login.mjs';
-import { connect, ERAS } from './e2e/support/mcp.mjs';
+import { startHttpFixture, stdioFixture } from './e2e/support/servers/fixture.mjs';
+import { obtainTokens } from './e2e/support/clients/login.mjs';
+import { connect, ERAS } from './e2e/support/clients/mcp.mjs';
 import { startPostern } from './e2e/support/postern.mjs';
 import { childrenOf, descriptorCount, eventually, figureOf } from './e2e/support/process.mjs';
 import * as load from './e2e/support/workload.mjs';

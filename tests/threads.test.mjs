@@ -6,12 +6,12 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
-import { signIn } from './e2e/support/console.mjs';
-import { stdioFixture } from './e2e/support/fixture.mjs';
-import { makeCertificate, outboundFor, startHttpsHost } from './e2e/support/https-host.mjs';
-import { Browser, obtainTokens, REDIRECT_URI } from './e2e/support/login.mjs';
-import { connect, ERAS } from './e2e/support/mcp.mjs';
-import { accepted, addClient, basic, post } from './e2e/support/oauth.mjs';
+import { signIn } from './e2e/support/clients/console.mjs';
+import { stdioFixture } from './e2e/support/servers/fixture.mjs';
+import { makeCertificate, outboundFor, startHttpsHost } from './e2e/support/servers/https-host.mjs';
+import { Browser, obtainTokens, REDIRECT_URI } from './e2e/support/clients/login.mjs';
+import { connect, ERAS } from './e2e/support/clients/mcp.mjs';
+import { accepted, addClient, basic, post } from './e2e/support/clients/oauth.mjs';
 import { scratch, startPostern } from './e2e/support/postern.mjs';
 import * as load from './e2e/support/workload.mjs';
 

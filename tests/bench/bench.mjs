@@ -6,9 +6,9 @@ import { createHash, randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 
-import { Browser, obtainTokens, registerClient } from '../e2e/support/login.mjs';
-import { connect, ERAS, HANDSHAKE, PER_REQUEST } from '../e2e/support/mcp.mjs';
-import { addClient } from '../e2e/support/oauth.mjs';
+import { Browser, obtainTokens, registerClient } from '../e2e/support/clients/login.mjs';
+import { connect, ERAS, HANDSHAKE, PER_REQUEST } from '../e2e/support/clients/mcp.mjs';
+import { addClient } from '../e2e/support/clients/oauth.mjs';
 import { execute, PASSWORD, startPostern } from '../e2e/support/postern.mjs';
 import { callPlan, credentialsPlan, FORM, load, measure, median, mediansOfThree, megabytes, SECONDS } from './load.mjs';
 import { mcpProxy, nginx, provider, sdkServer, tool } from './peers.mjs';

@@ -7,7 +7,7 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 
-import { envelope, HANDSHAKE, McpClient, PER_REQUEST } from '../e2e/support/mcp.mjs';
+import { envelope, HANDSHAKE, McpClient, PER_REQUEST } from '../e2e/support/clients/mcp.mjs';
 import { execute, scratch } from '../e2e/support/postern.mjs';
 
 export const SECONDS = Number(process.env.BENCH_SECONDS ?? 3);

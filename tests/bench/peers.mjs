@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { exportJWK, generateKeyPair, SignJWT } from 'jose';
 
-import { HANDSHAKE, PER_REQUEST } from '../e2e/support/mcp.mjs';
+import { HANDSHAKE, PER_REQUEST } from '../e2e/support/clients/mcp.mjs';
 import { BINARY, scratch } from '../e2e/support/postern.mjs';
 import { callPlan, credentialsPlan, withPeer } from './load.mjs';
 

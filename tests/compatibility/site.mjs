@@ -4,9 +4,9 @@ import { createHash } from 'node:crypto';
 import { readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 
-import { Browser, authorizationRequest, redemption } from '../e2e/support/login.mjs';
-import { McpClient, PER_REQUEST, send } from '../e2e/support/mcp.mjs';
-import { FORM, accepted } from '../e2e/support/oauth.mjs';
+import { Browser, authorizationRequest, redemption } from '../e2e/support/clients/login.mjs';
+import { McpClient, PER_REQUEST, send } from '../e2e/support/clients/mcp.mjs';
+import { FORM, accepted } from '../e2e/support/clients/oauth.mjs';
 import { ROOT } from '../e2e/support/postern.mjs';
 
 export const FOLDER = join(ROOT, 'tests/compatibility');

@@ -7,7 +7,7 @@ import assert from 'node:assert/strict';
 import { existsSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 
-import { accepted, addClient } from '../e2e/support/oauth.mjs';
+import { accepted, addClient } from '../e2e/support/clients/oauth.mjs';
 import { PASSWORD, execute, startPostern } from '../e2e/support/postern.mjs';
 import { FOLDER, PUBLIC_URL, Site, migrationDigests } from './site.mjs';
 

@@ -1,4 +1,4 @@
-// What the official conformance suite must report. tests/e2e/conformance.test.mjs asserts all of
+// What the official conformance suite must report. tests/e2e/mcp/conformance.test.mjs asserts all of
 // it, over a stdio and an HTTP backend, and docs/conformance.md repeats it.
 
 const HANDSHAKE = {

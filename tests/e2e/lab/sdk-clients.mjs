@@ -5,7 +5,7 @@ import * as v1Machines from '@modelcontextprotocol/sdk/client/auth-extensions.js
 import * as v1Client from '@modelcontextprotocol/sdk/client/index.js';
 import * as v1Http from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 
-import { MemoryProvider } from '../support/login.mjs';
+import { MemoryProvider } from '../support/clients/login.mjs';
 
 const LOGINS_PER_STEP = 2;
 

@@ -1,5 +1,6 @@
 // What the tests of a deployment share: certificates, ports, and a client's whole way in.
 import assert from 'node:assert/strict';
+import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
@@ -10,8 +11,9 @@ import {
   UnauthorizedError,
 } from '@modelcontextprotocol/client';
 
-import { Browser, MemoryProvider } from './login.mjs';
+import { Browser, MemoryProvider } from './clients/login.mjs';
 import { execute, scratch } from './postern.mjs';
+import { eventually } from './process.mjs';
 
 /** A self-signed certificate: { key, cert, keyFile, file }. */
 export async function issueCertificate({ names = 'IP:127.0.0.1', days = 30 } = {}) {
@@ -24,6 +26,12 @@ export async function issueCertificate({ names = 'IP:127.0.0.1', days = 30 } = {
   ]);
   assert.equal(status, 0, stderr);
   return { key: readFileSync(keyFile, 'utf8'), cert: readFileSync(file, 'utf8'), keyFile, file };
+}
+
+/** Waits out the second in which a certificate was issued, when it still has all of its `days`. */
+export function untilAged({ cert }, days) {
+  const issuedAt = Date.parse(new X509Certificate(cert).validTo) - days * 86_400_000;
+  return eventually(() => Date.now() > issuedAt + 1100);
 }
 
 /** For a program that cannot listen on port 0. */

@@ -1,8 +1,8 @@
 // A server in front of scripted backends, and clients that converse with them in either era.
 import assert from 'node:assert/strict';
-import { connect, HANDSHAKE, PER_REQUEST, reserved } from './mcp.mjs';
+import { connect, HANDSHAKE, PER_REQUEST, reserved } from './clients/mcp.mjs';
 import { startPostern } from './postern.mjs';
-import { Scripted } from './scripted.mjs';
+import { Scripted } from './servers/scripted.mjs';
 
 export const TWO_USERS = { alice: { admin: true }, bob: { admin: true } };
 

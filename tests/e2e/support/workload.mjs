@@ -3,9 +3,9 @@
 import assert from 'node:assert/strict';
 import { setTimeout as pause } from 'node:timers/promises';
 
-import { Browser, obtainTokens } from './login.mjs';
-import { connect, ERAS, McpClient, PER_REQUEST } from './mcp.mjs';
-import { accepted, assertRefused, post, refresh, register } from './oauth.mjs';
+import { Browser, obtainTokens } from './clients/login.mjs';
+import { connect, ERAS, McpClient, PER_REQUEST } from './clients/mcp.mjs';
+import { accepted, assertRefused, post, refresh, register } from './clients/oauth.mjs';
 
 /** `choose(list)` and `choose(count)`, in a sequence that the seed decides. */
 export function chooser(seed) {
