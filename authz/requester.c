@@ -3,7 +3,7 @@
 #include "authz/client/client_authentication.h"
 #include "authz/login/session.h"
 #include "authz/login/sign_in.h"
-#include "authz/token/refresh_token.h"
+#include "authz/refresh_token.h"
 #include "store/oauth/access.h"
 #include "store/oauth/codes.h"
 
@@ -46,7 +46,7 @@ static const char *by_code(const struct page_request *page, const char *code)
 
 static const struct proof {
     const char *field;
-    const char *(*holder_of)(const struct page_request *page, const char *value);
+    const char *(*identify)(const struct page_request *page, const char *value);
 } proofs[] = {
     {"refresh_token", by_refresh_token},
     {"code", by_code},
@@ -75,10 +75,10 @@ const char *identify_requester(void *context, const struct http_request *request
     if (!http_has_content_type(request, "application/x-www-form-urlencoded") ||
         form_parse(page.arena, request->body, &page.form))
         return NULL;
-    const char *holder = by_device(&page);
-    for (size_t i = 0; !holder && i < COUNT_OF(proofs); i++) {
+    const char *requester = by_device(&page);
+    for (size_t i = 0; !requester && i < COUNT_OF(proofs); i++) {
         const char *value = form_value(&page.form, proofs[i].field);
-        holder = value ? proofs[i].holder_of(&page, value) : NULL;
+        requester = value ? proofs[i].identify(&page, value) : NULL;
     }
-    return holder ? holder : by_secret(&page);
+    return requester ? requester : by_secret(&page);
 }

@@ -1,6 +1,7 @@
 /*
- * Who a request comes from, where that decides only its place in a queue. It grants nothing: the
- * endpoint still makes every check. It only reads, so the event loop may ask.
+ * Identifies who sent a request, only to give them a fair share of queues and fetches. This grants
+ * nothing: the endpoint still makes every check. It only reads, so the event loop may call it. The
+ * HTTP server is its one caller; handlers read `request->requester`.
  */
 #pragma once
 
@@ -8,6 +9,7 @@
 
 /*
  * The id of the user or machine client that the request proves a tie to: by a browser session, a
- * known device, a code, a token or a secret. NULL for a stranger. `context` is the struct authz.
+ * known device, a code, a token or a secret. NULL if the request is unauthenticated. `context` is
+ * the struct authz.
  */
 const char *identify_requester(void *context, const struct http_request *request);

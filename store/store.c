@@ -3,6 +3,7 @@
 #include "core/base/file.h"
 #include "core/base/memory.h"
 #include "store/audit/tally.h"
+#include "store/migrate.h"
 #include "store/sqlite/writer.h"
 
 #include <errno.h>

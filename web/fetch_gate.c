@@ -99,7 +99,8 @@ static void leave(struct fetch_gate *gate, struct visit *visit)
 }
 
 static bool send_for(struct fetch_gate *gate, const struct http_request *request,
-                     const char *holder, const struct fetch_request *fetch, struct fetched *fetched)
+                     const char *requester, const struct fetch_request *fetch,
+                     struct fetched *fetched)
 {
     struct url parsed;
     if (!url_parse(request->arena, fetch->url, &parsed)) {
@@ -108,8 +109,8 @@ static bool send_for(struct fetch_gate *gate, const struct http_request *request
     }
     struct visit visit = {
         .origin = url_origin(request->arena, &parsed),
-        .requester = holder ? holder : address_network(request->arena, &request->peer),
-        .is_strangers = !holder && !fetch->is_operators,
+        .requester = requester ? requester : address_network(request->arena, &request->peer),
+        .is_strangers = !requester && !fetch->is_operators,
     };
     if (!enter(gate, &visit)) {
         *fetched = (struct fetched){.problem = "too many fetches are waiting on slow hosts"};
@@ -126,11 +127,11 @@ bool fetch_gate_send(struct fetch_gate *gate, const struct http_request *request
     return send_for(gate, request, NULL, fetch, fetched);
 }
 
-bool fetch_gate_get(struct fetch_gate *gate, const struct http_request *request, const char *holder,
-                    const char *url, struct fetched *fetched)
+bool fetch_gate_get(struct fetch_gate *gate, const struct http_request *request, const char *url,
+                    struct fetched *fetched)
 {
     struct fetch_request get = {.url = url, .outbound = &request->policy->outbound};
-    return send_for(gate, request, holder, &get, fetched);
+    return send_for(gate, request, request->requester, &get, fetched);
 }
 
 bool fetch_gate_may_log(struct fetch_gate *gate, const struct log *log)

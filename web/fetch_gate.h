@@ -15,12 +15,12 @@ struct fetch_gate *fetch_gate_new(void);
 void fetch_gate_free(struct fetch_gate *gate);
 
 /*
- * GETs `url` on behalf of `request`, which comes from `holder`, or with NULL from a stranger. False
- * if the host or the requester already has its share of slow fetches; `fetched` then has that as
- * its problem.
+ * GETs `url`, and counts the fetch against `request->requester`, or against the peer's network if
+ * that is NULL. False if the host or the requester already has its share of slow fetches; `fetched`
+ * then has that as its problem.
  */
-bool fetch_gate_get(struct fetch_gate *gate, const struct http_request *request, const char *holder,
-                    const char *url, struct fetched *fetched);
+bool fetch_gate_get(struct fetch_gate *gate, const struct http_request *request, const char *url,
+                    struct fetched *fetched);
 
 /* Likewise, for any request to a host that the operator chose. */
 bool fetch_gate_send(struct fetch_gate *gate, const struct http_request *request,

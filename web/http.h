@@ -37,6 +37,12 @@ struct http_request {
     /* The issuer, but in the loopback spelling that Host used. Never a ground for a decision. */
     const char *base_url;
     enum lane lane; /* where the handler is running */
+
+    /*
+     * On LANE_OUTBOUND, the id of the user or client that the request comes from; otherwise, or if
+     * it is unauthenticated, NULL. It only shares out fetches, and never decides access.
+     */
+    const char *requester;
 };
 
 /* Why a request was refused, in whatever form the response says it. For the operator. */

@@ -117,7 +117,7 @@ static bool start_http(struct server *server, int listener, struct error *error)
         .tls = server->tls,
         .tables = server->tables,
         .table_count = COUNT_OF(server->tables),
-        .voucher = {identify_requester, &server->authz},
+        .requesters = {identify_requester, &server->authz},
         .filter = server->extension.filter,
         .services = mcp_host_handler(server->host),
         .observer = monitor_observer(&server->monitor),

@@ -6,7 +6,6 @@
 
 #include "authz/client/client_metadata.h"
 #include "authz/client/registration_policy.h"
-#include "authz/requester.h"
 #include "core/base/encoding.h"
 #include "core/base/json.h"
 
@@ -110,8 +109,7 @@ static struct oauth_error fetch_document(struct authz *authz, const struct http_
                                          struct stored_client *client)
 {
     struct fetched fetched;
-    bool tried = fetch_gate_get(authz->fetches, request, identify_requester(authz, request),
-                                client->id, &fetched);
+    bool tried = fetch_gate_get(authz->fetches, request, client->id, &fetched);
     const char *problem =
         fetched.json ? read_document(request->arena, fetched.json, client) : fetched.problem;
     int64_t now = clock_seconds(authz->clock);

@@ -1,7 +1,7 @@
 #include "authz/client/client_authentication.h"
 
 #include "authz/client/private_key_jwt.h"
-#include "authz/token/refresh_token.h"
+#include "authz/refresh_token.h"
 #include "core/base/encoding.h"
 
 #include <string.h>

@@ -1,6 +1,5 @@
 #include "authz/client/private_key_jwt.h"
 
-#include "authz/requester.h"
 #include "core/crypto/jwk.h"
 #include "store/oauth/assertions.h"
 
@@ -53,8 +52,7 @@ static const char *verify_with_fetch(const struct client_request *request,
                                      struct client_keys *cached, struct foreign_verdict *verdict)
 {
     struct fetched fetched;
-    const char *holder = identify_requester(request->authz, request->http);
-    if (!fetch_gate_get(request->authz->fetches, request->http, holder, cached->uri, &fetched))
+    if (!fetch_gate_get(request->authz->fetches, request->http, cached->uri, &fetched))
         return fetched.problem;
     json_t *keys = NULL;
     const char *problem =

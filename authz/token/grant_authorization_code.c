@@ -1,6 +1,6 @@
 /* OAuth 2.1 §4.1.3. */
 #include "authz/authorize/pkce.h"
-#include "authz/token/refresh_token.h"
+#include "authz/refresh_token.h"
 #include "authz/token/token.h"
 #include "store/oauth/codes.h"
 

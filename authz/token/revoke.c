@@ -1,7 +1,7 @@
 /* Token revocation (RFC 7009). One look-up finds either kind, so token_type_hint is not read. */
 #include "authz/client/client_request.h"
 #include "authz/endpoints.h"
-#include "authz/token/refresh_token.h"
+#include "authz/refresh_token.h"
 
 static struct oauth_error revoke_token(const struct client_request *request)
 {

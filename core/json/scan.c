@@ -3,7 +3,6 @@
 
 #include "core/base/text.h"
 #include "core/json/plain.h"
-#include "core/policy/limits.h"
 
 #include <ctype.h>
 

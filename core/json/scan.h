@@ -8,6 +8,7 @@
 #include "core/base/arena.h"
 
 #define SCAN_DEPTH_MAX 256
+#define JSON_DEPTH_CEILING 1024
 
 enum span_type {
     SPAN_ABSENT,

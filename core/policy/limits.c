@@ -1,5 +1,7 @@
 #include "core/policy/limits.h"
 
+#include "core/json/scan.h"
+
 #include <string.h>
 
 #define KIB INT64_C(1024)

@@ -37,8 +37,6 @@ struct limits {
     int64_t audit_rows;
 };
 
-#define JSON_DEPTH_CEILING 1024
-
 struct limit_definition {
     const char *key; /* under "limits" in the configuration */
     size_t offset;   /* in struct limits */

@@ -45,6 +45,3 @@ enum store_result database_finish(struct database *database, enum store_result r
 
 /* Sets `error` to the cause of the failure that SQLite just returned. Always false. */
 bool database_explain(const struct database *database, int status, struct error *error);
-
-/* Brings the schema up to date, or leaves it as it was. */
-bool database_migrate(struct database *database, const char *path, struct error *error);

@@ -150,6 +150,12 @@ static void filter_and_admit(struct http_exchange *exchange)
     exchange->socket->known = !exchange->decided && !exchange->route;
 }
 
+static const char *requester_of(const struct http_exchange *exchange)
+{
+    const struct requester_lookup *lookup = &exchange->server->parts.requesters;
+    return lookup->identify(lookup->context, &exchange->request);
+}
+
 static void run_rest(struct job *job)
 {
     const struct http_response *response = &CONTAINER_OF(job, struct http_exchange, job)->response;
@@ -159,6 +165,8 @@ static void run_rest(struct job *job)
 static void run_handler(struct job *job)
 {
     struct http_exchange *exchange = CONTAINER_OF(job, struct http_exchange, job);
+    exchange->request.requester =
+        exchange->request.lane == LANE_OUTBOUND ? requester_of(exchange) : NULL;
     exchange->route->handler(exchange->route_context, &exchange->request, &exchange->response);
     job->rest = exchange->response.rest ? run_rest : NULL;
 }
@@ -180,9 +188,10 @@ static bool submit(struct http_exchange *exchange, enum lane lane)
     const struct http_request *request = &exchange->request;
     if (workers_submit(parts->workers, lane, &exchange->job))
         return true;
-    const char *holder = parts->voucher.holder_of(parts->voucher.context, request);
-    const char *sender = holder ? holder : address_network(request->arena, &request->peer);
-    return workers_submit_to_reserve(parts->workers, lane, &exchange->job, sender, holder != NULL);
+    const char *requester = requester_of(exchange);
+    const char *sender = requester ? requester : address_network(request->arena, &request->peer);
+    return workers_submit_to_reserve(parts->workers, lane, &exchange->job, sender,
+                                     requester != NULL);
 }
 
 static void run_on_lane(struct http_exchange *exchange, enum lane lane)

@@ -11,10 +11,13 @@
 
 struct http_server;
 
-/* Asked, on the event loop, only about a request whose lane is full. */
-struct http_voucher {
+/*
+ * The router calls this in two cases: on the event loop for a request whose lane is full, and on
+ * the worker before a handler runs on LANE_OUTBOUND.
+ */
+struct requester_lookup {
     /* The user or client that the request proves itself to come from, or NULL. */
-    const char *(*holder_of)(void *context, const struct http_request *request);
+    const char *(*identify)(void *context, const struct http_request *request);
     void *context;
 };
 
@@ -28,7 +31,7 @@ struct http_server_parts {
     const struct route_table *tables;
     size_t table_count;
     struct exchange_handler services;
-    struct http_voucher voucher;
+    struct requester_lookup requesters;
     struct http_observer observer;
     struct http_filter filter; /* zeroed for none */
 };

@@ -2,10 +2,11 @@
  * PRAGMA user_version counts the migrations applied. All that are missing run in one transaction,
  * after a backup has been set aside, so a failure or a crash changes nothing.
  */
+#include "store/migrate.h"
+
 #include "core/base/embedded.h"
 #include "core/base/folder.h"
 #include "store/backup.h"
-#include "store/sqlite/database.h"
 
 #include <libgen.h>
 #include <stdio.h>

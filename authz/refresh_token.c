@@ -1,4 +1,4 @@
-#include "authz/token/refresh_token.h"
+#include "authz/refresh_token.h"
 
 #include "core/base/encoding.h"
 #include "core/crypto/random.h"
