@@ -50,16 +50,16 @@ const char *refresh_token_seek(const struct sealer *sealer, struct arena *arena,
     return NULL;
 }
 
-struct token_mark refresh_token_mark(const struct sealer *sealer, struct arena *arena,
-                                     const char *token)
+struct token_hashes refresh_token_hashes(const struct sealer *sealer, struct arena *arena,
+                                         const char *token)
 {
-    struct token_mark mark = {.hash = digest_of(slice_of(token))};
+    struct token_hashes hashes = {.hash = digest_of(slice_of(token))};
     const char *dot = strrchr(token, '.');
     if (dot && secret_equal(dot + 1,
                             tag_of(sealer, arena, (struct slice){token, (size_t)(dot - token)}))) {
         struct digest *family = arena_new(arena, sizeof *family);
         *family = digest_of(family_of(token));
-        mark.family = family;
+        hashes.family = family;
     }
-    return mark;
+    return hashes;
 }

@@ -19,5 +19,5 @@ const char *refresh_token_seek(const struct sealer *sealer, struct arena *arena,
                                const struct digest *hash);
 
 /* `token` may be any text. */
-struct token_mark refresh_token_mark(const struct sealer *sealer, struct arena *arena,
-                                     const char *token);
+struct token_hashes refresh_token_hashes(const struct sealer *sealer, struct arena *arena,
+                                         const char *token);

@@ -19,9 +19,9 @@ static const char *by_device(const struct page_request *page)
 
 static const char *by_refresh_token(const struct page_request *page, const char *token)
 {
-    struct token_mark mark = refresh_token_mark(page->authz->sealer, page->arena, token);
+    struct token_hashes hashes = refresh_token_hashes(page->authz->sealer, page->arena, token);
     struct grant grant;
-    return store_find_refresh_grant(page->authz->store, page->arena, &mark, &grant) == STORE_OK
+    return store_find_refresh_grant(page->authz->store, page->arena, &hashes, &grant) == STORE_OK
                ? grant.principal.user_id
                : NULL;
 }
@@ -44,10 +44,10 @@ static const char *by_code(const struct page_request *page, const char *code)
                : NULL;
 }
 
-static const struct proof {
+static const struct credential_field {
     const char *field;
     const char *(*identify)(const struct page_request *page, const char *value);
-} proofs[] = {
+} credential_fields[] = {
     {"refresh_token", by_refresh_token},
     {"code", by_code},
     {"token", by_refresh_token},
@@ -64,7 +64,7 @@ static const char *by_secret(const struct page_request *page)
         .policy = page->request->policy,
         .form = page->form,
     };
-    return client_is_proven_machine(&request) ? request.client.id : NULL;
+    return client_has_machine_secret(&request) ? request.client.id : NULL;
 }
 
 const char *identify_requester(void *context, const struct http_request *request)
@@ -76,9 +76,9 @@ const char *identify_requester(void *context, const struct http_request *request
         form_parse(page.arena, request->body, &page.form))
         return NULL;
     const char *requester = by_device(&page);
-    for (size_t i = 0; !requester && i < COUNT_OF(proofs); i++) {
-        const char *value = form_value(&page.form, proofs[i].field);
-        requester = value ? proofs[i].identify(&page, value) : NULL;
+    for (size_t i = 0; !requester && i < COUNT_OF(credential_fields); i++) {
+        const char *value = form_value(&page.form, credential_fields[i].field);
+        requester = value ? credential_fields[i].identify(&page, value) : NULL;
     }
     return requester ? requester : by_secret(&page);
 }

@@ -94,7 +94,8 @@ static bool use_write_ahead_log(struct database *database, struct error *error)
     const int pause_ms = 20;
     for (int waited = 0; !execute(database, "PRAGMA journal_mode = WAL", error);
          waited += pause_ms) {
-        if (sqlite3_errcode(database->connection) != SQLITE_BUSY || waited >= DATABASE_PATIENCE_MS)
+        if (sqlite3_errcode(database->connection) != SQLITE_BUSY ||
+            waited >= DATABASE_BUSY_TIMEOUT_MS)
             return false;
         sqlite3_sleep(pause_ms);
     }

@@ -16,7 +16,7 @@
 
 struct transfer {
     const struct outbound_settings *outbound;
-    bool is_operators;
+    bool is_trusted_host;
     struct buffer body;
     size_t header_bytes;
     bool refused_address;
@@ -82,7 +82,7 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
 {
     struct transfer *transfer = context;
     if (purpose != CURLSOCKTYPE_IPCXN ||
-        !(transfer->is_operators || outbound_may_connect(transfer->outbound, &peer->addr))) {
+        !(transfer->is_trusted_host || outbound_may_connect(transfer->outbound, &peer->addr))) {
         transfer->refused_address = true;
         return CURL_SOCKET_BAD;
     }
@@ -110,7 +110,7 @@ static size_t count_header(const char *bytes, size_t size, size_t count, void *c
 static const char *protocols_for(struct arena *arena, const struct fetch_request *request)
 {
     struct url url;
-    bool may_be_plain = request->is_operators && url_parse(arena, request->url, &url) &&
+    bool may_be_plain = request->is_trusted_host && url_parse(arena, request->url, &url) &&
                         url_host_is_loopback(url.host);
     return may_be_plain ? "http,https" : "https";
 }
@@ -160,7 +160,7 @@ static const char *failure(const struct transfer *transfer, CURLcode code)
 {
     /* One answer for both, or a stranger could learn which names our network has. */
     if ((transfer->refused_address && !transfer->opened_socket) ||
-        (code == CURLE_COULDNT_RESOLVE_HOST && !transfer->is_operators))
+        (code == CURLE_COULDNT_RESOLVE_HOST && !transfer->is_trusted_host))
         return "it has no address, or its address is not public, and is not in "
                "outbound.allowPrivate";
     if (transfer->body.overflowed || transfer->header_bytes > HEADER_BYTES_MAX)
@@ -197,7 +197,7 @@ static void read_response(CURL *curl, struct arena *arena, struct fetched *fetch
 struct fetched fetch_json(struct arena *arena, const struct fetch_request *request)
 {
     struct transfer transfer = {.outbound = request->outbound,
-                                .is_operators = request->is_operators,
+                                .is_trusted_host = request->is_trusted_host,
                                 .body.limit = BODY_BYTES_MAX};
     struct fetched fetched = {0};
     CURL *curl = memory_check(curl_easy_init());

@@ -13,7 +13,7 @@ struct fetch_request {
     const char *form;          /* an encoded form to POST; NULL to GET */
     const char *authorization; /* the header's value, or NULL */
     /* The operator chose this server, so it may be at any address, and use http on loopback. */
-    bool is_operators;
+    bool is_trusted_host;
 };
 
 struct fetched {

@@ -14,21 +14,21 @@
 
 #define FETCHES_PER_HOST 4
 #define FETCHES_PER_REQUESTER 6
-#define FETCHES_OF_STRANGERS 48 /* of the 64 threads of the lane */
+#define FETCHES_UNAUTHENTICATED 48 /* of the 64 threads of the lane */
 #define FAILURES_LOGGED_PER_MINUTE 60
-#define PATIENCE_MS 500
+#define SLOW_FETCH_MS 500
 
 struct fetch_gate {
     pthread_mutex_t lock;
-    pthread_cond_t left;
+    pthread_cond_t slot_freed;
     struct rate_counter failures;
-    struct list visits; /* oldest first; no longer than the lane has threads */
+    struct list active; /* oldest first; no longer than the lane has threads */
 };
 
-struct visit {
+struct active_fetch {
     const char *origin;
-    const char *requester; /* a holder, or else a network */
-    bool is_strangers;     /* and to a host of the stranger's choosing */
+    const char *requester;   /* a holder, or else a network */
+    bool is_unauthenticated; /* and to a host of the stranger's choosing */
     int64_t started_ms;
     struct link link;
 };
@@ -39,7 +39,7 @@ struct fetch_gate *fetch_gate_new(void)
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&gate->left, &attributes);
+    pthread_cond_init(&gate->slot_freed, &attributes);
     pthread_condattr_destroy(&attributes);
     pthread_mutex_init(&gate->lock, NULL);
     return gate;
@@ -49,52 +49,53 @@ void fetch_gate_free(struct fetch_gate *gate)
 {
     if (!gate)
         return;
-    pthread_cond_destroy(&gate->left);
+    pthread_cond_destroy(&gate->slot_freed);
     pthread_mutex_destroy(&gate->lock);
     free(gate);
 }
 
-/* The fetch that takes the last place open to `visit`, or NULL if there is room. */
-static const struct visit *obstacle(const struct fetch_gate *gate, const struct visit *visit)
+/* The fetch that takes the last place open to `entry`, or NULL if there is room. */
+static const struct active_fetch *blocking_fetch(const struct fetch_gate *gate,
+                                                 const struct active_fetch *entry)
 {
     size_t of_host = 0;
     size_t of_requester = 0;
-    size_t of_strangers = 0;
-    LIST_EACH (link, &gate->visits) {
-        const struct visit *other = CONTAINER_OF(link, struct visit, link);
-        of_host += text_equal(other->origin, visit->origin);
-        of_requester += text_equal(other->requester, visit->requester);
-        of_strangers += other->is_strangers && visit->is_strangers;
+    size_t of_unauthenticated = 0;
+    LIST_EACH (link, &gate->active) {
+        const struct active_fetch *other = CONTAINER_OF(link, struct active_fetch, link);
+        of_host += text_equal(other->origin, entry->origin);
+        of_requester += text_equal(other->requester, entry->requester);
+        of_unauthenticated += other->is_unauthenticated && entry->is_unauthenticated;
         if (of_host == FETCHES_PER_HOST || of_requester == FETCHES_PER_REQUESTER ||
-            of_strangers == FETCHES_OF_STRANGERS)
+            of_unauthenticated == FETCHES_UNAUTHENTICATED)
             return other;
     }
     return NULL;
 }
 
-static bool enter(struct fetch_gate *gate, struct visit *visit)
+static bool acquire_slot(struct fetch_gate *gate, struct active_fetch *entry)
 {
     pthread_mutex_lock(&gate->lock);
-    const struct visit *ahead;
-    while ((ahead = obstacle(gate, visit)) &&
-           clock_monotonic_ms() < ahead->started_ms + PATIENCE_MS) {
-        int64_t until_ms = ahead->started_ms + PATIENCE_MS;
+    const struct active_fetch *ahead;
+    while ((ahead = blocking_fetch(gate, entry)) &&
+           clock_monotonic_ms() < ahead->started_ms + SLOW_FETCH_MS) {
+        int64_t until_ms = ahead->started_ms + SLOW_FETCH_MS;
         struct timespec until = {until_ms / 1000, until_ms % 1000 * 1000000};
-        pthread_cond_timedwait(&gate->left, &gate->lock, &until);
+        pthread_cond_timedwait(&gate->slot_freed, &gate->lock, &until);
     }
     if (!ahead) {
-        visit->started_ms = clock_monotonic_ms();
-        list_append(&gate->visits, &visit->link);
+        entry->started_ms = clock_monotonic_ms();
+        list_append(&gate->active, &entry->link);
     }
     pthread_mutex_unlock(&gate->lock);
     return !ahead;
 }
 
-static void leave(struct fetch_gate *gate, struct visit *visit)
+static void release_slot(struct fetch_gate *gate, struct active_fetch *entry)
 {
     pthread_mutex_lock(&gate->lock);
-    list_remove(&visit->link);
-    pthread_cond_broadcast(&gate->left);
+    list_remove(&entry->link);
+    pthread_cond_broadcast(&gate->slot_freed);
     pthread_mutex_unlock(&gate->lock);
 }
 
@@ -107,17 +108,17 @@ static bool send_for(struct fetch_gate *gate, const struct http_request *request
         *fetched = (struct fetched){.problem = "it is not a well-formed URL"};
         return true;
     }
-    struct visit visit = {
+    struct active_fetch entry = {
         .origin = url_origin(request->arena, &parsed),
         .requester = requester ? requester : address_network(request->arena, &request->peer),
-        .is_strangers = !requester && !fetch->is_operators,
+        .is_unauthenticated = !requester && !fetch->is_trusted_host,
     };
-    if (!enter(gate, &visit)) {
+    if (!acquire_slot(gate, &entry)) {
         *fetched = (struct fetched){.problem = "too many fetches are waiting on slow hosts"};
         return false;
     }
     *fetched = fetch_json(request->arena, fetch);
-    leave(gate, &visit);
+    release_slot(gate, &entry);
     return true;
 }
 

@@ -64,8 +64,8 @@ struct http_response {
      * A handler on a worker that has begun a write may leave the waiting, and what follows it, to
      * this function. It is always called, perhaps on another worker, before the response is sent.
      */
-    void (*rest)(void *context);
-    void *rest_context;
+    void (*continuation)(void *context);
+    void *continuation_context;
 };
 
 /* RFC 9110 §5.6.2: whether `name` can be a header's. */

@@ -29,12 +29,12 @@ struct http_load {
 struct http_load http_server_load(const struct http_request *request);
 
 /* The socket's other end, whatever a proxy says of the client. */
-struct http_neighbour {
+struct http_socket_peer {
     struct address address;
     int port;
 };
 
-struct http_neighbour http_neighbour_of(const struct http_request *request);
+struct http_socket_peer http_socket_peer_of(const struct http_request *request);
 
 /* Answers with an event stream that has one event, and then stays open until the peer leaves. */
 void http_send_open_stream(struct http_response *response, struct slice data);

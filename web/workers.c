@@ -94,10 +94,10 @@ static struct job *next_job(struct lane_state *lane)
 static bool run_job(struct workers *workers, struct job *job)
 {
     job->work(job);
-    if (!job->rest)
+    if (!job->continuation)
         return true;
-    job->work = job->rest;
-    job->rest = NULL;
+    job->work = job->continuation;
+    job->continuation = NULL;
     if (workers_submit(workers, LANE_COMMIT, job))
         return false;
     job->work(job);
@@ -188,14 +188,14 @@ static size_t count_in_reserve(const struct lane_state *lane, const char *sender
 }
 
 bool workers_submit_to_reserve(struct workers *workers, enum lane which, struct job *job,
-                               const char *sender, bool proven)
+                               const char *sender, bool authenticated)
 {
     struct lane_state *lane = &workers->lanes[which];
     size_t size = lane_sizes[which].queue;
     job->sender = sender;
     pthread_mutex_lock(&workers->mutex);
     bool accepted = !workers->stopping && lane->thread_count > 0 &&
-                    lane->reserve.count < (proven ? size : size / 2) &&
+                    lane->reserve.count < (authenticated ? size : size / 2) &&
                     count_in_reserve(lane, sender) < size / RESERVE_SHARES;
     if (accepted)
         list_append(&lane->reserve, &job->link);

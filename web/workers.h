@@ -19,15 +19,15 @@ enum lane {
     LANE_OUTBOUND, /* waits on another host */
     LANE_SERVICE,  /* database writes of MCP calls */
     LANE_READ,     /* their reads, which must not queue behind writes that wait for the lock */
-    LANE_COMMIT,   /* the `rest` of jobs, which waits for a commit */
+    LANE_COMMIT,   /* the `continuation` of jobs, which waits for a commit */
     LANE_LOOP,     /* no worker: a route that never blocks runs on the event loop itself */
 };
 
 /* Embedded in the caller's own structure, which must live until `done` is called. */
 struct job {
-    void (*work)(struct job *job); /* on a worker */
-    void (*rest)(struct job *job); /* if `work` set it: next, as a rule on LANE_COMMIT */
-    void (*done)(struct job *job); /* afterwards, on the event loop */
+    void (*work)(struct job *job);         /* on a worker */
+    void (*continuation)(struct job *job); /* if `work` set it: next, as a rule on LANE_COMMIT */
+    void (*done)(struct job *job);         /* afterwards, on the event loop */
     struct link link;
     const char *sender; /* while it is in the reserve */
 };
@@ -41,10 +41,10 @@ bool workers_submit(struct workers *workers, enum lane which, struct job *job);
 
 /*
  * For a job that workers_submit() refused. `sender` lives as long as the job. One that is only an
- * address is not `proven`, and all such share half of the reserve.
+ * address is not `authenticated`, and all such share half of the reserve.
  */
 bool workers_submit_to_reserve(struct workers *workers, enum lane which, struct job *job,
-                               const char *sender, bool proven);
+                               const char *sender, bool authenticated);
 
 /* Waits for every accepted job and calls its `done`. Later jobs are refused. */
 void workers_stop(struct workers *workers);

@@ -193,10 +193,10 @@ static bool check_ranges(struct reader *reader, const struct item *item,
 {
     for (const struct limit_definition *limit = limit_definitions; limit->key; limit++) {
         int64_t value = limit_value(limits, limit);
-        if (value < limit->least || value > limit->most)
+        if (value < limit->minimum || value > limit->maximum)
             return reader_fail(reader, span_get(item->value, limit->key),
                                "\"%s\" takes a whole number from %lld to %lld", limit->key,
-                               (long long)limit->least, (long long)limit->most);
+                               (long long)limit->minimum, (long long)limit->maximum);
     }
     return true;
 }

@@ -83,7 +83,7 @@ void probe_echo(void *context, const struct http_request *request, struct http_r
     if (!admit(context, request, response))
         return;
     struct http_request judged = *request;
-    struct http_neighbour neighbour = http_neighbour_of(request);
+    struct http_socket_peer neighbour = http_socket_peer_of(request);
     json_t *echo = arena_json(
         request->arena,
         json_pack("{so sb ss si sb}", "headers", describe_headers(request), "host_is_ours",

@@ -73,8 +73,8 @@ static struct oauth_error read_state(const struct page_request *page,
     return OAUTH_OK;
 }
 
-static struct oauth_error read_form_of_request(const struct page_request *page,
-                                               struct authorization *authorization)
+static struct oauth_error read_protocol_parameters(const struct page_request *page,
+                                                   struct authorization *authorization)
 {
     static const char *const repeatable[] = {"resource", NULL};
     const struct form *query = &page->form;
@@ -177,7 +177,7 @@ struct oauth_error authorization_read(struct page_request *page,
     /* The state comes first, since every error carries it back. */
     static struct oauth_error (*const steps[])(const struct page_request *,
                                                struct authorization *) = {
-        read_state, read_form_of_request, read_resource, read_scope, read_prompt,
+        read_state, read_protocol_parameters, read_resource, read_scope, read_prompt,
     };
     *authorization = (struct authorization){
         .expires_at = clock_seconds(page->authz->clock) + PENDING_SECONDS,

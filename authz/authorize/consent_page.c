@@ -24,7 +24,7 @@ static const char *shortened(struct arena *arena, const char *name)
 }
 
 /* "U+0421" for the first character outside ASCII, which may be a look-alike; NULL if none is. */
-static const char *first_foreign_character(struct arena *arena, const char *name)
+static const char *first_non_ascii_character(struct arena *arena, const char *name)
 {
     struct slice rest = slice_of(name);
     uint32_t character;
@@ -45,7 +45,7 @@ static void describe_request(struct page_request *page, const struct authorizati
     page_set_text(values, "publisher", client->kind == CLIENT_CIMD ? client->host : NULL);
     if (client->kind != CLIENT_PREREGISTERED)
         page_set_text(values, "foreign_character",
-                      first_foreign_character(page->arena, client->name));
+                      first_non_ascii_character(page->arena, client->name));
 
     page_set_text(values, "redirect_host", authorization->target.host);
     page_set_flag(values, "loopback", authorization->target.kind == REDIRECT_LOOPBACK);

@@ -121,11 +121,11 @@ static struct oauth_error fetch_document(struct authz *authz, const struct http_
 
     /* An outage, or a firewall's page, is not the client's word. These are. */
     bool withdrawn = fetched.json || fetched.status == 404 || fetched.status == 410;
-    bool stands_in = !withdrawn && client->fetched_at > now - STALE_SECONDS_MAX;
+    bool uses_stale_copy = !withdrawn && client->fetched_at > now - STALE_SECONDS_MAX;
     if (tried && fetch_gate_may_log(authz->fetches, authz->log))
         log_warning(authz->log, "metadata document %s: %s%s", client->id, problem,
-                    stands_in ? "; using the last good copy" : "");
-    if (stands_in)
+                    uses_stale_copy ? "; using the last good copy" : "");
+    if (uses_stale_copy)
         return OAUTH_OK;
     if (withdrawn && client->fetched_at &&
         store_withdraw_document(authz->store, client->id) != STORE_OK)

@@ -92,10 +92,11 @@ static struct oauth_error add_owner_of_refresh_token(const struct client_request
     const char *token = form_value(&request->form, "refresh_token");
     if (!token || !text_equal(form_value(&request->form, "grant_type"), "refresh_token"))
         return OAUTH_OK;
-    struct token_mark mark = refresh_token_mark(request->authz->sealer, request->arena, token);
+    struct token_hashes hashes =
+        refresh_token_hashes(request->authz->sealer, request->arena, token);
     struct grant grant;
     enum store_result found =
-        store_find_refresh_grant(request->authz->store, request->arena, &mark, &grant);
+        store_find_refresh_grant(request->authz->store, request->arena, &hashes, &grant);
     if (store_is_unavailable(found))
         return oauth_store_unavailable();
     if (found != STORE_OK)
@@ -138,7 +139,7 @@ struct oauth_error client_authenticate(struct client_request *request)
     return OAUTH_OK;
 }
 
-bool client_is_proven_machine(struct client_request *request)
+bool client_has_machine_secret(struct client_request *request)
 {
     struct credentials credentials = credentials_in_form(request);
     return !add_basic(request, &credentials).code && credentials.secret &&

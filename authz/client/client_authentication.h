@@ -10,4 +10,4 @@
 struct oauth_error client_authenticate(struct client_request *request);
 
 /* Whether the request has the secret of a machine client, which it then sets. Only reads. */
-bool client_is_proven_machine(struct client_request *request);
+bool client_has_machine_secret(struct client_request *request);

@@ -59,25 +59,25 @@ void client_request_serve(struct authz *authz, const struct http_request *http,
     http_add_header(response, "Pragma", "no-cache"); /* RFC 6749 §5.1 */
 }
 
-struct unfinished {
+struct deferred_request {
     struct client_request request;
-    client_request_rest *rest;
+    client_request_continuation *continuation;
     void *context;
 };
 
 static void finish(void *context)
 {
-    const struct unfinished *unfinished = context;
-    struct oauth_error error = unfinished->rest(&unfinished->request, unfinished->context);
+    const struct deferred_request *deferred = context;
+    struct oauth_error error = deferred->continuation(&deferred->request, deferred->context);
     if (error.code)
-        refuse(&unfinished->request, error);
+        refuse(&deferred->request, error);
 }
 
-void client_request_leave_to(const struct client_request *request, client_request_rest *rest,
-                             void *context)
+void client_request_defer(const struct client_request *request,
+                          client_request_continuation *continuation, void *context)
 {
-    struct unfinished *unfinished = arena_new(request->arena, sizeof *unfinished);
-    *unfinished = (struct unfinished){*request, rest, context};
-    request->response->rest = finish;
-    request->response->rest_context = unfinished;
+    struct deferred_request *deferred = arena_new(request->arena, sizeof *deferred);
+    *deferred = (struct deferred_request){*request, continuation, context};
+    request->response->continuation = finish;
+    request->response->continuation_context = deferred;
 }

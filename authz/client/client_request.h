@@ -28,8 +28,10 @@ struct client_endpoint {
 void client_request_serve(struct authz *authz, const struct http_request *http,
                           struct http_response *response, const struct client_endpoint *endpoint);
 
-typedef struct oauth_error client_request_rest(const struct client_request *request, void *context);
+typedef struct oauth_error client_request_continuation(const struct client_request *request,
+                                                       void *context);
 
-/* For a handler that has begun a write, and now returns no error: `rest` answers in its place. */
-void client_request_leave_to(const struct client_request *request, client_request_rest *rest,
-                             void *context);
+/* For a handler that has begun a write, and now returns no error: `continuation` answers in its
+ * place. */
+void client_request_defer(const struct client_request *request,
+                          client_request_continuation *continuation, void *context);

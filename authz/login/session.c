@@ -7,14 +7,14 @@
 #define DEVICE_PURPOSE "known device"
 
 /* Starts the secret of a session by single sign-on. It is hashed too, so it cannot be put on. */
-#define PROVIDER_MARK "sso."
+#define PROVIDER_PREFIX "sso."
 
 /* Older than any max_age allows, yet a sign-in. */
 #define UNKNOWN_TIME_MS 1
 
 static bool is_by_provider(const char *secret)
 {
-    return slice_starts_with(slice_of(secret), PROVIDER_MARK);
+    return slice_starts_with(slice_of(secret), PROVIDER_PREFIX);
 }
 
 /* With the issuer in it, a provider's sessions stop when it is replaced or taken away. */
@@ -22,7 +22,7 @@ static struct digest session_hash(const struct page_request *page, const char *s
 {
     const char *issuer = page->request->policy->sso.issuer;
     if (is_by_provider(secret))
-        secret = arena_format(page->arena, PROVIDER_MARK "%s %s", issuer ? issuer : "", secret);
+        secret = arena_format(page->arena, PROVIDER_PREFIX "%s %s", issuer ? issuer : "", secret);
     return digest_of(slice_of(secret));
 }
 
@@ -82,10 +82,10 @@ const char *session_known_device(const struct page_request *page, const struct u
 }
 
 static enum store_result start(struct page_request *page, const struct user *user,
-                               const char *method, const char *mark, int64_t signed_in_at_ms)
+                               const char *method, const char *prefix, int64_t signed_in_at_ms)
 {
     struct arena *arena = page->arena;
-    const char *secret = random_secret(arena, mark);
+    const char *secret = random_secret(arena, prefix);
     struct new_browser_session session = {
         .hash = session_hash(page, secret),
         .user = user,
@@ -114,7 +114,7 @@ enum store_result session_start(struct page_request *page, const struct user *us
 enum store_result session_start_by_provider(struct page_request *page, const struct user *user,
                                             int64_t authenticated_at_ms)
 {
-    return start(page, user, "single sign-on", PROVIDER_MARK,
+    return start(page, user, "single sign-on", PROVIDER_PREFIX,
                  authenticated_at_ms ? authenticated_at_ms : UNKNOWN_TIME_MS);
 }
 

@@ -11,7 +11,7 @@
 #include "web/page.h"
 
 /* What becomes known of the browser that came back, step by step. */
-struct arrival {
+struct callback {
     struct page_request *page;
     const struct sso_settings *sso;
     struct sso_attempt attempt;
@@ -22,51 +22,53 @@ struct arrival {
 };
 
 /* Each step returns NULL, or why nobody is signed in. */
-static const char *discover(struct arrival *arrival)
+static const char *discover(struct callback *callback)
 {
-    return provider_discover(arrival->page, &arrival->provider);
+    return provider_discover(callback->page, &callback->provider);
 }
 
 /* RFC 9207 §2.4: the issuer comes first, since even an error may be somebody else's. */
-static const char *check_response(struct arrival *arrival)
+static const char *check_response(struct callback *callback)
 {
-    const struct form *form = &arrival->page->form;
-    struct arena *arena = arrival->page->arena;
+    const struct form *form = &callback->page->form;
+    struct arena *arena = callback->page->arena;
     const char *issuer = form_value(form, "iss");
     const char *error = form_value(form, "error");
     if (form_repeated(form, NULL))
         return "the response repeats a parameter";
-    if ((issuer || arrival->provider.sends_issuer) && !text_equal(issuer, arrival->provider.issuer))
+    if ((issuer || callback->provider.sends_issuer) &&
+        !text_equal(issuer, callback->provider.issuer))
         return "the response does not name the provider as its iss";
     if (error)
         return arena_format(arena, "the provider answered %.80s", http_description(arena, error));
     return form_value(form, "code") ? NULL : "the response has no code";
 }
 
-static const char *redeem_code(struct arrival *arrival)
+static const char *redeem_code(struct callback *callback)
 {
-    const struct page_request *page = arrival->page;
-    return provider_redeem(page, &arrival->provider, form_value(&page->form, "code"),
-                           sso_attempt_verifier(page, &arrival->attempt), &arrival->tokens);
+    const struct page_request *page = callback->page;
+    return provider_redeem(page, &callback->provider, form_value(&page->form, "code"),
+                           sso_attempt_verifier(page, &callback->attempt), &callback->tokens);
 }
 
-static const char *verify_id_token(struct arrival *arrival)
+static const char *verify_id_token(struct callback *callback)
 {
-    struct id_token_demand demand = {sso_attempt_nonce(arrival->page, &arrival->attempt),
-                                     arrival->attempt.signed_in_after_ms};
-    return id_token_verify(arrival->page, &arrival->provider, arrival->tokens.id_token, &demand,
-                           &arrival->id_token);
+    struct id_token_expectation expectation = {
+        sso_attempt_nonce(callback->page, &callback->attempt),
+        callback->attempt.signed_in_after_ms};
+    return id_token_verify(callback->page, &callback->provider, callback->tokens.id_token,
+                           &expectation, &callback->id_token);
 }
 
 /* UserInfo that fails is an error, and is never taken to mean that the person lost a group. */
-static const char *read_person(struct arrival *arrival)
+static const char *read_person(struct callback *callback)
 {
-    struct arena *arena = arrival->page->arena;
-    struct claims claims = {arrival->provider.issuer, arrival->id_token.claims, NULL};
-    if (arrival->provider.userinfo_endpoint && arrival->tokens.access_token &&
-        claims_need_userinfo(arena, arrival->sso, claims.id_token)) {
-        const char *problem = provider_userinfo(arrival->page, &arrival->provider,
-                                                arrival->tokens.access_token, &claims.userinfo);
+    struct arena *arena = callback->page->arena;
+    struct claims claims = {callback->provider.issuer, callback->id_token.claims, NULL};
+    if (callback->provider.userinfo_endpoint && callback->tokens.access_token &&
+        claims_need_userinfo(arena, callback->sso, claims.id_token)) {
+        const char *problem = provider_userinfo(callback->page, &callback->provider,
+                                                callback->tokens.access_token, &claims.userinfo);
         if (problem)
             return problem;
         /* Core §5.3.2. */
@@ -74,99 +76,99 @@ static const char *read_person(struct arrival *arrival)
                         json_object_get(claims.id_token, "sub")))
             return "the provider's UserInfo is about another subject";
     }
-    arrival->person = claims_person(arena, arrival->sso, &claims);
+    callback->person = claims_person(arena, callback->sso, &claims);
     return NULL;
 }
 
-static void fail(const struct arrival *arrival, unsigned status, const char *user,
+static void fail(const struct callback *callback, unsigned status, const char *user,
                  const char *problem)
 {
-    sso_attempt_fail(arrival->page, arrival->attempt.next, status, user, problem);
+    sso_attempt_fail(callback->page, callback->attempt.next, status, user, problem);
 }
 
 /* Says what the rules had to go on, which is what an administrator needs to mend them. */
-static void turn_away(const struct arrival *arrival)
+static void deny_sign_in(const struct callback *callback)
 {
-    struct page_request *page = arrival->page;
-    const struct sso_person *person = &arrival->person;
+    struct page_request *page = callback->page;
+    const struct sso_person *person = &callback->person;
     struct user user = {0};
-    enum store_result result = store_expel_identity(
-        page->authz->store, page->arena, arrival->provider.issuer, person->subject, &user);
+    enum store_result result = store_deprovision_identity(
+        page->authz->store, page->arena, callback->provider.issuer, person->subject, &user);
     if (!page_request_store_answered(page, result))
         return;
     const char *email = person->email ? person->email : "no verified email";
-    fail(arrival, 403, user.name,
+    fail(callback, 403, user.name,
          arena_format(page->arena,
                       "this account is not admitted here (%.254s, %zu groups, subject %s)",
                       http_description(page->arena, email), person->groups.count,
                       http_description(page->arena, person->subject)));
 }
 
-static void let_in(const struct arrival *arrival)
+static void complete_sign_in(const struct callback *callback)
 {
-    struct page_request *page = arrival->page;
-    const struct sso_person *person = &arrival->person;
+    struct page_request *page = callback->page;
+    const struct sso_person *person = &callback->person;
     struct identity identity = {
-        .issuer = arrival->provider.issuer,
+        .issuer = callback->provider.issuer,
         .subject = person->subject,
         .email = person->email,
-        .groups = sso_groups_of(page->arena, arrival->sso, person),
-        .admin = sso_makes_admin(arrival->sso, person),
+        .groups = sso_groups_of(page->arena, callback->sso, person),
+        .admin = sso_makes_admin(callback->sso, person),
     };
     struct strings names = sso_names_offer(page->arena, page->request->policy, person->name_hint);
     struct user user;
     enum store_result result =
-        store_admit_identity(page->authz->store, page->arena, &identity, names, &user);
+        store_provision_identity(page->authz->store, page->arena, &identity, names, &user);
     if (result == STORE_OK)
-        result = session_start_by_provider(page, &user, arrival->id_token.authenticated_at_ms);
+        result = session_start_by_provider(page, &user, callback->id_token.authenticated_at_ms);
     if (result == STORE_OK)
-        http_redirect(page->response, arrival->attempt.next);
+        http_redirect(page->response, callback->attempt.next);
     else if (result == STORE_CONFLICT)
-        fail(arrival, 409, NULL, "no name was free for a new account");
+        fail(callback, 409, NULL, "no name was free for a new account");
     else if (page_request_store_answered(page, result))
-        fail(arrival, 403, user.name, "this account is disabled");
+        fail(callback, 403, user.name, "this account is disabled");
 }
 
-static void receive(struct arrival *arrival)
+static void receive(struct callback *callback)
 {
     static const struct {
-        const char *(*run)(struct arrival *arrival);
+        const char *(*run)(struct callback *callback);
         unsigned status; /* if it fails */
     } steps[] = {
         {discover, 502},        {check_response, 403}, {redeem_code, 502},
         {verify_id_token, 403}, {read_person, 502},
     };
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        const char *problem = steps[i].run(arrival);
+        const char *problem = steps[i].run(callback);
         if (problem) {
-            fail(arrival, steps[i].status, NULL, problem);
+            fail(callback, steps[i].status, NULL, problem);
             return;
         }
     }
-    if (sso_admits(arrival->sso, &arrival->person))
-        let_in(arrival);
+    if (sso_allows(callback->sso, &callback->person))
+        complete_sign_in(callback);
     else
-        turn_away(arrival);
+        deny_sign_in(callback);
 }
 
 /* An unknown state costs nothing to send, so it gets neither a slow lane nor an audit row. */
 void sso_callback(void *context, const struct http_request *request, struct http_response *response)
 {
     struct page_request page;
-    struct arrival arrival = {.page = &page, .sso = &request->policy->sso};
+    struct callback callback = {.page = &page, .sso = &request->policy->sso};
     if (!page_request_begin(&page, context, request, response))
         return;
-    if (!arrival.sso->issuer) {
+    if (!callback.sso->issuer) {
         page_send_error(request, response, 404, "not_found", "single sign-on is not configured");
         return;
     }
-    enum store_result result = sso_attempt_find(&page, &arrival.attempt);
+    enum store_result result = sso_attempt_find(&page, &callback.attempt);
     if (result == STORE_OK && http_move_to_lane(request, response, LANE_OUTBOUND))
         return;
     if (result == STORE_OK)
-        result = store_spend_sso_attempt(page.authz->store, &arrival.attempt);
+        result = store_spend_sso_attempt(page.authz->store, &callback.attempt);
     if (result == STORE_OK)
-        receive(&arrival);
+        receive(&callback);
     else if (page_request_store_answered(&page, result))
         sign_in_ask_after_sso(&page, 400, "/",
                               "it was used already, took too long, or began in another browser");

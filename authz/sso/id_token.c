@@ -48,9 +48,9 @@ static const char *check_signed(const struct page_request *page, const struct pr
 }
 
 static const char *claims_problem(const struct page_request *page, const struct foreign_jwt *jwt,
-                                  const struct id_token_demand *demand)
+                                  const struct id_token_expectation *expectation)
 {
-    if (!secret_equal(foreign_jwt_text(jwt, "nonce"), demand->nonce))
+    if (!secret_equal(foreign_jwt_text(jwt, "nonce"), expectation->nonce))
         return "its nonce is not that of this sign-in";
     if (json_object_get(jwt->claims, "azp") &&
         !text_equal(foreign_jwt_text(jwt, "azp"), page->request->policy->sso.client_id))
@@ -73,7 +73,7 @@ static int64_t authentication_time_ms(const struct page_request *page,
 }
 
 const char *id_token_verify(const struct page_request *page, const struct provider *provider,
-                            const char *text, const struct id_token_demand *demand,
+                            const char *text, const struct id_token_expectation *expectation,
                             struct id_token *token)
 {
     struct foreign_jwt jwt;
@@ -82,11 +82,11 @@ const char *id_token_verify(const struct page_request *page, const struct provid
     const char *problem = check_signed(page, provider, &jwt);
     if (problem)
         return problem;
-    if ((problem = claims_problem(page, &jwt, demand)))
+    if ((problem = claims_problem(page, &jwt, expectation)))
         return refusal(page, problem);
 
     int64_t at_ms = authentication_time_ms(page, &jwt);
-    int64_t after_ms = demand->signed_in_after_ms;
+    int64_t after_ms = expectation->signed_in_after_ms;
     if (after_ms && at_ms <= after_ms) {
         if (!at_ms || at_ms + CLOCK_LEEWAY_MS < after_ms)
             return refusal(page, "the app asked for a recent sign-in, and auth_time shows none");

@@ -4,7 +4,7 @@
 #include "authz/sso/provider.h"
 
 /* What this sign-in asked of the provider. */
-struct id_token_demand {
+struct id_token_expectation {
     const char *nonce;
     int64_t signed_in_after_ms; /* 0 if any authentication will do */
 };
@@ -16,5 +16,5 @@ struct id_token {
 
 /* Returns NULL and sets `token`, or returns why it is refused. May fetch the provider's keys. */
 const char *id_token_verify(const struct page_request *page, const struct provider *provider,
-                            const char *text, const struct id_token_demand *demand,
+                            const char *text, const struct id_token_expectation *expectation,
                             struct id_token *token);

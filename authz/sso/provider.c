@@ -14,17 +14,19 @@ static const struct sso_settings *settings_of(const struct page_request *page)
     return &page->request->policy->sso;
 }
 
-static struct fetched ask(const struct page_request *page, struct fetch_request fetch)
+static struct fetched fetch_from_provider(const struct page_request *page,
+                                          struct fetch_request fetch)
 {
     struct outbound_settings outbound = {.ca_file = settings_of(page)->ca_file};
     struct fetched fetched;
     fetch.outbound = &outbound;
-    fetch.is_operators = true;
+    fetch.is_trusted_host = true;
     fetch_gate_send(page->authz->fetches, page->request, &fetch, &fetched);
     return fetched;
 }
 
-static const json_t *cached(const struct page_request *page, const char *kind, const char *url)
+static const json_t *find_in_cache(const struct page_request *page, const char *kind,
+                                   const char *url)
 {
     struct sso_document document = {.kind = kind, .url = url};
     if (store_find_sso_document(page->authz->store, page->arena, &document) != STORE_OK)
@@ -33,8 +35,8 @@ static const json_t *cached(const struct page_request *page, const char *kind, c
 }
 
 /* A failure costs only another fetch. */
-static void keep(const struct page_request *page, const char *kind, const char *url,
-                 const struct fetched *fetched)
+static void save_to_cache(const struct page_request *page, const char *kind, const char *url,
+                          const struct fetched *fetched)
 {
     struct sso_document document = {kind, url, fetched->body.data, fetched->fresh_seconds};
     if (document.fresh_seconds < FRESH_SECONDS_MIN)
@@ -107,15 +109,15 @@ const char *provider_discover(const struct page_request *page, struct provider *
 {
     const char *url = arena_format(page->arena, "%s/.well-known/openid-configuration",
                                    without_final_slash(page->arena, settings_of(page)->issuer));
-    const json_t *metadata = cached(page, "metadata", url);
+    const json_t *metadata = find_in_cache(page, "metadata", url);
     if (metadata && !read_metadata(page, metadata, provider))
         return NULL;
-    struct fetched fetched = ask(page, (struct fetch_request){.url = url});
+    struct fetched fetched = fetch_from_provider(page, (struct fetch_request){.url = url});
     const char *problem =
         fetched.json ? read_metadata(page, fetched.json, provider) : fetched.problem;
     if (problem)
         return arena_format(page->arena, "the provider's metadata cannot be used: %s", problem);
-    keep(page, "metadata", url, &fetched);
+    save_to_cache(page, "metadata", url, &fetched);
     return NULL;
 }
 
@@ -170,7 +172,7 @@ const char *provider_redeem(const struct page_request *page, const struct provid
         .authorization = uses_basic ? basic_credentials(page->arena, sso) : NULL,
     };
     buffer_wipe(&query);
-    struct fetched fetched = ask(page, post);
+    struct fetched fetched = fetch_from_provider(page, post);
     if (!fetched.json)
         return token_problem(page->arena, &fetched);
     tokens->id_token = json_member_text(fetched.json, "id_token");
@@ -181,7 +183,7 @@ const char *provider_redeem(const struct page_request *page, const struct provid
 const json_t *provider_cached_keys(const struct page_request *page, const struct provider *provider)
 {
     json_t *keys = NULL;
-    const json_t *given = cached(page, "keys", provider->jwks_uri);
+    const json_t *given = find_in_cache(page, "keys", provider->jwks_uri);
     return jwk_set_accept(page->arena, given, &keys) ? NULL : keys;
 }
 
@@ -189,12 +191,13 @@ const char *provider_fetch_keys(const struct page_request *page, const struct pr
                                 const json_t **keys)
 {
     json_t *accepted = NULL;
-    struct fetched fetched = ask(page, (struct fetch_request){.url = provider->jwks_uri});
+    struct fetched fetched =
+        fetch_from_provider(page, (struct fetch_request){.url = provider->jwks_uri});
     const char *problem =
         fetched.json ? jwk_set_accept(page->arena, fetched.json, &accepted) : fetched.problem;
     if (problem)
         return arena_format(page->arena, "the provider's key set cannot be used: %s", problem);
-    keep(page, "keys", provider->jwks_uri, &fetched);
+    save_to_cache(page, "keys", provider->jwks_uri, &fetched);
     *keys = accepted;
     return NULL;
 }
@@ -207,7 +210,7 @@ const char *provider_userinfo(const struct page_request *page, const struct prov
         .url = provider->userinfo_endpoint,
         .authorization = arena_format(page->arena, "Bearer %s", access_token),
     };
-    struct fetched fetched = ask(page, get);
+    struct fetched fetched = fetch_from_provider(page, get);
     *claims = fetched.json;
     return fetched.json ? NULL
                         : arena_format(page->arena, "the provider's UserInfo cannot be used: %s",

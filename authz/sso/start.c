@@ -32,11 +32,11 @@ static bool wants_another_account(const struct page_request *page, struct freshn
 static void append_freshness(struct buffer *url, const struct page_request *page,
                              struct freshness freshness)
 {
-    bool is_demanded = freshness.signed_in_after_ms != 0;
-    if (is_demanded)
+    bool is_required = freshness.signed_in_after_ms != 0;
+    if (is_required)
         form_append_to_url(url, "max_age",
                            arena_format(page->arena, "%" PRId64, freshness.max_age));
-    if ((is_demanded && freshness.max_age == 0) || wants_another_account(page, freshness))
+    if ((is_required && freshness.max_age == 0) || wants_another_account(page, freshness))
         form_append_to_url(url, "prompt", "login");
 }
 

@@ -47,11 +47,11 @@ struct oauth_error grant_authorization_code(const struct client_request *request
         return error;
 
     const char *refresh_token = NULL;
-    struct token_mark mark;
+    struct token_hashes hashes;
     if (request->client.refreshes) {
         refresh_token = refresh_token_first(authz->sealer, request->arena);
-        mark = refresh_token_mark(authz->sealer, request->arena, refresh_token);
-        minted.record.refresh = &mark;
+        hashes = refresh_token_hashes(authz->sealer, request->arena, refresh_token);
+        minted.record.refresh = &hashes;
     }
     enum issue_outcome outcome = store_redeem_code(authz->store, &hash, &minted.record);
     if (outcome == ISSUE_DONE)

@@ -42,6 +42,6 @@ struct oauth_error grant_client_credentials(const struct client_request *request
         return error;
     token->issue =
         store_begin_issue_to_machine(request->authz->store, request->arena, &token->minted.record);
-    client_request_leave_to(request, send_once_stored, token);
+    client_request_defer(request, send_once_stored, token);
     return OAUTH_OK;
 }

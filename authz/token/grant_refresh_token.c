@@ -6,7 +6,7 @@
 #include "authz/token/token.h"
 
 static struct oauth_error find_grant(const struct client_request *request,
-                                     const struct token_mark *presented, struct grant *grant)
+                                     const struct token_hashes *presented, struct grant *grant)
 {
     enum store_result found =
         store_find_refresh_grant(request->authz->store, request->arena, presented, grant);
@@ -29,7 +29,7 @@ struct oauth_error grant_refresh_token(const struct client_request *request)
     if (!token)
         return invalid_request("refresh_token is missing");
 
-    struct token_mark presented = refresh_token_mark(sealer, arena, token);
+    struct token_hashes presented = refresh_token_hashes(sealer, arena, token);
     struct grant grant;
     struct minted minted;
     struct oauth_error error = find_grant(request, &presented, &grant);
@@ -39,8 +39,8 @@ struct oauth_error grant_refresh_token(const struct client_request *request)
         return error;
 
     const char *successor = refresh_token_next(sealer, arena, token);
-    struct token_mark mark = {.hash = digest_of(slice_of(successor))};
-    minted.record.refresh = &mark;
+    struct token_hashes hashes = {.hash = digest_of(slice_of(successor))};
+    minted.record.refresh = &hashes;
     struct digest current;
     enum issue_outcome outcome = store_rotate_refresh(request->authz->store, &presented.hash,
                                                       request->policy->tokens.refresh_grace_seconds,

@@ -8,9 +8,10 @@ static struct oauth_error revoke_token(const struct client_request *request)
     const char *token = form_value(&request->form, "token");
     if (!token)
         return invalid_request("token is missing");
-    struct token_mark mark = refresh_token_mark(request->authz->sealer, request->arena, token);
+    struct token_hashes hashes =
+        refresh_token_hashes(request->authz->sealer, request->arena, token);
     enum store_result result =
-        store_revoke_for_client(request->authz->store, &mark, request->client.id);
+        store_revoke_for_client(request->authz->store, &hashes, request->client.id);
     if (store_is_unavailable(result))
         return oauth_store_unavailable();
     if (result == STORE_CONFLICT)

@@ -6,8 +6,8 @@
 /* Zeroed, it is ready. */
 struct rate_counter {
     int64_t since;
-    int64_t taken;
+    int64_t count;
 };
 
 /* Counts one more at `now`, in seconds, and returns its number within its minute, from 1. */
-int64_t rate_counter_add(struct rate_counter *rate_counter, int64_t now);
+int64_t rate_counter_add(struct rate_counter *counter, int64_t now);

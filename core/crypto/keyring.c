@@ -36,7 +36,7 @@ struct signing_key {
 
 /* Immutable once read. A thread that signs holds it, since a rotation may replace it meanwhile. */
 struct key_files {
-    atomic_size_t holders;
+    atomic_size_t references;
     struct arena arena;
     struct signing_key *newest;
     size_t count;
@@ -66,7 +66,7 @@ static void release_signer(void *signer)
 
 static void release_files(struct key_files *files)
 {
-    if (!files || atomic_fetch_sub(&files->holders, 1) > 1)
+    if (!files || atomic_fetch_sub(&files->references, 1) > 1)
         return;
     arena_free(&files->arena);
     free(files);
@@ -130,7 +130,7 @@ static struct key_files *read_keys(const struct keyring *keyring, struct error *
         return NULL;
     }
     struct key_files *files = memory_new(sizeof *files);
-    atomic_init(&files->holders, 1);
+    atomic_init(&files->references, 1);
     for (const struct dirent *entry; files && (entry = readdir(directory));) {
         int64_t created_at;
         if (is_key_name(entry->d_name, &created_at) &&
@@ -169,7 +169,7 @@ static bool refresh(struct keyring *keyring, struct error *error)
     return true;
 }
 
-static struct key_files *hold_current(struct keyring *keyring)
+static struct key_files *retain_current(struct keyring *keyring)
 {
     struct error error;
     pthread_mutex_lock(&keyring->lock);
@@ -178,7 +178,7 @@ static struct key_files *hold_current(struct keyring *keyring)
         log_warning(keyring->log, "still signing with the keys read earlier: %s", error.message);
     keyring->failing = failing;
     struct key_files *files = keyring->files;
-    atomic_fetch_add(&files->holders, 1);
+    atomic_fetch_add(&files->references, 1);
     pthread_mutex_unlock(&keyring->lock);
     return files;
 }
@@ -250,7 +250,7 @@ static void append_header(struct buffer *token, const char *type, const char *ke
 struct signed_token keyring_sign(struct keyring *keyring, struct arena *arena, const char *type,
                                  struct slice claims)
 {
-    struct key_files *files = hold_current(keyring);
+    struct key_files *files = retain_current(keyring);
     struct signed_token token = {.key_id = arena_string(arena, files->newest->public.id)};
     struct buffer text = {0};
     append_header(&text, type, token.key_id);
@@ -265,7 +265,7 @@ struct signed_token keyring_sign(struct keyring *keyring, struct arena *arena, c
 
 struct public_keys keyring_public_keys(struct keyring *keyring, struct arena *arena)
 {
-    struct key_files *files = hold_current(keyring);
+    struct key_files *files = retain_current(keyring);
     struct public_key *items = arena_array(arena, files->count, sizeof *items);
     size_t count = 0;
     for (const struct signing_key *key = files->newest; key; key = key->older) {

@@ -13,7 +13,7 @@
 #include <string.h>
 
 #define KEY_BYTES 32
-#define CURE                                                                                       \
+#define REMEDY                                                                                     \
     "Restore it from a backup. Or write 32 bytes of /dev/urandom to it, with mode 600, which "     \
     "ends browser and MCP sessions but no token"
 
@@ -28,7 +28,7 @@ static bool load_key(const char *path, bool may_create, struct buffer *key, stru
     if (errno != ENOENT)
         return false;
     if (!may_create)
-        return error_set(error, "%s is missing. " CURE, path);
+        return error_set(error, "%s is missing. " REMEDY, path);
     char fresh[KEY_BYTES];
     random_fill(fresh, sizeof fresh);
     bool exists =
@@ -63,7 +63,7 @@ static struct sealer *load_sealer(const char *directory, bool may_create, struct
     const char *path = arena_format(&arena, "%s/mac.key", directory);
     if (load_key(path, may_create, &key, error)) {
         if (key.length != KEY_BYTES)
-            error_set(error, "%s is damaged: it has %zu bytes, not %d. " CURE, path, key.length,
+            error_set(error, "%s is damaged: it has %zu bytes, not %d. " REMEDY, path, key.length,
                       KEY_BYTES);
         else if (!(sealer = sealer_with_key(buffer_slice(&key))))
             error_set(error, "OpenSSL offers no HMAC-SHA-256");

@@ -38,11 +38,11 @@ const struct limit_definition limit_definitions[] = {
     {0},
 };
 
-struct limits limits_standard(void)
+struct limits limits_default(void)
 {
     struct limits limits = {0};
     for (const struct limit_definition *limit = limit_definitions; limit->key; limit++)
-        memcpy((char *)&limits + limit->offset, &limit->standard, sizeof limit->standard);
+        memcpy((char *)&limits + limit->offset, &limit->default_value, sizeof limit->default_value);
     return limits;
 }
 

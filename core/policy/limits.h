@@ -40,13 +40,13 @@ struct limits {
 struct limit_definition {
     const char *key; /* under "limits" in the configuration */
     size_t offset;   /* in struct limits */
-    int64_t standard;
-    int64_t least;
-    int64_t most;
+    int64_t default_value;
+    int64_t minimum;
+    int64_t maximum;
 };
 
 /* Ends with a NULL key. */
 extern const struct limit_definition limit_definitions[];
 
-struct limits limits_standard(void);
+struct limits limits_default(void);
 int64_t limit_value(const struct limits *limits, const struct limit_definition *limit);

@@ -15,7 +15,7 @@ struct policy *policy_new(void)
         .refresh_grace_seconds = 60,
     };
     policy->cimd.enabled = true;
-    policy->limits = limits_standard();
+    policy->limits = limits_default();
     policy->references = 1;
     return policy;
 }

@@ -30,7 +30,7 @@ char *service_binding(struct arena *arena, const char *name, const char *url,
     return base64url_text(arena, digest_slice(&digest));
 }
 
-static bool admits(const struct service *service, const struct principal *principal)
+static bool may_use(const struct service *service, const struct principal *principal)
 {
     bool is_notes = service->backend.kind == BACKEND_NOTES;
     if (!principal->user_id)
@@ -52,7 +52,7 @@ static bool may_hold(const struct service *service, size_t index, const struct p
 
 scope_set service_scopes_allowed(const struct service *service, const struct principal *principal)
 {
-    if (!admits(service, principal))
+    if (!may_use(service, principal))
         return 0;
     scope_set allowed = 0;
     for (size_t i = 0; i < service->scope_count; i++)

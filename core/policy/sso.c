@@ -29,7 +29,7 @@ static bool any_matches(struct sso_rules rules, const struct sso_person *person)
     return false;
 }
 
-bool sso_admits(const struct sso_settings *sso, const struct sso_person *person)
+bool sso_allows(const struct sso_settings *sso, const struct sso_person *person)
 {
     return any_matches(sso->allow, person) || sso_makes_admin(sso, person);
 }

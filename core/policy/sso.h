@@ -56,7 +56,7 @@ struct sso_person {
 };
 
 /* Whether `allow` or `admins` names the person. With no rule, nobody is admitted. */
-bool sso_admits(const struct sso_settings *sso, const struct sso_person *person);
+bool sso_allows(const struct sso_settings *sso, const struct sso_person *person);
 bool sso_makes_admin(const struct sso_settings *sso, const struct sso_person *person);
 
 /* Our groups for the person. A provider's group confers nothing by its name alone. */

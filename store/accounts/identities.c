@@ -9,8 +9,8 @@ struct account {
     const struct identity *identity;
     struct strings names;
     struct user *user;
-    struct strings conferred_groups; /* by the last sign-in */
-    bool conferred_admin;
+    struct strings provider_groups; /* by the last sign-in */
+    bool provider_admin;
 };
 
 static bool find_account(struct database *database, struct account *account)
@@ -25,8 +25,8 @@ static bool find_account(struct database *database, struct account *account)
     if (!row)
         return false;
     *account->user = row_user(row, arena);
-    account->conferred_groups = strings_split(arena, row_text(row, USER_WIDTH, arena));
-    account->conferred_admin = row_integer(row, USER_WIDTH + 1);
+    account->provider_groups = strings_split(arena, row_text(row, USER_WIDTH, arena));
+    account->provider_admin = row_integer(row, USER_WIDTH + 1);
     return true;
 }
 
@@ -49,25 +49,25 @@ static bool add_account(struct database *database, struct account *account)
 static struct strings updated_groups(const struct account *account)
 {
     struct strings held = account->user->groups;
-    struct strings due = account->identity->groups;
-    const char **names = arena_array(account->arena, held.count + due.count, sizeof *names);
+    struct strings granted = account->identity->groups;
+    const char **names = arena_array(account->arena, held.count + granted.count, sizeof *names);
     size_t count = 0;
     for (size_t i = 0; i < held.count; i++)
-        if (strings_contain(due, held.items[i]) ||
-            !strings_contain(account->conferred_groups, held.items[i]))
+        if (strings_contain(granted, held.items[i]) ||
+            !strings_contain(account->provider_groups, held.items[i]))
             names[count++] = held.items[i];
-    for (size_t i = 0; i < due.count; i++)
-        if (!strings_contain((struct strings){names, count}, due.items[i]))
-            names[count++] = due.items[i];
+    for (size_t i = 0; i < granted.count; i++)
+        if (!strings_contain((struct strings){names, count}, granted.items[i]))
+            names[count++] = granted.items[i];
     return (struct strings){names, count};
 }
 
-static void confer(struct database *database, const struct account *account)
+static void apply_provider_roles(struct database *database, const struct account *account)
 {
     const struct identity *identity = account->identity;
     struct user *user = account->user;
     user->groups = updated_groups(account);
-    user->admin = identity->admin || (user->admin && !account->conferred_admin);
+    user->admin = identity->admin || (user->admin && !account->provider_admin);
     const char *groups = strings_join(account->arena, user->groups, " ");
     sql_run(database, "UPDATE identity_record SET group_names = ?2, admin = ?3 WHERE user_id = ?1",
             SQL_VALUES(sql_text(user->id),
@@ -85,32 +85,32 @@ static void confer(struct database *database, const struct account *account)
               &(struct audit_event){.event = "user.changed", .user = user->name, .detail = detail});
 }
 
-static enum store_result admit(struct database *database, void *context)
+static enum store_result provision(struct database *database, void *context)
 {
     struct account *account = context;
     if (!find_account(database, account) && !add_account(database, account))
         return STORE_CONFLICT;
-    confer(database, account);
+    apply_provider_roles(database, account);
     sql_run(database, "UPDATE identity_record SET email = ?2, signed_in_at = ?3 WHERE user_id = ?1",
             SQL_VALUES(sql_text(account->user->id), sql_text(account->identity->email),
                        sql_integer(sql_now(database))));
     return STORE_OK;
 }
 
-enum store_result store_admit_identity(struct store *store, struct arena *arena,
-                                       const struct identity *identity, struct strings names,
-                                       struct user *user)
+enum store_result store_provision_identity(struct store *store, struct arena *arena,
+                                           const struct identity *identity, struct strings names,
+                                           struct user *user)
 {
     struct account account = {.arena = arena, .identity = identity, .names = names, .user = user};
-    return store_write(store, admit, &account);
+    return store_write(store, provision, &account);
 }
 
-static enum store_result expel(struct database *database, void *context)
+static enum store_result deprovision(struct database *database, void *context)
 {
     struct account *account = context;
     if (!find_account(database, account))
         return STORE_NOT_FOUND;
-    confer(database, account);
+    apply_provider_roles(database, account);
     const struct sql_value *user = SQL_VALUES(sql_text(account->user->id));
     sql_run(database,
             "INSERT INTO audit_record (at, event, user, client_id, service, detail)"
@@ -127,10 +127,11 @@ static enum store_result expel(struct database *database, void *context)
     return STORE_OK;
 }
 
-enum store_result store_expel_identity(struct store *store, struct arena *arena, const char *issuer,
-                                       const char *subject, struct user *user)
+enum store_result store_deprovision_identity(struct store *store, struct arena *arena,
+                                             const char *issuer, const char *subject,
+                                             struct user *user)
 {
-    struct identity nothing_due = {.issuer = issuer, .subject = subject};
-    struct account account = {.arena = arena, .identity = &nothing_due, .user = user};
-    return store_write(store, expel, &account);
+    struct identity no_roles = {.issuer = issuer, .subject = subject};
+    struct account account = {.arena = arena, .identity = &no_roles, .user = user};
+    return store_write(store, deprovision, &account);
 }

@@ -17,13 +17,14 @@ struct identity {
  * Finds the person's account, or creates it under the first of `names` that was never used, and
  * brings it up to date. It may be disabled. STORE_CONFLICT if no name is free.
  */
-enum store_result store_admit_identity(struct store *store, struct arena *arena,
-                                       const struct identity *identity, struct strings names,
-                                       struct user *user);
+enum store_result store_provision_identity(struct store *store, struct arena *arena,
+                                           const struct identity *identity, struct strings names,
+                                           struct user *user);
 
 /*
  * For a person who is no longer admitted: ends their sessions, grants and invitations, and takes
  * back what was conferred. The account and its data stay. STORE_NOT_FOUND if they have none.
  */
-enum store_result store_expel_identity(struct store *store, struct arena *arena, const char *issuer,
-                                       const char *subject, struct user *user);
+enum store_result store_deprovision_identity(struct store *store, struct arena *arena,
+                                             const char *issuer, const char *subject,
+                                             struct user *user);

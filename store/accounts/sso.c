@@ -6,7 +6,7 @@
 #define ATTEMPTS_PER_NETWORK 128
 #define SWEEP_ROWS 32
 
-struct beginning {
+struct new_attempt {
     const struct sso_attempt *attempt;
     const char *network;
     int64_t seconds;
@@ -30,22 +30,22 @@ static void remove_surplus(struct database *database, const char *network)
 
 static enum store_result begin_attempt(struct database *database, void *context)
 {
-    const struct beginning *beginning = context;
-    const struct sso_attempt *attempt = beginning->attempt;
+    const struct new_attempt *new_attempt = context;
+    const struct sso_attempt *attempt = new_attempt->attempt;
     sql_run(database,
             "INSERT INTO sso_attempt_record (hash, network, next, signed_in_after_ms, expires_at)"
             " VALUES (?1, ?2, ?3, ?4, ?5)",
-            SQL_VALUES(sql_digest(&attempt->hash), sql_text(beginning->network),
+            SQL_VALUES(sql_digest(&attempt->hash), sql_text(new_attempt->network),
                        sql_text(attempt->next), sql_integer(attempt->signed_in_after_ms),
-                       sql_integer(sql_now(database) + beginning->seconds)));
-    remove_surplus(database, beginning->network);
+                       sql_integer(sql_now(database) + new_attempt->seconds)));
+    remove_surplus(database, new_attempt->network);
     return STORE_OK;
 }
 
 enum store_result store_begin_sso_attempt(struct store *store, const struct sso_attempt *attempt,
                                           const char *network, int64_t seconds)
 {
-    return store_write(store, begin_attempt, &(struct beginning){attempt, network, seconds});
+    return store_write(store, begin_attempt, &(struct new_attempt){attempt, network, seconds});
 }
 
 struct attempt_search {

@@ -47,7 +47,7 @@ static void queue_event(struct store *store, const struct audit_event *event)
 
 void store_audit_later(struct store *store, const struct audit_event *event)
 {
-    if (tallies_admit(store_tallies(store), event))
+    if (tallies_allow_row(store_tallies(store), event))
         queue_event(store, event);
 }
 

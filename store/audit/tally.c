@@ -66,7 +66,7 @@ static struct tally *tally_of(struct tallies *tallies, const struct audit_event 
     return tally;
 }
 
-bool tallies_admit(struct tallies *tallies, const struct audit_event *event)
+bool tallies_allow_row(struct tallies *tallies, const struct audit_event *event)
 {
     struct slice name = slice_of(event->event);
     if (!slice_ends_with(name, ".refused") && !slice_ends_with(name, ".failed"))
@@ -74,11 +74,11 @@ bool tallies_admit(struct tallies *tallies, const struct audit_event *event)
     int64_t now = clock_seconds(tallies->clock);
     pthread_mutex_lock(&tallies->mutex);
     struct tally *tally = tally_of(tallies, event);
-    bool admitted = rate_counter_add(&tally->rows, now) <= ROWS_PER_MINUTE;
-    if (!admitted && tally->counted++ == 0)
+    bool gets_row = rate_counter_add(&tally->rows, now) <= ROWS_PER_MINUTE;
+    if (!gets_row && tally->counted++ == 0)
         tally->counting_since = now;
     pthread_mutex_unlock(&tallies->mutex);
-    return admitted;
+    return gets_row;
 }
 
 void tallies_drain(struct tallies *tallies, bool all,

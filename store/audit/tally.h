@@ -15,7 +15,7 @@ void tallies_free(struct tallies *tallies);
 struct tallies *store_tallies(struct store *store);
 
 /* False if the event was counted instead, and is to get no row. */
-bool tallies_admit(struct tallies *tallies, const struct audit_event *event);
+bool tallies_allow_row(struct tallies *tallies, const struct audit_event *event);
 
 /* Hands over the counts that are old enough, or else all, each as one event. */
 void tallies_drain(struct tallies *tallies, bool all,

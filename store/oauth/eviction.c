@@ -44,7 +44,7 @@ void sql_evict_unused_clients(struct database *database, const char *client_id, 
 }
 
 /* Or a user could register, approve and revoke without end, and leave a client each time. */
-static void disown_old_clients(struct database *database, const char *user_id, int64_t limit)
+static void mark_old_clients_unused(struct database *database, const char *user_id, int64_t limit)
 {
     sql_run(database,
             "UPDATE client_record SET used = 0, first_user_id = NULL WHERE rowid IN ("
@@ -85,5 +85,5 @@ void sql_make_room_for_grant(struct database *database, const struct grant *gran
                 "UPDATE client_record SET used = 1, network = '', first_user_id = ?2"
                 " WHERE client_id = ?1 AND used = 0",
                 SQL_VALUES(sql_text(principal->client_id), sql_text(principal->user_id))))
-        disown_old_clients(database, principal->user_id, limit);
+        mark_old_clients_unused(database, principal->user_id, limit);
 }

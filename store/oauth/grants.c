@@ -38,12 +38,12 @@ void sql_end_grant(struct database *database, const struct grant *grant, const c
 
 struct grant_query {
     struct arena *arena;
-    const struct token_mark *token;
+    const struct token_hashes *token;
     struct grant *grant;
 };
 
 /* Selects GRANT_WIDTH columns, then whether the user is disabled. */
-static struct row *refresh_grant_row(struct database *database, const struct token_mark *token)
+static struct row *refresh_grant_row(struct database *database, const struct token_hashes *token)
 {
     return sql_first(database,
                      "SELECT g.id, " GRANT_COLUMNS ", u.disabled"
@@ -65,14 +65,14 @@ static enum store_result find_refresh_grant(struct database *database, void *con
 }
 
 enum store_result store_find_refresh_grant(struct store *store, struct arena *arena,
-                                           const struct token_mark *token, struct grant *grant)
+                                           const struct token_hashes *token, struct grant *grant)
 {
     return store_read(store, find_refresh_grant, &(struct grant_query){arena, token, grant});
 }
 
 struct revocation {
     struct arena arena;
-    const struct token_mark *token;
+    const struct token_hashes *token;
     const char *client_id;
     struct grant grant;
     bool is_refresh;
@@ -124,7 +124,7 @@ static enum store_result revoke_for_client(struct database *database, void *cont
     return STORE_OK;
 }
 
-enum store_result store_revoke_for_client(struct store *store, const struct token_mark *token,
+enum store_result store_revoke_for_client(struct store *store, const struct token_hashes *token,
                                           const char *client_id)
 {
     struct revocation revocation = {.token = token, .client_id = client_id};

@@ -14,7 +14,7 @@ struct grant {
 };
 
 /* A token as the store knows it. */
-struct token_mark {
+struct token_hashes {
     struct digest hash;
     const struct digest *family; /* of a refresh token that we minted; otherwise NULL */
 };
@@ -24,11 +24,11 @@ struct token_mark {
  * STORE_NOT_FOUND if the grant is gone or its user is disabled.
  */
 enum store_result store_find_refresh_grant(struct store *store, struct arena *arena,
-                                           const struct token_mark *token, struct grant *grant);
+                                           const struct token_hashes *token, struct grant *grant);
 
 /*
  * Ends an access token alone, or a refresh token's whole grant. STORE_CONFLICT, changing nothing,
  * if it was not issued to this client.
  */
-enum store_result store_revoke_for_client(struct store *store, const struct token_mark *token,
+enum store_result store_revoke_for_client(struct store *store, const struct token_hashes *token,
                                           const char *client_id);

@@ -78,7 +78,7 @@ static void add_refresh_token(struct database *database, const struct issue *iss
 
 static enum issue_outcome redeem_code(struct database *database, struct issue *issue)
 {
-    const struct token_mark *refresh = issue->tokens->refresh;
+    const struct token_hashes *refresh = issue->tokens->refresh;
     struct row *code =
         sql_first(database, "SELECT grant_id, expires_at FROM code_record WHERE hash = ?1",
                   SQL_VALUES(sql_digest(issue->presented)));

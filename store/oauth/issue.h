@@ -14,7 +14,7 @@ struct new_tokens {
     const char *key_id;
     int64_t issued_at;
     int64_t access_expires_at;
-    const struct token_mark *refresh; /* NULL if the client does not refresh */
+    const struct token_hashes *refresh; /* NULL if the client does not refresh */
     int64_t refresh_expires_at;
     const struct limits *limits; /* past them, the oldest grants and tokens make way */
 };

@@ -3,7 +3,7 @@
 #include "store/audit/audit.h"
 #include "store/sqlite/sql.h"
 
-struct key_term {
+struct key_expiry {
     const char *key_id;
     int64_t until;
 };
@@ -23,18 +23,18 @@ bool sql_claim_key(struct database *database, const char *key_id, int64_t until)
 
 static enum store_result read_needed_until(struct database *database, void *context)
 {
-    struct key_term *term = context;
-    term->until =
+    struct key_expiry *expiry = context;
+    expiry->until =
         sql_scalar(database, "SELECT needed_until FROM signing_key_record WHERE key_id = ?1",
-                   SQL_VALUES(sql_text(term->key_id)));
+                   SQL_VALUES(sql_text(expiry->key_id)));
     return STORE_OK;
 }
 
 enum store_result store_key_needed_until(struct store *store, const char *key_id, int64_t *until)
 {
-    struct key_term term = {.key_id = key_id};
-    enum store_result result = store_read(store, read_needed_until, &term);
-    *until = term.until;
+    struct key_expiry expiry = {.key_id = key_id};
+    enum store_result result = store_read(store, read_needed_until, &expiry);
+    *until = expiry.until;
     return result;
 }
 
@@ -62,33 +62,33 @@ enum store_result store_keys_in_use(struct store *store, struct arena *arena, st
 
 static enum store_result retire_key(struct database *database, void *context)
 {
-    const struct key_term *term = context;
-    sql_claim_key(database, term->key_id, term->until);
-    sql_audit(database, &(struct audit_event){.event = "key.retired", .detail = term->key_id});
+    const struct key_expiry *expiry = context;
+    sql_claim_key(database, expiry->key_id, expiry->until);
+    sql_audit(database, &(struct audit_event){.event = "key.retired", .detail = expiry->key_id});
     return STORE_OK;
 }
 
 enum store_result store_retire_key(struct store *store, const char *key_id, int64_t until)
 {
-    return store_write(store, retire_key, &(struct key_term){key_id, until});
+    return store_write(store, retire_key, &(struct key_expiry){key_id, until});
 }
 
 static enum store_result drop_key(struct database *database, void *context)
 {
-    const struct key_term *term = context;
+    const struct key_expiry *expiry = context;
     sql_run(database,
             "REPLACE INTO signing_key_record (key_id, needed_until, dropped) VALUES (?1, 0, 1)",
-            SQL_VALUES(sql_text(term->key_id)));
+            SQL_VALUES(sql_text(expiry->key_id)));
     sql_run(database, "DELETE FROM token_record WHERE key_id = ?1",
-            SQL_VALUES(sql_text(term->key_id)));
+            SQL_VALUES(sql_text(expiry->key_id)));
     /* The sweep finds a grant through its expired tokens, so it would never find these. */
     sql_run(database,
             "DELETE FROM grant_record WHERE id NOT IN (SELECT grant_id FROM token_record)", NULL);
-    sql_audit(database, &(struct audit_event){.event = "key.dropped", .detail = term->key_id});
+    sql_audit(database, &(struct audit_event){.event = "key.dropped", .detail = expiry->key_id});
     return STORE_OK;
 }
 
 enum store_result store_drop_key(struct store *store, const char *key_id)
 {
-    return store_write(store, drop_key, &(struct key_term){.key_id = key_id});
+    return store_write(store, drop_key, &(struct key_expiry){.key_id = key_id});
 }

@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* A reader is blocked only while another process recovers or closes the database. */
-#define READER_PATIENCE_MS 200
+#define READER_BUSY_TIMEOUT_MS 200
 
 static const char reader_settings[] = "PRAGMA query_only = ON; PRAGMA cache_size = -1024;";
 /* Checkpoints are 16 MB apart, since each copies out again every page that keeps changing. */
@@ -26,7 +26,7 @@ struct database *database_open(const char *path, enum database_role role, const 
                                  SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
     if (status == SQLITE_OK) {
         sqlite3_busy_timeout(database->connection,
-                             writes ? DATABASE_PATIENCE_MS : READER_PATIENCE_MS);
+                             writes ? DATABASE_BUSY_TIMEOUT_MS : READER_BUSY_TIMEOUT_MS);
         sqlite3_db_config(database->connection, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
         status = sqlite3_exec(database->connection, writes ? writer_settings : reader_settings,
                               NULL, NULL, NULL);

@@ -6,7 +6,7 @@
 #include <sqlite3.h>
 
 /* How long a writer waits for a lock that another process holds. */
-#define DATABASE_PATIENCE_MS 5000
+#define DATABASE_BUSY_TIMEOUT_MS 5000
 
 struct row {
     const char *sql;

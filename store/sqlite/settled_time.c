@@ -12,7 +12,7 @@
 
 #define RECORD_INTERVAL_SECONDS 600
 #define TOLERANCE_SECONDS 60
-#define DOUBT_SECONDS 86400
+#define ACCEPT_JUMP_AFTER_SECONDS 86400
 
 static int64_t seconds_since_record(const struct database *database)
 {
@@ -37,7 +37,8 @@ void sql_settle_time(struct database *database)
         return;
     int64_t counted = row_integer(record, 0) + elapsed;
     int64_t doubted = row_integer(record, 1) + elapsed;
-    bool believed = is_first || now <= counted + TOLERANCE_SECONDS || doubted >= DOUBT_SECONDS;
+    bool believed =
+        is_first || now <= counted + TOLERANCE_SECONDS || doubted >= ACCEPT_JUMP_AFTER_SECONDS;
     sql_run(database, "UPDATE continuity_record SET settled_at = ?1, doubted_seconds = ?2",
             SQL_VALUES(sql_integer(believed ? now : counted), sql_integer(believed ? 0 : doubted)));
     database->time_recorded_at += elapsed;

@@ -47,7 +47,7 @@ struct writer {
     bool stopping;
 };
 
-static void conclude(struct write *write)
+static void complete(struct write *write)
 {
     if (write->awaited)
         sem_post(&write->finished);
@@ -179,7 +179,7 @@ static enum store_result commit_group(struct database *database, const struct li
 }
 
 /* Nobody waits for a queued write, so only the log can tell of its failure. */
-static void conclude_group(const struct writer *writer, struct list *group,
+static void complete_group(const struct writer *writer, struct list *group,
                            enum store_result result)
 {
     size_t lost = 0;
@@ -188,7 +188,7 @@ static void conclude_group(const struct writer *writer, struct list *group,
         if (result != STORE_OK)
             write->result = result;
         lost += !write->awaited && store_is_unavailable(write->result);
-        conclude(write);
+        complete(write);
     }
     if (lost)
         log_error(writer->database->log, "database: %zu audit writes were lost", lost);
@@ -208,7 +208,7 @@ static void *run(void *argument)
         else if (result == STORE_BUSY && group.count)
             log_error(writer->database->log, "database: another process holds the write lock; "
                                              "is a transaction open in a sqlite3 shell?");
-        conclude_group(writer, &group, result);
+        complete_group(writer, &group, result);
     }
     return NULL;
 }
@@ -255,7 +255,7 @@ void writer_stop(struct writer *writer)
 static void submit(struct writer *writer, struct write *write)
 {
     write->awaited = true;
-    write->deadline = clock_monotonic_ms() + DATABASE_PATIENCE_MS;
+    write->deadline = clock_monotonic_ms() + DATABASE_BUSY_TIMEOUT_MS;
     sem_init(&write->finished, 0, 0);
     pthread_mutex_lock(&writer->mutex);
     list_append(&writer->pending, &write->link);
@@ -305,7 +305,7 @@ void writer_queue(struct writer *writer, store_operation *operation, void *conte
         writer->dropped++;
     pthread_mutex_unlock(&writer->mutex);
     if (!accepted)
-        conclude(write);
+        complete(write);
     else if (was_idle)
         pthread_cond_signal(&writer->wake);
 }

@@ -12,7 +12,7 @@ static bool admits(const char *issuer, enum sso_rule_kind kind, const char *valu
                               "email_verified", true, "hd", hosted_domain);
     struct claims claims = {issuer, arena_json(&arena, token), NULL};
     struct sso_person person = claims_person(&arena, &sso, &claims);
-    bool admitted = sso_admits(&sso, &person);
+    bool admitted = sso_allows(&sso, &person);
     arena_free(&arena);
     return admitted;
 }

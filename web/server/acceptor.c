@@ -11,29 +11,29 @@
 
 #define ACCEPTS_PER_TURN 16
 #define PAUSE_MS 50
-#define COMPLAINT_INTERVAL_MS 60000
+#define LOG_INTERVAL_MS 60000
 
-static void on_arrival(uv_poll_t *handle, int status, int events);
+static void on_readable(uv_poll_t *handle, int status, int events);
 
 static void listen_again(uv_timer_t *timer)
 {
     struct http_server *server = timer->data;
-    uv_poll_start(&server->acceptor.arrivals, UV_READABLE, on_arrival);
+    uv_poll_start(&server->acceptor.listener_poll, UV_READABLE, on_readable);
 }
 
 static void pause_listening(struct acceptor *acceptor)
 {
-    uv_poll_stop(&acceptor->arrivals);
+    uv_poll_stop(&acceptor->listener_poll);
     uv_timer_start(&acceptor->pause, listen_again, PAUSE_MS, 0);
 }
 
-static void complain(struct http_server *server)
+static void log_accept_failure(struct http_server *server)
 {
     uint64_t now = uv_now(server->parts.loop);
     if (now < server->acceptor.silent_until)
         return;
     log_error(server->parts.log, "cannot accept connections for now: %m");
-    server->acceptor.silent_until = now + COMPLAINT_INTERVAL_MS;
+    server->acceptor.silent_until = now + LOG_INTERVAL_MS;
 }
 
 /* False if there is no use in trying again at once. */
@@ -53,13 +53,13 @@ static bool accept_one(struct http_server *server)
         return true;
     }
     if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
-        complain(server);
+        log_accept_failure(server);
         pause_listening(&server->acceptor);
     }
     return false;
 }
 
-static void on_arrival(uv_poll_t *handle, int status, int events)
+static void on_readable(uv_poll_t *handle, int status, int events)
 {
     (void)status;
     (void)events;
@@ -71,8 +71,8 @@ static void on_arrival(uv_poll_t *handle, int status, int events)
 void acceptor_start(struct http_server *server)
 {
     struct acceptor *acceptor = &server->acceptor;
-    uv_poll_init(server->parts.loop, &acceptor->arrivals, server->parts.listener);
+    uv_poll_init(server->parts.loop, &acceptor->listener_poll, server->parts.listener);
     uv_timer_init(server->parts.loop, &acceptor->pause);
-    acceptor->arrivals.data = acceptor->pause.data = server;
+    acceptor->listener_poll.data = acceptor->pause.data = server;
     listen_again(&acceptor->pause);
 }

@@ -13,7 +13,7 @@
 #include <sys/socket.h>
 
 /* For the database, children, upstreams and fetches. */
-#define DESCRIPTORS_KEPT_BACK 1024
+#define DESCRIPTORS_RESERVED 1024
 
 /* Room to accept connections past the limit for long enough to tell them so. */
 #define REFUSAL_ROOM 64
@@ -33,7 +33,7 @@ size_t capacity_of_process(void)
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
     size_t all = limit.rlim_cur < INT32_MAX ? limit.rlim_cur : INT32_MAX;
-    return all - (all / 4 < DESCRIPTORS_KEPT_BACK ? all / 4 : DESCRIPTORS_KEPT_BACK);
+    return all - (all / 4 < DESCRIPTORS_RESERVED ? all / 4 : DESCRIPTORS_RESERVED);
 }
 
 static size_t connection_limit(const struct http_server *server)
@@ -55,7 +55,7 @@ static struct http_socket *longest_waiting(const struct list *list)
 }
 
 /* libmicrohttpd can answer only a whole request, so one that is cut short gets `reply` from us. */
-static void dismiss(struct http_server *server, struct http_socket *socket, struct slice reply)
+static void evict(struct http_server *server, struct http_socket *socket, struct slice reply)
 {
     bool is_answerable = socket->exchange ? socket->exchange->phase < PHASE_SENDING : !socket->used;
     if (is_answerable && !socket->identity)
@@ -71,14 +71,15 @@ static void dismiss(struct http_server *server, struct http_socket *socket, stru
 static void on_deadline(uv_timer_t *timer)
 {
     struct http_server *server = timer->data;
-    uint64_t patience = (uint64_t)server->policy->limits.quiet_seconds * 1000;
-    for (struct http_socket *socket; (socket = longest_waiting(&server->capacity.strangers));) {
+    uint64_t timeout_ms = (uint64_t)server->policy->limits.quiet_seconds * 1000;
+    for (struct http_socket *socket;
+         (socket = longest_waiting(&server->capacity.unauthenticated));) {
         uint64_t waited = uv_now(timer->loop) - socket->waiting_since;
-        if (waited < patience) {
-            uv_timer_start(timer, on_deadline, patience - waited, 0);
+        if (waited < timeout_ms) {
+            uv_timer_start(timer, on_deadline, timeout_ms - waited, 0);
             return;
         }
-        dismiss(server, socket, BARE_REPLY("408 Request Timeout"));
+        evict(server, socket, BARE_REPLY("408 Request Timeout"));
     }
 }
 
@@ -88,24 +89,25 @@ void capacity_wait(struct http_server *server, struct http_socket *socket)
     if (socket->closing)
         return;
     list_remove(&socket->wait);
-    list_append(socket->known ? &capacity->known : &capacity->strangers, &socket->wait);
+    list_append(socket->authenticated ? &capacity->authenticated : &capacity->unauthenticated,
+                &socket->wait);
     socket->waiting_since = uv_now(server->parts.loop);
-    if (!socket->known && !uv_is_active((uv_handle_t *)&capacity->deadline))
+    if (!socket->authenticated && !uv_is_active((uv_handle_t *)&capacity->deadline))
         uv_timer_start(&capacity->deadline, on_deadline, 0, 0);
 }
 
 void capacity_open(struct http_server *server, struct http_socket *socket)
 {
     struct capacity *capacity = &server->capacity;
-    struct http_socket *stranger = longest_waiting(&capacity->strangers);
-    struct http_socket *known = longest_waiting(&capacity->known);
+    struct http_socket *unauthenticated = longest_waiting(&capacity->unauthenticated);
+    struct http_socket *authenticated = longest_waiting(&capacity->authenticated);
     server->connections++;
     bool is_crowded =
-        capacity->strangers.count >= (size_t)server->policy->limits.anonymous_connections;
-    if (stranger && (is_crowded || capacity_is_exceeded(server)))
-        dismiss(server, stranger, BARE_REPLY("503 Service Unavailable"));
-    else if (known && capacity_is_exceeded(server))
-        dismiss(server, known, BARE_REPLY("503 Service Unavailable"));
+        capacity->unauthenticated.count >= (size_t)server->policy->limits.anonymous_connections;
+    if (unauthenticated && (is_crowded || capacity_is_exceeded(server)))
+        evict(server, unauthenticated, BARE_REPLY("503 Service Unavailable"));
+    else if (authenticated && capacity_is_exceeded(server))
+        evict(server, authenticated, BARE_REPLY("503 Service Unavailable"));
     capacity_wait(server, socket);
 }
 
@@ -124,11 +126,11 @@ void capacity_discharge(struct http_exchange *exchange)
 }
 
 /* An upload can be refused, but an answer is already in memory, so the oldest has to go. */
-static bool gives_way(const struct http_exchange *holder, const struct http_exchange *claimant)
+static bool may_evict(const struct http_exchange *holder, const struct http_exchange *claimant)
 {
     bool is_slow = uv_now(holder->server->parts.loop) - holder->charge.since >= SLOW_MS;
-    bool both_are_answers = holder->phase != PHASE_BODY && claimant->phase != PHASE_BODY;
-    return holder != claimant && (is_slow || both_are_answers);
+    bool both_are_responses = holder->phase != PHASE_BODY && claimant->phase != PHASE_BODY;
+    return holder != claimant && (is_slow || both_are_responses);
 }
 
 bool capacity_charge(struct http_exchange *exchange, size_t bytes)
@@ -151,7 +153,7 @@ bool capacity_charge(struct http_exchange *exchange, size_t bytes)
         struct http_exchange *holder = CONTAINER_OF(link, struct http_exchange, charge.link);
         if (capacity->bytes <= limit)
             break;
-        if (gives_way(holder, exchange))
+        if (may_evict(holder, exchange))
             exchange_abandon(holder);
     }
     return capacity->bytes <= limit || capacity->holders.count == 1;

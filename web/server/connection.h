@@ -14,10 +14,10 @@
 
 /* See capacity.c. */
 struct capacity {
-    size_t descriptors;    /* that connections may take */
-    size_t closing;        /* connections that were dismissed and are not yet gone */
-    struct list strangers; /* of waiting sockets, the longest waiting first */
-    struct list known;     /* likewise */
+    size_t descriptors;          /* that connections may take */
+    size_t closing;              /* connections that were dismissed and are not yet gone */
+    struct list unauthenticated; /* of waiting sockets, the longest waiting first */
+    struct list authenticated;   /* likewise */
     uv_timer_t deadline;
     struct list holders; /* of exchanges with a charge, the oldest first */
     size_t bytes;
@@ -25,7 +25,7 @@ struct capacity {
 
 /* See acceptor.c. */
 struct acceptor {
-    uv_poll_t arrivals;
+    uv_poll_t listener_poll;
     uv_timer_t pause;
     uint64_t silent_until; /* loop time */
 };
@@ -58,9 +58,9 @@ struct http_server {
 /* One TCP connection. */
 struct http_socket {
     int descriptor;
-    bool watched; /* it is in the hang-up set */
-    bool used;    /* has carried a request */
-    bool known;   /* its latest request passed the gate */
+    bool watched;       /* it is in the hang-up set */
+    bool used;          /* has carried a request */
+    bool authenticated; /* its latest request passed the gate */
     bool closing;
     struct link wait;
     uint64_t waiting_since; /* loop time */
@@ -145,11 +145,11 @@ void receive_completion(void *server, struct MHD_Connection *connection, void **
 void exchange_suspend(struct http_exchange *exchange);
 void exchange_resume(struct http_exchange *exchange);
 void exchange_abandon(struct http_exchange *exchange);
-void exchange_let_go(struct http_exchange *exchange);
+void exchange_release(struct http_exchange *exchange);
 enum MHD_Result exchange_queue_response(struct http_exchange *exchange);
 
 /* router.c */
-void router_admit(struct http_exchange *exchange);
+void router_check_headers(struct http_exchange *exchange);
 void router_dispatch(struct http_exchange *exchange);
 void router_refuse(struct http_exchange *exchange, unsigned status, const char *description);
 

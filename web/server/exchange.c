@@ -37,7 +37,7 @@ void http_exchange_reply(struct http_exchange *exchange)
 {
     exchange->decided = true;
     exchange_resume(exchange);
-    exchange_let_go(exchange);
+    exchange_release(exchange);
 }
 
 void exchange_suspend(struct http_exchange *exchange)
@@ -68,7 +68,7 @@ void exchange_abandon(struct http_exchange *exchange)
     exchange_resume(exchange);
 }
 
-void exchange_let_go(struct http_exchange *exchange)
+void exchange_release(struct http_exchange *exchange)
 {
     exchange->held = false;
     if (exchange->connection)

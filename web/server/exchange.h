@@ -18,7 +18,8 @@ struct exchange_handler {
      * been discarded, or return, to have the body read up to limits.message_bytes. The peer may
      * leave before `serve`, so keep what is learned here in the request's arena alone.
      */
-    void (*admit)(void *context, struct http_exchange *exchange, const struct service *service);
+    void (*check_headers)(void *context, struct http_exchange *exchange,
+                          const struct service *service);
 
     /* The body is in. */
     void (*serve)(void *context, struct http_exchange *exchange);

@@ -13,17 +13,17 @@ struct http_load http_server_load(const struct http_request *request)
     return (struct http_load){server->connections, server->streams.count};
 }
 
-struct http_neighbour http_neighbour_of(const struct http_request *request)
+struct http_socket_peer http_socket_peer_of(const struct http_request *request)
 {
     const void *peer = MHD_get_connection_info(exchange_of(request)->connection,
                                                MHD_CONNECTION_INFO_CLIENT_ADDRESS)
                            ->client_addr;
-    struct http_neighbour neighbour = {0};
-    address_from_socket(peer, &neighbour.address);
-    neighbour.port = ntohs(((const struct sockaddr *)peer)->sa_family == AF_INET6
-                               ? ((const struct sockaddr_in6 *)peer)->sin6_port
-                               : ((const struct sockaddr_in *)peer)->sin_port);
-    return neighbour;
+    struct http_socket_peer socket_peer = {0};
+    address_from_socket(peer, &socket_peer.address);
+    socket_peer.port = ntohs(((const struct sockaddr *)peer)->sa_family == AF_INET6
+                                 ? ((const struct sockaddr_in6 *)peer)->sin6_port
+                                 : ((const struct sockaddr_in *)peer)->sin_port);
+    return socket_peer;
 }
 
 void http_send_open_stream(struct http_response *response, struct slice data)

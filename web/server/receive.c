@@ -41,7 +41,7 @@ void *receive_target(void *server, const char *target, struct MHD_Connection *co
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     exchange->socket->exchange = exchange;
     exchange->socket->used = true;
-    exchange->socket->known = false;
+    exchange->socket->authenticated = false;
     capacity_wait(server, exchange->socket);
     exchange->target = arena_string(&exchange->arena, target ? target : "");
     exchange->target_end = target ? target + strlen(target) : NULL;
@@ -184,8 +184,8 @@ static enum MHD_Result receive_headers(struct http_exchange *exchange, const cha
         return answer(exchange);
     }
 
-    router_admit(exchange);
-    exchange->socket->known = !exchange->decided && !exchange->route;
+    router_check_headers(exchange);
+    exchange->socket->authenticated = !exchange->decided && !exchange->route;
     capacity_wait(exchange->server, exchange->socket);
     if (!exchange->decided && (size_t)length > exchange->body.limit)
         refuse_large_body(exchange);
@@ -202,7 +202,7 @@ static enum MHD_Result receive_body(struct http_exchange *exchange, struct slice
     if (exchange->body.overflowed)
         refuse_large_body(exchange);
     /* Only a service's bodies are large; those of strangers are bounded by their number. */
-    if (exchange->socket->known && !capacity_charge(exchange, exchange->body.length))
+    if (exchange->socket->authenticated && !capacity_charge(exchange, exchange->body.length))
         refuse_for_now(exchange, "too many large messages are in transit; try again shortly");
     if (exchange->decided) {
         capacity_discharge(exchange);
@@ -260,5 +260,5 @@ void receive_completion(void *server, struct MHD_Connection *connection, void **
         return;
     if (exchange->held)
         exchange->gone(exchange->state);
-    exchange_let_go(exchange);
+    exchange_release(exchange);
 }

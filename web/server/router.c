@@ -52,7 +52,7 @@ static unsigned find_route(struct http_exchange *exchange)
     return methods;
 }
 
-static void admit_to_route(struct http_exchange *exchange, unsigned methods)
+static void check_route(struct http_exchange *exchange, unsigned methods)
 {
     const struct http_request *request = &exchange->request;
     struct http_response *response = &exchange->response;
@@ -91,7 +91,7 @@ static void refuse_unknown_path(struct http_exchange *exchange)
                   arena_format(request->arena, "nothing is served at %.200s", request->path));
 }
 
-static void admit(struct http_exchange *exchange)
+static void route_request(struct http_exchange *exchange)
 {
     struct http_request *request = &exchange->request;
     const char *problem = NULL;
@@ -106,15 +106,15 @@ static void admit(struct http_exchange *exchange)
     } else if (service) {
         const struct exchange_handler *handler = &exchange->server->parts.services;
         exchange->body.limit = (size_t)request->policy->limits.message_bytes;
-        handler->admit(handler->context, exchange, service);
+        handler->check_headers(handler->context, exchange, service);
     } else if (exchange->route) {
-        admit_to_route(exchange, methods);
+        check_route(exchange, methods);
     } else {
         refuse_unknown_path(exchange);
     }
 }
 
-void router_admit(struct http_exchange *exchange)
+void router_check_headers(struct http_exchange *exchange)
 {
     struct http_request *request = &exchange->request;
     const struct limits *limits = &request->policy->limits;
@@ -126,11 +126,11 @@ void router_admit(struct http_exchange *exchange)
         exchange->body.limit = (size_t)(is_service ? limits->message_bytes : limits->form_bytes);
         exchange->awaits_filter = true;
     } else {
-        admit(exchange);
+        route_request(exchange);
     }
 }
 
-static void filter_and_admit(struct http_exchange *exchange)
+static void filter_and_route(struct http_exchange *exchange)
 {
     const struct http_filter *filter = &exchange->server->parts.filter;
     struct http_request *request = &exchange->request;
@@ -146,8 +146,8 @@ static void filter_and_admit(struct http_exchange *exchange)
     request->body = buffer_slice(&exchange->body);
     exchange->decided = exchange->response.status != 0;
     if (!exchange->decided)
-        admit(exchange);
-    exchange->socket->known = !exchange->decided && !exchange->route;
+        route_request(exchange);
+    exchange->socket->authenticated = !exchange->decided && !exchange->route;
 }
 
 static const char *requester_of(const struct http_exchange *exchange)
@@ -156,10 +156,10 @@ static const char *requester_of(const struct http_exchange *exchange)
     return lookup->identify(lookup->context, &exchange->request);
 }
 
-static void run_rest(struct job *job)
+static void run_continuation(struct job *job)
 {
     const struct http_response *response = &CONTAINER_OF(job, struct http_exchange, job)->response;
-    response->rest(response->rest_context);
+    response->continuation(response->continuation_context);
 }
 
 static void run_handler(struct job *job)
@@ -168,7 +168,7 @@ static void run_handler(struct job *job)
     exchange->request.requester =
         exchange->request.lane == LANE_OUTBOUND ? requester_of(exchange) : NULL;
     exchange->route->handler(exchange->route_context, &exchange->request, &exchange->response);
-    job->rest = exchange->response.rest ? run_rest : NULL;
+    job->continuation = exchange->response.continuation ? run_continuation : NULL;
 }
 
 static void run_on_lane(struct http_exchange *exchange, enum lane lane);
@@ -206,8 +206,8 @@ static void run_on_lane(struct http_exchange *exchange, enum lane lane)
     exchange->job = (struct job){.work = run_handler, .done = handler_returned};
     if (lane == LANE_LOOP) {
         run_handler(&exchange->job);
-        if (exchange->job.rest)
-            run_rest(&exchange->job);
+        if (exchange->job.continuation)
+            run_continuation(&exchange->job);
         handler_returned(&exchange->job);
     } else if (!submit(exchange, lane)) {
         http_send_unavailable(&exchange->response, "the server is busy; try again shortly");
@@ -219,7 +219,7 @@ void router_dispatch(struct http_exchange *exchange)
 {
     const struct exchange_handler *services = &exchange->server->parts.services;
     if (exchange->awaits_filter)
-        filter_and_admit(exchange);
+        filter_and_route(exchange);
     if (exchange->decided)
         return;
     exchange->held = true;

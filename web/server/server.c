@@ -206,7 +206,7 @@ void http_server_stop(struct http_server *server)
         (uv_handle_t *)&server->timeouts,
         (uv_handle_t *)&server->heartbeat,
         (uv_handle_t *)&server->capacity.deadline,
-        (uv_handle_t *)&server->acceptor.arrivals,
+        (uv_handle_t *)&server->acceptor.listener_poll,
         (uv_handle_t *)&server->acceptor.pause,
     };
     server->open_handles = (int)COUNT_OF(handles);

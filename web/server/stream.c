@@ -112,7 +112,7 @@ void http_exchange_end(struct http_exchange *exchange)
     if (!exchange->abandoned)
         capacity_wait(exchange->server, exchange->socket);
     exchange_resume(exchange);
-    exchange_let_go(exchange);
+    exchange_release(exchange);
 }
 
 /*
