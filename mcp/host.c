@@ -1,7 +1,7 @@
 #include "mcp/host.h"
 
+#include "mcp/front/http/methods.h"
 #include "mcp/front/http/reply.h"
-#include "mcp/front/http/verbs.h"
 #include "mcp/gate/gate.h"
 #include "web/cors.h"
 

@@ -1,14 +1,15 @@
 #include "mcp/local.h"
 
-#include "mcp/front/stdio/conversation.h"
+#include "mcp/front/stdio/connection.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 struct mcp_local {
     struct front front;
     struct arena arena;
     struct auth_context auth;
-    struct list conversations;
+    struct list connections;
     uv_pipe_t listener;
     bool listening; /* until its handle has closed */
 };
@@ -34,20 +35,20 @@ struct mcp_local *mcp_local_new(const struct mcp_environment *environment,
     return local;
 }
 
-static struct wire *add_conversation(struct mcp_local *local)
+static struct line_socket *add_connection(struct mcp_local *local)
 {
-    struct conversation *conversation = conversation_new(&local->front, &local->auth);
-    list_append(&local->conversations, &conversation->link);
-    return &conversation->wire;
+    struct stdio_connection *connection = stdio_connection_new(&local->front, &local->auth);
+    list_append(&local->connections, &connection->link);
+    return &connection->socket;
 }
 
-void mcp_local_serve(struct mcp_local *local, int socket)
+void mcp_local_serve(struct mcp_local *local, int descriptor)
 {
-    struct wire *wire = add_conversation(local);
-    if (uv_pipe_open(&wire->pipe, socket) == 0)
-        wire_start(wire);
+    struct line_socket *socket = add_connection(local);
+    if (uv_pipe_open(&socket->pipe, descriptor) == 0)
+        line_socket_start(socket);
     else
-        wire_close(wire);
+        line_socket_close(socket);
 }
 
 static void connected(uv_stream_t *listener, int status)
@@ -55,12 +56,12 @@ static void connected(uv_stream_t *listener, int status)
     struct mcp_local *local = CONTAINER_OF(listener, struct mcp_local, listener);
     if (status != 0)
         return;
-    struct wire *wire = add_conversation(local);
-    if (uv_accept(listener, (uv_stream_t *)&wire->pipe) == 0 &&
-        (int64_t)local->conversations.count <= local->auth.policy->limits.connections)
-        wire_start(wire);
+    struct line_socket *socket = add_connection(local);
+    if (uv_accept(listener, (uv_stream_t *)&socket->pipe) == 0 &&
+        (int64_t)local->connections.count <= local->auth.policy->limits.connections)
+        line_socket_start(socket);
     else
-        wire_close(wire);
+        line_socket_close(socket);
 }
 
 static void listener_closed(uv_handle_t *listener)
@@ -86,17 +87,18 @@ void mcp_local_stop(struct mcp_local *local)
 {
     if (local->listening && !uv_is_closing((uv_handle_t *)&local->listener))
         uv_close((uv_handle_t *)&local->listener, listener_closed);
-    LIST_EACH (link, &local->conversations)
-        conversation_stop(CONTAINER_OF(link, struct conversation, link));
+    LIST_EACH (link, &local->connections)
+        stdio_connection_stop(CONTAINER_OF(link, struct stdio_connection, link));
 }
 
 bool mcp_local_is_serving(const struct mcp_local *local)
 {
-    return local->listening || local->conversations.first;
+    return local->listening || local->connections.first;
 }
 
 void mcp_local_free(struct mcp_local *local)
 {
+    assert(!local->connections.first); /* each borrows local->auth */
     front_close(&local->front);
     arena_free(&local->arena);
     free(local);

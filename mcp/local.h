@@ -15,7 +15,7 @@ struct mcp_local *mcp_local_new(const struct mcp_environment *environment,
                                 struct error *error);
 
 /* Each takes over a Unix socket: a connected one, or a listening one for any number of clients. */
-void mcp_local_serve(struct mcp_local *local, int socket);
+void mcp_local_serve(struct mcp_local *local, int descriptor);
 void mcp_local_listen(struct mcp_local *local, int socket);
 
 /* Stops listening, and ends every connection within a second. */

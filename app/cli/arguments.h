@@ -1,4 +1,4 @@
-/* A command's words, read and explained by its table. */
+/* Parses a command's arguments and prints its help, both from the command's table of flags. */
 #pragma once
 
 #include "app/cli/command.h"

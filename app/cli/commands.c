@@ -66,7 +66,10 @@ static enum exit_status explain_commands(struct arena *arena, struct strings wor
     return command_fail(EXIT_USAGE, "unknown command \"%s\"; see postern --help", suggestion.typed);
 }
 
-/* An empty list or a rotated key from a new database would pass for news of the real one. */
+/*
+ * A mistyped --data must not create a database: its empty list or its rotated key would be mistaken
+ * for that of the real one.
+ */
 static bool open_store(struct invocation *invocation, const char *directory, struct error *error)
 {
     if (!invocation->command->may_create_store && !store_exists(directory, error))

@@ -59,7 +59,7 @@ enum exit_status configure(struct invocation *invocation, struct config *config)
     struct error error;
     if (!config_load(&options, &invocation->log, config, &error))
         return command_fail(EXIT_USAGE, "%s", error.message);
-    config_settle(config);
+    config_resolve_urls(config);
     arena_defer(&invocation->arena, release_policy, config->policy);
     invocation->log.json = config->json_log;
     return EXIT_DONE;

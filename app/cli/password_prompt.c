@@ -38,7 +38,9 @@ static const char *ask(struct arena *arena, const struct termios *normal, const 
 {
     static const int signals[] = {SIGINT, SIGQUIT, SIGTSTP, SIGTERM, SIGHUP};
     struct sigaction previous[COUNT_OF(signals)];
-    /* Held back until the wait, so that one which comes just before it is not lost. */
+    /*
+     * The signals are blocked until ppoll(), so that one that arrives just before it is not lost.
+     */
     sigset_t held;
     sigset_t usual;
     sigemptyset(&held);

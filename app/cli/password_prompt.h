@@ -1,4 +1,4 @@
-/* A new password, which is never an argument. */
+/* Asks for a new password. A password is never taken from a command-line argument. */
 #pragma once
 
 #include "app/cli/command.h"

@@ -1,4 +1,4 @@
-/* Lists, for people and for programs. Clients choose their own names, so text is never raw. */
+/* Prints lists as tables or JSON. Clients choose their own names, so all text is escaped. */
 #include "app/cli/command.h"
 
 #include <ctype.h>
@@ -13,7 +13,7 @@ void command_print_json(const json_t *value)
     putchar('\n');
 }
 
-/* As the SQL views show it. 0 stands for never. */
+/* Formats a time as the SQL views do. 0 stands for never. */
 static json_t *time_text(json_int_t seconds)
 {
     if (!seconds)

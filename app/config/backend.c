@@ -206,7 +206,7 @@ static bool read_upstream(struct reader *reader, const struct backend_items *ite
     return true;
 }
 
-/* A key that would do nothing here may be one that its author relies on. */
+/* A key that has no effect on this kind of backend is refused, since its author may rely on it. */
 static bool check_keys_fit(struct reader *reader, const struct item *entry,
                            const struct backend_items *items)
 {

@@ -1,4 +1,4 @@
-/* What answers for a service: a command, an upstream or the notes. Private to this folder. */
+/* Reads a service's backend: a command, an upstream or the notes. Private to this folder. */
 #pragma once
 
 #include "app/config/config.h"
@@ -22,7 +22,10 @@ struct backend_items {
 
 struct backend_settings backend_defaults(void);
 
-/* What may mend itself, such as an unset variable, is no error but the backend's `problem`. */
+/*
+ * A fault that may go away, such as an unset variable, is not an error. It is recorded in the
+ * backend's `problem`.
+ */
 bool backend_read(struct reader *reader, const struct item *entry,
                   const struct backend_items *items, struct backend_settings *backend);
 
@@ -31,6 +34,9 @@ bool backend_from_command_line(struct arena *arena, struct strings command, cons
 
 const char *backend_fingerprint(struct arena *arena, const struct service *service);
 
-/* reach.c: fails if the command's arguments would hand it the data or the configuration. */
-bool backend_keeps_out(const struct service *service, const struct config_options *options,
-                       bool from_command_line, struct error *error);
+/*
+ * data_access.c: fails if the command's arguments would give the child access to the data directory
+ * or the configuration.
+ */
+bool backend_check_data_access(const struct service *service, const struct config_options *options,
+                               bool from_command_line, struct error *error);

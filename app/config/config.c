@@ -1,4 +1,4 @@
-/* Puts the command line over the file, and checks what only the two together can show. */
+/* Applies the command line on top of the file, and makes the checks that need both. */
 #include "app/config/config.h"
 
 #include <stdlib.h>
@@ -16,7 +16,7 @@ static const char reserved_segments[] = ".well-known authorize token register re
                                         "jwks.json login logout setup account admin healthz "
                                         "metrics assets lab consent invite sso";
 
-static bool settle_public_url(struct config *config, struct error *error)
+static bool check_public_url(struct config *config, struct error *error)
 {
     struct arena *arena = &config->policy->arena;
     const char *given = config->public_url;
@@ -54,7 +54,7 @@ static bool apply_addresses(const struct config_options *options, const struct c
     if (!config->tls_certificate != !config->tls_key)
         return error_set(error, "TLS needs both a certificate (--tls-cert) and a key (--tls-key)");
     return listen_address_parse(arena, listen ? listen : DEFAULT_LISTEN, &config->listen, error) &&
-           settle_public_url(config, error);
+           check_public_url(config, error);
 }
 
 static bool is_relative_path(const char *word)
@@ -65,7 +65,10 @@ static bool is_relative_path(const char *word)
            (path[0] != '/' && access(path, F_OK) == 0);
 }
 
-/* `serve -- server .` serves other files in each directory, so then the directory counts too. */
+/*
+ * `serve -- server .` serves different files in each working directory, so with a relative path
+ * that directory is part of the backend's identity.
+ */
 static struct strings identify_backend(const struct config_options *options, struct arena *arena)
 {
     const char **parts = arena_array(arena, 2, sizeof *parts);
@@ -123,14 +126,17 @@ static bool apply_allow(const struct config_options *options, const struct log *
     return true;
 }
 
-/* Only those hosted elsewhere have a URL yet. A client could never name the second of two. */
+/*
+ * Only services that are hosted elsewhere have a URL at this point. If two shared one, a client
+ * could never name the second.
+ */
 static bool is_same_resource(const struct service *a, const struct service *b)
 {
     return a->url && b->url && service_is_resource(a, b->url);
 }
 
-static bool check_place(struct arena *arena, const struct service *services, size_t index,
-                        struct error *error)
+static bool check_name_and_path(struct arena *arena, const struct service *services, size_t index,
+                                struct error *error)
 {
     const struct service *service = &services[index];
     for (const struct service *other = services; other < service; other++) {
@@ -173,8 +179,9 @@ static bool apply_services(const struct config_options *options, const struct co
         *service = draft->service;
         service->backend.fingerprint = backend_fingerprint(arena, service);
         if (!apply_allow(options, log, arena, service, error) ||
-            !check_place(arena, config->services, i, error) ||
-            (!draft->allow_data_access && !backend_keeps_out(service, options, i < own, error)))
+            !check_name_and_path(arena, config->services, i, error) ||
+            (!draft->allow_data_access &&
+             !backend_check_data_access(service, options, i < own, error)))
             return false;
     }
     return true;
@@ -196,7 +203,7 @@ bool config_load(const struct config_options *options, const struct log *log, st
     return false;
 }
 
-void config_settle(struct config *config)
+void config_resolve_urls(struct config *config)
 {
     struct policy *policy = config->policy;
     struct arena *arena = &policy->arena;

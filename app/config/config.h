@@ -1,4 +1,4 @@
-/* The configuration: a file, with the command line over it, made into a policy. */
+/* Builds a policy from the configuration file and the command line, which overrides the file. */
 #pragma once
 
 #include "core/base/log.h"
@@ -35,9 +35,9 @@ struct config {
     struct strings unnamed_backend; /* of the first service, if it was given no name */
 };
 
-/* Warnings go to `log`. The policy has no URLs until config_settle(). */
+/* Warnings go to `log`. The policy has no URLs until config_resolve_urls(). */
 bool config_load(const struct config_options *options, const struct log *log, struct config *config,
                  struct error *error);
 
 /* Sets the issuer, and each service's URL and binding, once the port in `listen` is known. */
-void config_settle(struct config *config);
+void config_resolve_urls(struct config *config);

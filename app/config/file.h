@@ -9,7 +9,7 @@ struct tls_files {
     const char *key;
 };
 
-/* What the file says beyond the policy, or what the command line may yet replace. */
+/* The file's settings that are not part of the policy, or that the command line may override. */
 struct config_file {
     struct policy *policy;
     const char *public_url;

@@ -3,7 +3,7 @@
 #include "app/config/file.h"
 #include "core/base/file.h"
 
-/* Guesses are not throttled. */
+/* The token must be long, because guesses at it are not throttled. */
 #define TOKEN_BYTES_MIN 20
 #define TOKEN_BYTES_MAX 1024
 

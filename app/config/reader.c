@@ -12,7 +12,7 @@
 /* Far above any sensible size or duration, and far below what could overflow a sum of them. */
 #define NUMBER_MAX INT32_MAX
 
-static const char *place_of(struct reader *reader, struct slice at)
+static const char *position_of(struct reader *reader, struct slice at)
 {
     struct text_position position =
         config_text_position(reader->text, (size_t)(at.data - reader->json.data));
@@ -26,7 +26,7 @@ bool reader_fail(struct reader *reader, struct slice at, const char *format, ...
     va_start(arguments, format);
     vsnprintf(what.message, sizeof what.message, format, arguments);
     va_end(arguments);
-    return error_set(reader->error, "%s: %s", place_of(reader, at), what.message);
+    return error_set(reader->error, "%s: %s", position_of(reader, at), what.message);
 }
 
 struct slice reader_open(struct reader *reader)
@@ -89,7 +89,7 @@ static bool handle_unknown_key(struct reader *reader, const struct item *member,
     if (where)
         return reader_fail(reader, member->key, "%s; remove it if postern need not act on it",
                            unknown);
-    log_warning(reader->log, "%s: %s is ignored", place_of(reader, member->key), unknown);
+    log_warning(reader->log, "%s: %s is ignored", position_of(reader, member->key), unknown);
     return true;
 }
 

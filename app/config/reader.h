@@ -55,7 +55,10 @@ const char *reader_resolve_path(struct reader *reader, const char *path);
 bool reader_choose(struct reader *reader, const struct item *item, const char *choices,
                    size_t *index);
 
-/* Keeps the item for later. Null counts as absent here alone: elsewhere it could lift a limit. */
+/*
+ * Saves the item to be read later. Only this reader treats null as absent, because in another
+ * setting that could remove a limit.
+ */
 bool read_item(struct reader *reader, const struct item *item, void *target);     /* struct item */
 bool read_boolean(struct reader *reader, const struct item *item, void *target);  /* bool */
 bool read_count(struct reader *reader, const struct item *item, void *target);    /* int64_t >= 0 */

@@ -161,7 +161,8 @@ static bool read_tool_scopes(struct reader *reader, struct service_draft *draft)
 
 /*
  * A scope that no tool needs is most likely a misspelt one, whose restriction would silently not
- * hold. A server hosted elsewhere has no tools here, so there this is how scopes are declared.
+ * hold. A server hosted elsewhere has no tools here, so for such a server these settings are what
+ * declares its scopes.
  */
 static bool check_scopes_are_known(struct reader *reader, const struct service_draft *draft,
                                    size_t known, struct slice at)

@@ -155,7 +155,9 @@ static const struct setting sso_table[] = {
     {0},
 };
 
-/* Appends the entries of an allow list, or the one that stands for it, with spaces between. */
+/*
+ * Appends the entries of an allow list, or a single entry given in its place, with spaces between.
+ */
 static void collect_entries(struct arena *arena, struct slice list, struct buffer *out)
 {
     struct slice entry = list;
@@ -175,7 +177,10 @@ static void collect_service(struct arena *arena, struct slice service, struct bu
     collect_entries(arena, span_get(service, "allow"), out);
 }
 
-/* From the text, since a disabled service and a list that --allow replaced leave no other trace. */
+/*
+ * The names are read from the file's text, because the policy omits disabled services and the lists
+ * that --allow replaced.
+ */
 static struct strings mentioned_names(struct arena *arena, const struct config_file *file)
 {
     const struct slice sections[] = {file->servers.value, file->resources.value};

@@ -1,7 +1,7 @@
 /* A user's own grants: connected apps and personal tokens. */
 #include "app/console/account.h"
 
-#include "app/console/entry.h"
+#include "app/console/guard.h"
 #include "app/console/handlers.h"
 #include "app/console/view.h"
 #include "core/policy/scope.h"
@@ -57,7 +57,7 @@ void account_send(struct page_request *page, unsigned status)
 void account_page(void *context, const struct http_request *request, struct http_response *response)
 {
     struct page_request page;
-    if (entry_admit(&page, context, request, response))
+    if (guard_authorize(&page, context, request, response))
         account_send(&page, 200);
 }
 
@@ -65,15 +65,15 @@ void account_revoke(void *context, const struct http_request *request,
                     struct http_response *response)
 {
     struct page_request page;
-    if (!entry_admit(&page, context, request, response))
+    if (!guard_authorize(&page, context, request, response))
         return;
     enum store_result result = store_revoke_grant(
         page.authz->store, view_field_number(&page, "grant"), page.user->id, page.user->name);
-    if (entry_found(&page, result, "you have no such grant; it may be revoked already"))
-        entry_finish(&page, "/account", "revoked");
+    if (guard_require_found(&page, result, "you have no such grant; it may be revoked already"))
+        guard_redirect_done(&page, "/account", "revoked");
 }
 
-/* Returns NULL, or what is wrong. A token gets all that was asked for or is not made. */
+/* Returns NULL, or what is wrong. The token is refused unless it can have every scope requested. */
 static const char *read_token(struct page_request *page, const struct service *service,
                               struct personal_token *token)
 {
@@ -109,7 +109,7 @@ void account_create_token(void *context, const struct http_request *request,
                           struct http_response *response)
 {
     struct page_request page;
-    if (!entry_admit(&page, context, request, response))
+    if (!guard_authorize(&page, context, request, response))
         return;
     const char *name = view_field(&page, "service");
     const struct service *service = name ? policy_service_named(request->policy, name) : NULL;
@@ -126,7 +126,7 @@ void account_create_token(void *context, const struct http_request *request,
                       arena_format(page.arena, "you have %d personal tokens; revoke one first",
                                    PERSONAL_TOKENS_PER_USER));
         account_send(&page, 409);
-    } else if (entry_found(&page, result, "your account was disabled or removed")) {
+    } else if (guard_require_found(&page, result, "your account was disabled or removed")) {
         page_set_text(page.values, "new_token", token.text);
         page_set_text(page.values, "new_token_url", service->url);
         account_send(&page, 200);

@@ -1,6 +1,6 @@
 /* Changing one's own password. Guessing the old one here is throttled as it is at /login. */
 #include "app/console/account.h"
-#include "app/console/entry.h"
+#include "app/console/guard.h"
 #include "app/console/handlers.h"
 #include "app/console/view.h"
 #include "authz/login/session.h"
@@ -16,7 +16,7 @@ bool account_has_password(const struct page_request *page)
     return page->user->password_hash && !page->request->policy->sso.passwords_off;
 }
 
-static const char *typed(const struct page_request *page, const char *name)
+static const char *form_text(const struct page_request *page, const char *name)
 {
     const char *value = form_value(&page->form, name);
     return value ? value : "";
@@ -41,22 +41,22 @@ static void ask_to_wait(struct page_request *page, int64_t seconds)
 static void replace_password(struct page_request *page)
 {
     struct user changed = *page->user;
-    changed.password_hash = password_hash(page->arena, typed(page, "new_password"));
+    changed.password_hash = password_hash(page->arena, form_text(page, "new_password"));
     if (!changed.password_hash) {
         ask_again(page, 503, "there is too little memory to hash it; try again in a moment");
         return;
     }
     enum store_result result =
         store_set_password(page->authz->store, page->user, changed.password_hash, changed.name);
-    if (!entry_found(page, result, "your account changed meanwhile; sign in again"))
+    if (!guard_require_found(page, result, "your account changed meanwhile; sign in again"))
         return;
     session_start(page, &changed, "password change");
-    entry_finish(page, "/account", "password");
+    guard_redirect_done(page, "/account", "password");
 }
 
 static void check_old_password(struct page_request *page, const struct attempt *attempt)
 {
-    if (password_verify(page->user->password_hash, typed(page, "old_password"))) {
+    if (password_verify(page->user->password_hash, form_text(page, "old_password"))) {
         throttle_refund(page->authz->throttle, attempt);
         replace_password(page);
         return;
@@ -73,16 +73,16 @@ static const char *new_password_problem(const struct page_request *page)
 {
     if (!account_has_password(page))
         return "your account does not sign in with one";
-    if (!text_equal(typed(page, "new_password"), typed(page, "repeated_password")))
+    if (!text_equal(form_text(page, "new_password"), form_text(page, "repeated_password")))
         return "the two new passwords differ";
-    return password_problem(typed(page, "new_password"));
+    return password_problem(form_text(page, "new_password"));
 }
 
 void account_change_password(void *context, const struct http_request *request,
                              struct http_response *response)
 {
     struct page_request page;
-    if (!entry_admit(&page, context, request, response))
+    if (!guard_authorize(&page, context, request, response))
         return;
     const char *problem = new_password_problem(&page);
     if (problem) {

@@ -1,6 +1,6 @@
 /* The audit log. */
 #include "app/console/chart.h"
-#include "app/console/entry.h"
+#include "app/console/guard.h"
 #include "app/console/handlers.h"
 #include "app/console/view.h"
 #include "store/audit/reports.h"
@@ -54,7 +54,7 @@ void admin_audit_page(void *context, const struct http_request *request,
                       struct http_response *response)
 {
     struct page_request page;
-    if (!entry_admit(&page, context, request, response))
+    if (!guard_authorize(&page, context, request, response))
         return;
     const char *until = view_field(&page, "until");
     const struct audit_filter filter = {
@@ -68,14 +68,14 @@ void admin_audit_page(void *context, const struct http_request *request,
         .limit = VIEW_PAGE_ROWS + 1,
     };
     if (until && !filter.until) {
-        entry_refuse_form(&page, "until must be a date such as 2027-01-31");
+        guard_refuse_form(&page, "until must be a date such as 2027-01-31");
         return;
     }
     struct audit_entry *entries = NULL;
     if (!page_request_store_answered(
             &page, store_list_audit(page.authz->store, page.arena, &filter, &entries)))
         return;
-    /* The chart is of the whole log, and would mislead above a part of it. */
+    /* The chart covers the whole log, so it would mislead above a filtered or later page. */
     if (text_equal(view_first_page(&page, &pager), pager.path) && !filter.before &&
         !chart_draw(&page, CHART_DAYS))
         return;

@@ -1,5 +1,5 @@
 /* The list of clients, and the page of one. */
-#include "app/console/entry.h"
+#include "app/console/guard.h"
 #include "app/console/handlers.h"
 #include "app/console/view.h"
 #include "store/oauth/client_admin.h"
@@ -35,7 +35,7 @@ void admin_clients_page(void *context, const struct http_request *request,
                         struct http_response *response)
 {
     struct page_request page;
-    if (!entry_admit(&page, context, request, response))
+    if (!guard_authorize(&page, context, request, response))
         return;
     const struct client_filter filter = {
         .search = view_field(&page, "search"),
@@ -53,19 +53,19 @@ void admin_clients_page(void *context, const struct http_request *request,
     view_send(&page, 200, "admin_clients.html", "clients");
 }
 
-/* The metadata is the client's own word, so its URLs are shown as text and never linked to. */
+/* The client wrote its own metadata, so its URLs are shown as text and never as links. */
 void admin_client_page(void *context, const struct http_request *request,
                        struct http_response *response)
 {
     struct page_request page;
-    if (!entry_admit(&page, context, request, response))
+    if (!guard_authorize(&page, context, request, response))
         return;
     struct arena *arena = page.arena;
     json_t *values = page.values;
     struct stored_client client;
     enum store_result result =
         store_find_client(page.authz->store, arena, view_field(&page, "id"), &client);
-    if (!entry_found(&page, result, NO_SUCH_CLIENT))
+    if (!guard_require_found(&page, result, NO_SUCH_CLIENT))
         return;
     view_set_client(arena, values, client.id, client.name, client_kind_name(client.kind));
     page_set_flag(values, "disabled", client.disabled);
@@ -83,17 +83,18 @@ static void apply(struct page_request *page, const struct action *action)
     const char *id = view_field(page, "id");
     enum store_result result =
         store_change_client(page->authz->store, id, action->change, page->user->name);
-    if (!entry_found(page, result, NO_SUCH_CLIENT))
+    if (!guard_require_found(page, result, NO_SUCH_CLIENT))
         return;
     const char *own_page = view_url(page->arena, "/admin/client", "id", id);
-    entry_finish(page, action->change == CLIENT_REMOVE ? pager.path : own_page, action->name);
+    guard_redirect_done(page, action->change == CLIENT_REMOVE ? pager.path : own_page,
+                        action->name);
 }
 
 void admin_change_client(void *context, const struct http_request *request,
                          struct http_response *response)
 {
     struct page_request page;
-    if (!entry_admit(&page, context, request, response))
+    if (!guard_authorize(&page, context, request, response))
         return;
     for (size_t i = 0; i < COUNT_OF(actions); i++) {
         if (text_equal(view_field(&page, "change"), actions[i].name)) {
@@ -101,5 +102,5 @@ void admin_change_client(void *context, const struct http_request *request,
             return;
         }
     }
-    entry_refuse_form(&page, "change must be disable, enable or remove");
+    guard_refuse_form(&page, "change must be disable, enable or remove");
 }

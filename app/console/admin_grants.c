@@ -1,5 +1,5 @@
 /* Everybody's grants. */
-#include "app/console/entry.h"
+#include "app/console/guard.h"
 #include "app/console/handlers.h"
 #include "app/console/view.h"
 
@@ -10,7 +10,7 @@ void admin_grants_page(void *context, const struct http_request *request,
                        struct http_response *response)
 {
     struct page_request page;
-    if (!entry_admit(&page, context, request, response))
+    if (!guard_authorize(&page, context, request, response))
         return;
     const struct grant_filter filter = {
         .user = view_field(&page, "user"),
@@ -33,10 +33,10 @@ void admin_grants_page(void *context, const struct http_request *request,
 void admin_revoke(void *context, const struct http_request *request, struct http_response *response)
 {
     struct page_request page;
-    if (!entry_admit(&page, context, request, response))
+    if (!guard_authorize(&page, context, request, response))
         return;
     enum store_result result = store_revoke_grant(
         page.authz->store, view_field_number(&page, "grant"), NULL, page.user->name);
-    if (entry_found(&page, result, "there is no such grant; it may be revoked already"))
-        entry_finish(&page, view_first_page(&page, &pager), "revoked");
+    if (guard_require_found(&page, result, "there is no such grant; it may be revoked already"))
+        guard_redirect_done(&page, view_first_page(&page, &pager), "revoked");
 }

@@ -1,7 +1,7 @@
 /* The server at a glance. A backend's settings may hold secrets, so only its health is shown. */
 #include "app/console/chart.h"
 #include "app/console/console.h"
-#include "app/console/entry.h"
+#include "app/console/guard.h"
 #include "app/console/handlers.h"
 #include "app/console/view.h"
 #include "store/audit/reports.h"
@@ -50,7 +50,7 @@ void admin_overview_page(void *context, const struct http_request *request,
     const struct console *console = context;
     struct page_request page;
     struct totals totals;
-    if (!entry_admit(&page, context, request, response) ||
+    if (!guard_authorize(&page, context, request, response) ||
         !page_request_store_answered(&page, store_count_totals(page.authz->store, &totals)) ||
         !chart_draw(&page, CHART_HOURS))
         return;

@@ -1,5 +1,5 @@
 /* One user: what they may reach, and the changes that an admin can make. */
-#include "app/console/entry.h"
+#include "app/console/guard.h"
 #include "app/console/handlers.h"
 #include "app/console/view.h"
 #include "core/policy/groups.h"
@@ -21,7 +21,7 @@ static bool find_subject(struct page_request *page, struct user *subject)
 {
     enum store_result result =
         store_find_user(page->authz->store, page->arena, view_field(page, "name"), subject);
-    return entry_found(page, result, NO_SUCH_USER);
+    return guard_require_found(page, result, NO_SUCH_USER);
 }
 
 static const char *page_of(struct page_request *page, const struct user *subject)
@@ -60,11 +60,11 @@ void admin_user_page(void *context, const struct http_request *request,
 {
     struct page_request page;
     struct user subject;
-    if (entry_admit(&page, context, request, response) && find_subject(&page, &subject))
+    if (guard_authorize(&page, context, request, response) && find_subject(&page, &subject))
         send_user(&page, 200, &subject, NULL);
 }
 
-/* Whoever gives up their own rights can no longer see the page that they came from. */
+/* An admin who demotes themselves can no longer see the admin page that they came from. */
 static const char *page_after(struct page_request *page, const struct user *subject,
                               enum user_change change)
 {
@@ -84,8 +84,8 @@ static void apply(struct page_request *page, const struct user *subject,
         store_change_user(page->authz->store, subject->name, action->change, page->user->name);
     if (result == STORE_CONFLICT)
         send_user(page, 409, subject, "this is the last admin; make another one first");
-    else if (entry_found(page, result, NO_SUCH_USER))
-        entry_finish(page, page_after(page, subject, action->change), action->name);
+    else if (guard_require_found(page, result, NO_SUCH_USER))
+        guard_redirect_done(page, page_after(page, subject, action->change), action->name);
 }
 
 void admin_change_user(void *context, const struct http_request *request,
@@ -93,7 +93,7 @@ void admin_change_user(void *context, const struct http_request *request,
 {
     struct page_request page;
     struct user subject;
-    if (!entry_admit(&page, context, request, response) || !find_subject(&page, &subject))
+    if (!guard_authorize(&page, context, request, response) || !find_subject(&page, &subject))
         return;
     for (size_t i = 0; i < COUNT_OF(actions); i++) {
         if (text_equal(view_field(&page, "change"), actions[i].name)) {
@@ -101,7 +101,7 @@ void admin_change_user(void *context, const struct http_request *request,
             return;
         }
     }
-    entry_refuse_form(&page, "change must be disable, enable, promote, demote or remove");
+    guard_refuse_form(&page, "change must be disable, enable, promote, demote or remove");
 }
 
 void admin_change_groups(void *context, const struct http_request *request,
@@ -109,7 +109,7 @@ void admin_change_groups(void *context, const struct http_request *request,
 {
     struct page_request page;
     struct user subject;
-    if (!entry_admit(&page, context, request, response) || !find_subject(&page, &subject))
+    if (!guard_authorize(&page, context, request, response) || !find_subject(&page, &subject))
         return;
     struct strings groups;
     const char *problem = group_names_parse(page.arena, view_field(&page, "groups"), &groups);
@@ -119,6 +119,6 @@ void admin_change_groups(void *context, const struct http_request *request,
     }
     enum store_result result = store_change_groups(page.authz->store, subject.name, groups,
                                                    subject.groups, page.user->name);
-    if (entry_found(&page, result, NO_SUCH_USER))
-        entry_finish(&page, page_of(&page, &subject), "groups");
+    if (guard_require_found(&page, result, NO_SUCH_USER))
+        guard_redirect_done(&page, page_of(&page, &subject), "groups");
 }

@@ -1,5 +1,5 @@
 /* The list of users, and invitations. */
-#include "app/console/entry.h"
+#include "app/console/guard.h"
 #include "app/console/handlers.h"
 #include "app/console/invitation.h"
 #include "app/console/view.h"
@@ -66,7 +66,7 @@ void admin_users_page(void *context, const struct http_request *request,
                       struct http_response *response)
 {
     struct page_request page;
-    if (entry_admit(&page, context, request, response))
+    if (guard_authorize(&page, context, request, response))
         send_users(&page, 200);
 }
 
@@ -83,7 +83,7 @@ static void ask_again(struct page_request *page, unsigned status, const char *pr
 void admin_invite(void *context, const struct http_request *request, struct http_response *response)
 {
     struct page_request page;
-    if (!entry_admit(&page, context, request, response))
+    if (!guard_authorize(&page, context, request, response))
         return;
     struct invitation invitation = {.name = sign_in_name(&page),
                                     .admin = view_field(&page, "admin") != NULL,
@@ -101,7 +101,7 @@ void admin_invite(void *context, const struct http_request *request, struct http
     enum store_result result = store_invite(page.authz->store, page.arena, &invitation, &token);
     if (result == STORE_CONFLICT) {
         ask_again(&page, 409, "that name is taken, or was: names are never reused");
-    } else if (entry_found(&page, result, "you are no longer an admin")) {
+    } else if (guard_require_found(&page, result, "you are no longer an admin")) {
         page_set_text(page.values, "invited", invitation.name);
         page_set_text(page.values, "link",
                       invitation_link(page.arena, request->policy->issuer, token));
@@ -113,10 +113,11 @@ void admin_withdraw_invitation(void *context, const struct http_request *request
                                struct http_response *response)
 {
     struct page_request page;
-    if (!entry_admit(&page, context, request, response))
+    if (!guard_authorize(&page, context, request, response))
         return;
     enum store_result result =
         store_withdraw_invitation(page.authz->store, view_field(&page, "name"), page.user->name);
-    if (entry_found(&page, result, "there is no such invitation; it may have been accepted"))
-        entry_finish(&page, pager.path, "withdrawn");
+    if (guard_require_found(&page, result,
+                            "there is no such invitation; it may have been accepted"))
+        guard_redirect_done(&page, pager.path, "withdrawn");
 }

@@ -1,5 +1,5 @@
 /* The services that a user may use, and what to give a client so that it connects to each. */
-#include "app/console/entry.h"
+#include "app/console/guard.h"
 #include "app/console/handlers.h"
 #include "app/console/view.h"
 #include "core/policy/scope.h"
@@ -61,7 +61,7 @@ static void describe_service(struct page_request *page, const struct service *se
 void home_page(void *context, const struct http_request *request, struct http_response *response)
 {
     struct page_request page;
-    if (!entry_admit(&page, context, request, response))
+    if (!guard_authorize(&page, context, request, response))
         return;
     const struct policy *policy = request->policy;
     struct principal principal = user_principal(page.user, NULL);

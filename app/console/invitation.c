@@ -31,7 +31,10 @@ static bool link_works(struct page_request *page, enum store_result result)
     return result == STORE_OK;
 }
 
-/* False if the request has been answered. Looking at a link, as a mail scanner does, keeps it. */
+/*
+ * False if the request has been answered. A GET, such as a mail scanner's, does not use up the
+ * invitation.
+ */
 static bool begin(struct page_request *page, const struct console *console,
                   const struct http_request *request, struct http_response *response)
 {

@@ -10,7 +10,7 @@ void view_send(struct page_request *page, unsigned status, const char *template_
 {
     const char *done = form_value(&page->form, "done");
     json_object_set_new(page->values, "tab", json_pack("{sb}", tab, true));
-    /* Only a key: the words are the template's, so a link cannot put its own on our page. */
+    /* `done` only selects a message of the template, so a link cannot put its text on our page. */
     json_object_set_new(page->values, "done", json_pack("{sb}", done ? done : "", true));
     page_set_flag(page->values, "is_admin", page->user->admin);
     csrf_offer(page, page->user);

@@ -16,7 +16,7 @@ const char *view_url(struct arena *arena, const char *url, const char *name, con
 
 void view_set_number(json_t *values, const char *name, int64_t number);
 
-/* With its thousands set apart. */
+/* Formats a number with commas between the thousands. */
 const char *view_count(struct arena *arena, int64_t count);
 
 /* "2027-01-31 14:05:09", in UTC, as the SQL views show it. */
@@ -48,7 +48,7 @@ struct pager {
     const char *const *filters; /* the names of the query's other parameters; ends with NULL */
 };
 
-/* Its URL, with the filters that the form has. */
+/* The URL of the list's first page, with the filters of the current form. */
 const char *view_first_page(const struct page_request *page, const struct pager *pager);
 
 /* Sets `filter.NAME` for each filter, `filtered`, and past the first page `first_url`. */

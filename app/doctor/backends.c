@@ -22,7 +22,7 @@ void doctor_report_backends(struct doctor *doctor)
     }
 }
 
-struct examination {
+struct backend_check {
     struct doctor *doctor;
     struct runtime *runtime;
     struct caller caller;
@@ -40,12 +40,11 @@ static const char *cure_for(const struct backend_settings *backend)
            "\"cwd\", and raise \"startSeconds\" if it is only slow";
 }
 
-static void show_stderr(const struct examination *examination)
+static void show_stderr(const struct backend_check *check)
 {
-    struct arena *arena = examination->doctor->arena;
+    struct arena *arena = check->doctor->arena;
     struct backend_health health;
-    if (!backends_health(examination->runtime->backends, arena, examination->caller.service->name,
-                         &health))
+    if (!backends_health(check->runtime->backends, arena, check->caller.service->name, &health))
         return;
     struct slice line;
     for (struct slice rest = slice_of(health.recent_stderr); slice_next(&rest, '\n', &line);)
@@ -56,10 +55,10 @@ static void show_stderr(const struct examination *examination)
 static void on_ready(struct lookup *lookup, const struct catalogue *catalogue,
                      const struct rpc_error *error)
 {
-    struct examination *examination = CONTAINER_OF(lookup, struct examination, lookup);
-    struct doctor *doctor = examination->doctor;
-    const struct service *service = examination->caller.service;
-    examination->done = true;
+    struct backend_check *check = CONTAINER_OF(lookup, struct backend_check, lookup);
+    struct doctor *doctor = check->doctor;
+    const struct service *service = check->caller.service;
+    check->done = true;
     if (catalogue) {
         verdict_pass("backend", arena_format(doctor->arena, "%s: starts, and lists %zu tools",
                                              service->name, catalogue->tool_count));
@@ -68,15 +67,15 @@ static void on_ready(struct lookup *lookup, const struct catalogue *catalogue,
     verdict_fail(&doctor->verdicts, "backend",
                  arena_format(doctor->arena, "%s: %s", service->name, error->message),
                  cure_for(&service->backend));
-    show_stderr(examination);
+    show_stderr(check);
 }
 
-/* Every wait ends, by the service's startSeconds or callSeconds. */
-static void examine(struct examination *examination)
+/* The wait is bounded by the service's startSeconds or callSeconds. */
+static void check_backend(struct backend_check *check)
 {
-    struct doctor *doctor = examination->doctor;
-    struct principal *principal = &examination->caller.principal;
-    const struct service *service = examination->caller.service;
+    struct doctor *doctor = check->doctor;
+    struct principal *principal = &check->caller.principal;
+    const struct service *service = check->caller.service;
     if (service->backend.needs_user && !principal->user_name && !service->backend.problem) {
         verdict_warn(&doctor->verdicts, "backend",
                      arena_format(doctor->arena, "%s: not started, as it differs for each user",
@@ -86,15 +85,15 @@ static void examine(struct examination *examination)
     }
     if (!principal->user_name)
         principal->user_name = "doctor";
-    examination->lookup = (struct lookup){.caller = &examination->caller, .ready = on_ready};
-    backends_look_up(examination->runtime->backends, &examination->lookup);
-    while (!examination->done)
-        uv_run(&examination->runtime->loop, UV_RUN_ONCE);
+    check->lookup = (struct lookup){.caller = &check->caller, .ready = on_ready};
+    backends_look_up(check->runtime->backends, &check->lookup);
+    while (!check->done)
+        uv_run(&check->runtime->loop, UV_RUN_ONCE);
 }
 
 /*
- * On a data directory of its own, since a backend records its tools and the server may be
- * running.
+ * The backends run on a temporary data directory, because a backend records its tools and the
+ * server may be using the real one.
  */
 void doctor_start_backends(struct doctor *doctor, const struct policy *policy, const char *user)
 {
@@ -117,8 +116,8 @@ void doctor_start_backends(struct doctor *doctor, const struct policy *policy, c
         for (size_t i = 0; i < policy->service_count; i++) {
             caller.service = &policy->services[i];
             if (caller.service->backend.kind != BACKEND_ELSEWHERE)
-                examine(
-                    &(struct examination){.doctor = doctor, .runtime = runtime, .caller = caller});
+                check_backend(&(struct backend_check){
+                    .doctor = doctor, .runtime = runtime, .caller = caller});
         }
         runtime_stop(runtime);
         runtime_close(runtime);

@@ -9,9 +9,10 @@ static const char pass_well_known[] =
     "have the proxy pass /.well-known/ to postern unchanged and uncached; rules for certificates "
     "or for hidden files often catch it";
 
-static const char *describe(struct arena *arena, const char *url, const struct trial_result *result)
+static const char *describe(struct arena *arena, const char *url,
+                            const struct doctor_response *result)
 {
-    if (result->failure != TRIAL_ANSWERED)
+    if (result->failure != FAILURE_NONE)
         return arena_format(arena, "%s: %s", url, result->why);
     return arena_format(arena, "%s answers HTTP %ld", url, result->status);
 }
@@ -21,8 +22,8 @@ static bool check_document(struct doctor *doctor, const char *url, const char *m
                            const char *expected)
 {
     struct arena *arena = doctor->arena;
-    struct trial_result result =
-        trial_run(arena, &(struct trial){.url = url, .ca_file = doctor->ca_file});
+    struct doctor_response result = doctor_request_send(
+        arena, &(struct doctor_request){.url = url, .ca_file = doctor->ca_file});
     const char *found = json_member_text(result.json, member);
     if (result.status == 200 && text_equal(found, expected))
         return verdict_pass("discovery", url);
@@ -38,13 +39,13 @@ static bool check_challenge(struct doctor *doctor, const char *url, const char *
     static const char *const headers[] = {"Content-Type: application/json",
                                           "Accept: application/json, text/event-stream"};
     struct arena *arena = doctor->arena;
-    const struct trial trial = {
+    const struct doctor_request request = {
         .url = url,
         .ca_file = doctor->ca_file,
         .headers = {headers, COUNT_OF(headers)},
         .json = "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"ping\"}",
     };
-    struct trial_result result = trial_run(arena, &trial);
+    struct doctor_response result = doctor_request_send(arena, &request);
     const char *finding = describe(arena, url, &result);
     if (result.status != 401)
         return verdict_fail(&doctor->verdicts, "challenge",
@@ -78,7 +79,7 @@ void doctor_check_discovery(struct doctor *doctor)
     }
 }
 
-bool doctor_check_sign_on(struct doctor *doctor)
+bool doctor_check_sso(struct doctor *doctor)
 {
     const char *problem = json_member_text(doctor->echo.json, "sso_problem");
     return !problem || verdict_fail(&doctor->verdicts, "sso", problem,

@@ -1,7 +1,7 @@
 /* The checks of `postern doctor`. Each prints its verdict, and returns false if it failed. */
 #pragma once
 
-#include "app/doctor/trial.h"
+#include "app/doctor/request.h"
 #include "app/doctor/verdict.h"
 #include "store/mcp/services.h"
 
@@ -14,29 +14,29 @@ struct doctor {
     const char *ticket; /* for app/monitor/probe.h */
     struct verdicts verdicts;
 
-    struct url url;           /* set by doctor_check_name() */
-    struct trial_result echo; /* set by doctor_check_connection() */
+    struct url url;              /* set by doctor_check_name() */
+    struct doctor_response echo; /* set by doctor_check_connection() */
 };
 
-/* path.c: the way to the server. Each of these needs the one before it to have passed. */
+/* connection.c: DNS, TCP, TLS and who answers. Each check needs the one before it to pass. */
 bool doctor_check_name(struct doctor *doctor);
 bool doctor_check_connection(struct doctor *doctor);
 bool doctor_check_identity(struct doctor *doctor);
 
-/* proxy.c: what happens to a request on that way. */
+/* proxy.c: what a proxy in front of the server does to a request. */
 bool doctor_check_host(struct doctor *doctor);
 bool doctor_check_forwarding(struct doctor *doctor);
 bool doctor_check_headers(struct doctor *doctor);
 bool doctor_check_streaming(struct doctor *doctor);
 
 /* A request with the headers that those checks look for. */
-struct trial doctor_echo_trial(const struct doctor *doctor);
+struct doctor_request doctor_echo_request(const struct doctor *doctor);
 
 /* discovery.c: what a client reads before it logs in. */
 void doctor_check_discovery(struct doctor *doctor);
 
 /* Silent unless single sign-on is configured and stopped. */
-bool doctor_check_sign_on(struct doctor *doctor);
+bool doctor_check_sso(struct doctor *doctor);
 
 /* backends.c. The first repeats what the server says; the second starts each backend itself. */
 void doctor_report_backends(struct doctor *doctor);

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <time.h>
 
-/* The first row that fits. NULL and 0 fit anything. */
+/* The first row that matches an attempt is used. NULL and 0 match anything. */
 static const struct remedy {
     const char *step;
     int64_t status;

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-/* From the range for documentation, so no proxy can have heard from it. */
+/* This address is reserved for documentation, so no proxy has a real client there. */
 #define CLAIMED_ADDRESS "192.0.2.99"
 
 /* Names are in lower case, as in the echo. MCP needs all but the first. */
@@ -21,20 +21,20 @@ static const char *const sent_headers[] = {
     "last-event-id: probe",
 };
 
-static struct trial probe_at(const struct doctor *doctor, const char *path)
+static struct doctor_request probe_at(const struct doctor *doctor, const char *path)
 {
-    return (struct trial){
+    return (struct doctor_request){
         .url = arena_format(doctor->arena, "%s%s?ticket=%s", doctor->served.public_url, path,
                             doctor->ticket),
         .ca_file = doctor->ca_file,
     };
 }
 
-struct trial doctor_echo_trial(const struct doctor *doctor)
+struct doctor_request doctor_echo_request(const struct doctor *doctor)
 {
-    struct trial trial = probe_at(doctor, PROBE_ECHO_PATH);
-    trial.headers = (struct strings){sent_headers, COUNT_OF(sent_headers)};
-    return trial;
+    struct doctor_request request = probe_at(doctor, PROBE_ECHO_PATH);
+    request.headers = (struct strings){sent_headers, COUNT_OF(sent_headers)};
+    return request;
 }
 
 static const json_t *echoed(const struct doctor *doctor, const char *member)
@@ -58,7 +58,10 @@ bool doctor_check_host(struct doctor *doctor)
                         "proxy_set_header Host $http_host;");
 }
 
-/* The sign-in throttle goes by the client's address, so it must be neither shared nor chosen. */
+/*
+ * The sign-in throttle goes by the client's address, so clients must neither share one address nor
+ * be able to choose theirs.
+ */
 bool doctor_check_forwarding(struct doctor *doctor)
 {
     static const char add_header[] = "have the proxy set X-Forwarded-For. In nginx: "
@@ -112,10 +115,10 @@ bool doctor_check_headers(struct doctor *doctor)
 
 bool doctor_check_streaming(struct doctor *doctor)
 {
-    struct trial trial = probe_at(doctor, PROBE_STREAM_PATH);
-    trial.first_event = true;
-    struct trial_result result = trial_run(doctor->arena, &trial);
-    if (result.failure == TRIAL_ANSWERED && result.status == 200)
+    struct doctor_request request = probe_at(doctor, PROBE_STREAM_PATH);
+    request.first_event = true;
+    struct doctor_response result = doctor_request_send(doctor->arena, &request);
+    if (result.failure == FAILURE_NONE && result.status == 200)
         return verdict_pass("streaming", "an event arrives while its stream is open");
     return verdict_fail(
         &doctor->verdicts, "streaming",

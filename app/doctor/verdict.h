@@ -1,4 +1,7 @@
-/* What a check of `postern doctor` found. Text from a peer may be passed as it is. */
+/*
+ * What a check of `postern doctor` found. These functions escape their text, so it may come from a
+ * peer.
+ */
 #pragma once
 
 #include <stdbool.h>

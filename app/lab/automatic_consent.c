@@ -6,8 +6,8 @@
 #include "authz/authorize/consent.h"
 
 /*
- * Any web page can register a client and send the browser here. Throw-away notes are nobody's
- * loss, but a code for the user's own server must not leave the machine without their word.
+ * Any web page can register a client and send the browser here. That is harmless with throw-away
+ * notes. But a code for the user's own server must not leave this machine unless the user consents.
  */
 static bool may_consent(const struct lab *lab, const struct authorization *authorization)
 {
@@ -45,7 +45,7 @@ void automatic_consent_endpoint(void *context, const struct http_request *reques
     struct oauth_error error = authorization_read(&page, &authorization);
     if (response->moved)
         return;
-    page.user = &lab->cast.user;
+    page.user = &lab->fixtures.user;
     if (error.code)
         authorization_send_error(&page, &authorization, error);
     else if (may_consent(lab, &authorization))

@@ -3,5 +3,8 @@
 
 #include "web/route.h"
 
-/* The context is the lab, of which this reads only what never changes. */
+/*
+ * The context is the lab. This handler runs on a worker, so it reads only the lab's constant
+ * fields.
+ */
 http_handler automatic_consent_endpoint;

@@ -10,7 +10,10 @@
 #define OUTPUT_BYTES ((size_t)65536)
 #define READ_BYTES 16384
 
-/* More than a pipe holds, lest a writer that never pauses keep us from the loop. */
+/*
+ * Enough reads to empty a pipe, but bounded, so that a client that never stops writing cannot hold
+ * up the event loop.
+ */
 #define READS_PER_TURN 8
 
 struct client_process {
@@ -41,7 +44,7 @@ static void close_handles(struct client_process *process)
     uv_close((uv_handle_t *)&process->readable, handle_closed);
 }
 
-/* Whole lines go, since half a secret would no longer look like one. */
+/* Only whole lines are dropped, because redaction would not recognize half a secret. */
 static void drop_old_output(struct buffer *output)
 {
     if (output->length <= 2 * OUTPUT_BYTES)

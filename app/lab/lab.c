@@ -1,7 +1,7 @@
 #include "app/lab/lab.h"
 
-#include "app/lab/control.h"
-#include "app/lab/filter.h"
+#include "app/lab/control/routes.h"
+#include "app/lab/filter/filter.h"
 #include "app/lab/runner.h"
 #include "core/base/folder.h"
 #include "core/crypto/random.h"
@@ -12,7 +12,7 @@
 
 #define OUTPUT_BYTES_MAX 32768
 
-/* Anyone can log in to an exposed lab, so it gives less room than `serve` does. */
+/* Anyone can log in to an exposed lab, so its limits are lower than those of `serve`. */
 #define EXPOSED_MESSAGE_BYTES (INT64_C(2) * 1024 * 1024)
 #define EXPOSED_CONNECTIONS 256
 #define EXPOSED_NOTES 100
@@ -34,7 +34,7 @@ static bool check_services(struct lab *lab, const struct policy *policy, struct 
 
 bool lab_configure(struct lab *lab, struct config *config, struct error *error)
 {
-    /* Where and to whom a file says to serve is meant for the real server. */
+    /* The file's public URL, TLS, allow lists and single sign-on are meant for the real server. */
     struct policy *policy = config->policy;
     if (!lab->options.public_url)
         config->public_url = NULL;
@@ -44,7 +44,7 @@ bool lab_configure(struct lab *lab, struct config *config, struct error *error)
         config->services[i].restricted = false;
     policy->sso = (struct sso_settings){0};
 
-    /* Scenarios take these away, so they must be there to begin with. */
+    /* Scenarios turn these features off, so they must start out on. */
     policy->iss_parameter = true;
     policy->registration.mode = REGISTRATION_OPEN;
     policy->cimd.enabled = true;
@@ -54,7 +54,8 @@ bool lab_configure(struct lab *lab, struct config *config, struct error *error)
         policy->limits.notes_per_user = EXPOSED_NOTES;
     }
     return check_services(lab, policy, error) &&
-           cast_prepare(&lab->cast, &lab->arena, policy, lab->settings.redirect_uris, error);
+           fixtures_prepare(&lab->fixtures, &lab->arena, policy, lab->settings.redirect_uris,
+                            error);
 }
 
 static bool make_directory(struct lab *lab, struct error *error)
@@ -79,9 +80,9 @@ bool lab_open(struct lab *lab, struct config *config, const struct scenario *sce
     struct arena *arena = &lab->arena;
     lab->salt = random_secret(arena, "");
     lab->control_secret = lab->settings.exposed ? random_secret(arena, "postern_lab_") : NULL;
-    lab->cast.user = (struct user){.name = CAST_USER, .admin = !lab->serves_notes_only};
+    lab->fixtures.user = (struct user){.name = FIXTURE_USER, .admin = !lab->serves_notes_only};
     if (lab->settings.interactive || !lab->serves_notes_only)
-        lab->cast.password = random_id(arena, "");
+        lab->fixtures.password = random_id(arena, "");
     if (!make_directory(lab, error)) {
         policy_release(config->policy);
         return false;
@@ -90,7 +91,7 @@ bool lab_open(struct lab *lab, struct config *config, const struct scenario *sce
     if (!(lab->server = server_open(&lab->options, config, &extension, &lab->clock, log, error)))
         return false;
     lab->policy = server_config(lab->server)->policy;
-    if (cast_store(&lab->cast, arena, lab_store(lab), lab->policy, error) &&
+    if (fixtures_store(&lab->fixtures, arena, lab_store(lab), lab->policy, error) &&
         (lab_begin(lab, scenario) || error_set(error, "cannot write to the database")))
         return true;
     uv_stop(server_loop(lab->server));
@@ -98,17 +99,17 @@ bool lab_open(struct lab *lab, struct config *config, const struct scenario *sce
     return false;
 }
 
-static void forget_trial(struct lab *lab)
+static void free_scenario_state(struct lab *lab)
 {
-    free(lab->trial.condemned_client);
-    free(lab->trial.kept_refresh_token);
-    free(lab->trial.hidden_refresh_token);
+    free(lab->state.rejected_client);
+    free(lab->state.kept_refresh_token);
+    free(lab->state.hidden_refresh_token);
     transcript_clear(&lab->transcript);
 }
 
 void lab_close(struct lab *lab)
 {
-    forget_trial(lab);
+    free_scenario_state(lab);
     if (lab->directory)
         folder_remove(lab->directory);
     arena_free(&lab->arena);
@@ -121,8 +122,8 @@ struct store *lab_store(const struct lab *lab)
 
 bool lab_begin(struct lab *lab, const struct scenario *scenario)
 {
-    forget_trial(lab);
-    lab->trial = (struct trial){
+    free_scenario_state(lab);
+    lab->state = (struct scenario_state){
         .scenario = scenario,
         .serial = ++lab->version,
         .named_issuer = scenario->second_issuer ? ISSUER_SECOND : ISSUER_FIRST,
@@ -137,7 +138,10 @@ void lab_end(struct lab *lab, struct client_ending ending, struct slice output)
         return;
     ending.known = true;
     if (output.data) {
-        /* An error comes last. The cut follows the redaction, and falls between two characters. */
+        /*
+         * The end of the output is kept, since that is where an error appears. The text is redacted
+         * first, and then cut between two characters.
+         */
         struct arena scratch = {0};
         struct slice text = slice_of(redact_output((struct redactor){lab->salt, &scratch}, output));
         if (text.length > OUTPUT_BYTES_MAX)
@@ -153,8 +157,8 @@ void lab_end(struct lab *lab, struct client_ending ending, struct slice output)
 
 json_t *lab_context(const struct lab *lab, struct arena *arena)
 {
-    const struct scenario *scenario = lab->trial.scenario;
+    const struct scenario *scenario = lab->state.scenario;
     json_t *context = arena_json(arena, json_pack("{ss}", "scenario", scenario->name));
-    json_object_update(context, lab->cast.credentials[scenario->credentials]);
+    json_object_update(context, lab->fixtures.credentials[scenario->credentials]);
     return context;
 }

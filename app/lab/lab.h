@@ -2,13 +2,13 @@
  * The lab: the unchanged server on a throw-away database, inside a filter that records each
  * exchange and applies the faults of one scenario.
  *
- * All that changes here belongs to the event loop, so there is no lock. The price is that the few
- * writes which faults and controls make, such as a revocation, block the loop for their moment.
+ * Only the event loop changes the lab's state, so there is no lock. In return, the few database
+ * writes that faults and controls make, such as a revocation, briefly block the loop.
  */
 #pragma once
 
-#include "app/lab/cast.h"
-#include "app/lab/redact.h"
+#include "app/lab/filter/redact.h"
+#include "app/lab/fixtures.h"
 #include "app/server/server.h"
 
 struct lab_settings {
@@ -19,17 +19,17 @@ struct lab_settings {
 };
 
 /* What faults remember from one request to the next. Each scenario starts with a fresh one. */
-struct trial {
+struct scenario_state {
     const struct scenario *scenario;
     uint64_t serial;
     uint64_t started_at; /* loop time of the first request */
     unsigned applied[FAULT_COUNT];
     enum issuer named_issuer;
     enum issuer authorizing_issuer; /* whose /authorize led to the pages now shown */
-    bool token_is_settled;          /* the client's latest token has served a request */
-    unsigned unrepeated;            /* requests refused with 401 that the client may yet repeat */
-    char *condemned_client;
-    char *kept_refresh_token;   /* the mark of the one that the client holds */
+    bool token_has_worked;          /* the client's latest token has served a request */
+    unsigned pending_retries;       /* requests refused with 401 that the client may yet repeat */
+    char *rejected_client;
+    char *kept_refresh_token;   /* the redacted form of the token that the client holds */
     char *hidden_refresh_token; /* its latest successor, which the client was not given */
 };
 
@@ -44,9 +44,9 @@ struct lab {
     const char *salt;
     const char *control_secret; /* NULL unless exposed */
     bool serves_notes_only;
-    struct cast cast;
+    struct fixtures fixtures;
 
-    struct trial trial;
+    struct scenario_state state;
     struct transcript transcript;
     uint64_t version; /* grows with every change that the live page shows */
     struct runner *runner;

@@ -30,17 +30,17 @@ static json_t *verdict_of(const struct rule *rule, const struct transcript *tran
 {
     static const char *const results[] = {
         [RESULT_NOT_EXERCISED] = "not exercised", [RESULT_PASS] = "pass", [RESULT_FAIL] = "fail"};
-    struct judgement judgement = rule_judge(rule, transcript);
+    struct rule_outcome outcome = rule_evaluate(rule, transcript);
     json_t *requests = json_array();
-    for (size_t i = 0; i < COUNT_OF(judgement.evidence); i++) {
-        const struct entry *entry = judgement.evidence[i];
-        if (entry && (i == 0 || entry != judgement.evidence[0]))
+    for (size_t i = 0; i < COUNT_OF(outcome.evidence); i++) {
+        const struct entry *entry = outcome.evidence[i];
+        if (entry && (i == 0 || entry != outcome.evidence[0]))
             json_array_append_new(requests, json_integer((json_int_t)entry->number));
     }
     json_t *verdict = describe_rule(rule);
     json_object_update_new(verdict,
-                           json_pack("{ss ss so sb}", "result", results[judgement.result], "detail",
-                                     judgement.detail, "requests", requests, "own", is_own));
+                           json_pack("{ss ss so sb}", "result", results[outcome.result], "detail",
+                                     outcome.detail, "requests", requests, "own", is_own));
     return verdict;
 }
 
@@ -51,7 +51,7 @@ json_t *report_verdicts(struct arena *arena, const struct scenario *scenario,
     struct strings own = strings_split(arena, scenario->rules);
     for (size_t i = 0; i < own.count; i++)
         json_array_append_new(verdicts, verdict_of(rule_named(own.items[i]), transcript, true));
-    for (const struct rule *rule = rules_everywhere; rule->name; rule++)
+    for (const struct rule *rule = rules_common; rule->name; rule++)
         if (!strings_contain(own, rule->name))
             json_array_append_new(verdicts, verdict_of(rule, transcript, false));
     return verdicts;

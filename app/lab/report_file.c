@@ -6,7 +6,10 @@
 
 #include <stdio.h>
 
-/* As the exit status does, JUnit's failures count only MUSTs. A failed SHOULD is skipped. */
+/*
+ * Only a failed MUST is a JUnit failure, as for the exit status. A failed SHOULD is reported as
+ * skipped.
+ */
 static void mark_cases(json_t *suite)
 {
     json_t *verdicts = json_object_get(suite, "verdicts");

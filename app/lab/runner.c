@@ -2,6 +2,7 @@
 
 #include "core/base/json.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -14,8 +15,8 @@ static bool has_result(const json_t *verdict, const char *result)
     return text_equal(json_member_text(verdict, "result"), result);
 }
 
-/* A rule that holds everywhere is not missed where it has nothing to judge. */
-static bool is_remarkable(const json_t *verdict)
+/* A failure is always printed. "Not exercised" is printed only for the scenario's own rules. */
+static bool is_worth_printing(const json_t *verdict)
 {
     return has_result(verdict, "fail") ||
            (has_result(verdict, "not exercised") && json_is_true(json_object_get(verdict, "own")));
@@ -23,10 +24,10 @@ static bool is_remarkable(const json_t *verdict)
 
 static void print_rows(struct arena *arena, const struct lab *lab, const json_t *verdicts)
 {
-    const char *name = lab->trial.scenario->name;
+    const char *name = lab->state.scenario->name;
     for (size_t i = 0; i < json_array_size(verdicts); i++) {
         const json_t *verdict = json_array_get(verdicts, i);
-        if (!is_remarkable(verdict))
+        if (!is_worth_printing(verdict))
             continue;
         const char *result =
             has_result(verdict, "fail")
@@ -38,7 +39,7 @@ static void print_rows(struct arena *arena, const struct lab *lab, const json_t 
         name = "";
     }
     if (*name)
-        printf(ROW, name, "pass", lab->trial.scenario->rules);
+        printf(ROW, name, "pass", lab->state.scenario->rules);
     if (lab->transcript.ending.timed_out)
         printf(ROW, "", "", "(the client was ended when its time was up)");
     if (!lab->transcript.first)
@@ -50,7 +51,7 @@ static void record_result(struct runner *runner)
 {
     struct arena arena = {0};
     const struct transcript *transcript = &runner->lab->transcript;
-    const struct scenario *scenario = runner->lab->trial.scenario;
+    const struct scenario *scenario = runner->lab->state.scenario;
     const struct client_ending *ending = &transcript->ending;
     json_t *verdicts = report_verdicts(&arena, scenario, transcript);
     json_array_append_new(runner->results,
@@ -81,6 +82,7 @@ static void client_ended(void *owner, struct client_ending ending, struct slice 
 
 static bool launch(struct runner *runner, const struct scenario *scenario)
 {
+    assert(!runner->process);
     struct lab *lab = runner->lab;
     if (!lab_begin(lab, scenario))
         return error_set(&runner->problem, "cannot write to the database");

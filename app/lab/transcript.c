@@ -76,8 +76,8 @@ const struct entry *entry_next(const struct entry *entry)
     return entry ? entry->next : NULL;
 }
 
-const struct entry *transcript_source(const struct transcript *transcript,
-                                      const struct entry *entry)
+const struct entry *transcript_token_origin(const struct transcript *transcript,
+                                            const struct entry *entry)
 {
     return FIND(transcript, .step = STEP_TOKEN, .got = {"access_token", entry->bearer});
 }

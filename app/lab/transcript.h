@@ -1,7 +1,7 @@
 /* What passed between the client and the lab in one scenario. It holds no secret (redact.h). */
 #pragma once
 
-#include "app/lab/fault.h"
+#include "app/lab/faults/fault.h"
 #include "web/http.h"
 
 enum step {
@@ -24,7 +24,7 @@ enum issuer {
 /* Where metadata was sought. Within each kind, these are in the order that clients must try. */
 enum place {
     PLACE_NONE,
-    PLACE_ODD_URL, /* which only a challenge can tell */
+    PLACE_ODD_URL, /* which a client can learn only from a challenge */
     PLACE_PATH,
     PLACE_ROOT,
     PLACE_OAUTH,
@@ -65,7 +65,7 @@ struct entry {
     json_t *reply; /* a JSON body, or the parameters of a callback or a challenge */
 };
 
-/* How the client's run ended, which the wire cannot show. */
+/* How the client's process ended, which its HTTP requests cannot show. */
 struct client_ending {
     bool known;
     bool crashed; /* by a signal of its own */
@@ -81,7 +81,7 @@ struct transcript {
     size_t bytes;
     size_t omitted; /* requests that came after it was full */
     struct client_ending ending;
-    bool client_can_log_in; /* it has, in this scenario or an earlier one */
+    bool client_can_log_in; /* it has logged in, in this scenario or an earlier one */
 };
 
 /* Adds a zeroed entry. NULL if the transcript is full. */
@@ -125,5 +125,5 @@ const struct entry *entry_next(const struct entry *entry);
          name = FIND_AFTER(name, __VA_ARGS__))
 
 /* The token reply that issued the bearer token of `entry`, or NULL. */
-const struct entry *transcript_source(const struct transcript *transcript,
-                                      const struct entry *entry);
+const struct entry *transcript_token_origin(const struct transcript *transcript,
+                                            const struct entry *entry);

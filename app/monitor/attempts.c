@@ -15,7 +15,7 @@ static bool spend(uint64_t *spent_until, uint64_t now)
     return true;
 }
 
-/* Refusals that every working client or browser meets on its way. */
+/* Whether every working client or browser gets this refusal in normal use. */
 static bool is_routine(enum request_kind kind, const struct http_request *request, unsigned status)
 {
     if (kind == KIND_MCP)
@@ -45,8 +45,9 @@ static const char *failed_step(enum request_kind kind, const struct http_answer 
     return kind == KIND_PAGE ? NULL : request_kind_name(kind);
 }
 
-void attempts_consider(struct attempt_budget *budget, const struct mcp_environment *environment,
-                       enum request_kind kind, const struct http_answer *answer)
+void attempts_record_if_failed(struct attempt_budget *budget,
+                               const struct mcp_environment *environment, enum request_kind kind,
+                               const struct http_answer *answer)
 {
     const struct http_request *request = answer->request;
     const struct http_response *response = answer->response;

@@ -13,5 +13,6 @@ struct attempt_budget {
     uint64_t spent_until_ms[KIND_COUNT + 1]; /* the last is for STEP_HOST */
 };
 
-void attempts_consider(struct attempt_budget *budget, const struct mcp_environment *environment,
-                       enum request_kind kind, const struct http_answer *answer);
+void attempts_record_if_failed(struct attempt_budget *budget,
+                               const struct mcp_environment *environment, enum request_kind kind,
+                               const struct http_answer *answer);

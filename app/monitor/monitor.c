@@ -3,7 +3,10 @@
 #include "app/monitor/probe.h"
 #include "store/mcp/services.h"
 
-/* Anyone may ask, so it tells nothing more. A failing backend is no cause to restart the server. */
+/*
+ * Anyone may call this, so it reports only the status. A failing backend does not count, since it
+ * is no reason to restart the server.
+ */
 static void health_endpoint(void *context, const struct http_request *request,
                             struct http_response *response)
 {
@@ -15,7 +18,10 @@ static void health_endpoint(void *context, const struct http_request *request,
         http_send_unavailable(response, "the database does not answer");
 }
 
-/* Never by address: behind a proxy on this machine, the whole world comes from loopback. */
+/*
+ * Access needs the token and never depends on the address: behind a proxy on this machine, every
+ * request comes from loopback.
+ */
 static void metrics_endpoint(void *context, const struct http_request *request,
                              struct http_response *response)
 {
@@ -48,7 +54,7 @@ static void on_answer(void *context, const struct http_answer *answer)
     struct monitor *monitor = context;
     enum request_kind kind = request_kind_of(answer);
     traffic_count(&monitor->traffic, kind, answer);
-    attempts_consider(&monitor->budget, monitor->environment, kind, answer);
+    attempts_record_if_failed(&monitor->budget, monitor->environment, kind, answer);
 }
 
 struct http_observer monitor_observer(struct monitor *monitor)

@@ -5,7 +5,7 @@
 #include "app/monitor/metrics.h"
 #include "mcp/backend/backends.h"
 
-/* Zeroed but for the first two members. Only the event loop touches it. */
+/* The owner sets the first two members and zeroes the rest. Only the event loop touches it. */
 struct monitor {
     const struct mcp_environment *environment;
     struct backends *backends;

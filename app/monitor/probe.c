@@ -18,8 +18,8 @@ const char *probe_ticket(const struct sealer *sealer, const struct clock *clock,
     return seal(sealer, arena, PURPOSE, SLICE_ABSENT, slice_of(expiry));
 }
 
-static bool admit(const struct monitor *monitor, const struct http_request *request,
-                  struct http_response *response)
+static bool check_ticket(const struct monitor *monitor, const struct http_request *request,
+                         struct http_response *response)
 {
     const struct mcp_environment *environment = monitor->environment;
     struct form query;
@@ -80,14 +80,14 @@ static void describe_backends(const struct monitor *monitor, const struct http_r
 
 void probe_echo(void *context, const struct http_request *request, struct http_response *response)
 {
-    if (!admit(context, request, response))
+    if (!check_ticket(context, request, response))
         return;
-    struct http_request judged = *request;
+    struct http_request copy = *request;
     struct http_socket_peer neighbour = http_socket_peer_of(request);
     json_t *echo = arena_json(
         request->arena,
         json_pack("{so sb ss si sb}", "headers", describe_headers(request), "host_is_ours",
-                  !inspect_host(&judged), "neighbour",
+                  !inspect_host(&copy), "neighbour",
                   address_text(request->arena, &neighbour.address), "neighbour_port",
                   neighbour.port, "neighbour_is_trusted",
                   address_ranges_contain(request->policy->trusted_proxies, &neighbour.address)));
@@ -98,6 +98,6 @@ void probe_echo(void *context, const struct http_request *request, struct http_r
 
 void probe_stream(void *context, const struct http_request *request, struct http_response *response)
 {
-    if (admit(context, request, response))
+    if (check_ticket(context, request, response))
         http_send_open_stream(response, SLICE("probe"));
 }

@@ -13,7 +13,7 @@
 #define PROBE_STREAM_PATH "/healthz/stream"
 #define PROBE_AGENT "postern-doctor/" POSTERN_VERSION
 
-/* Good for a few minutes. */
+/* Makes a ticket that is valid for a few minutes. */
 const char *probe_ticket(const struct sealer *sealer, const struct clock *clock,
                          struct arena *arena);
 

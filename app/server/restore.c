@@ -15,7 +15,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The database leaves first and arrives last, so no crash leaves it without its log or its keys. */
+/*
+ * The database is moved out first and moved in last, so a crash never leaves it without its
+ * write-ahead log or its keys.
+ */
 static const char *const parts[] = {
     "keys", "mac.key", "postern.db-journal", "postern.db-shm", "postern.db-wal", "postern.db",
 };
@@ -89,7 +92,7 @@ static const char *part_at(enum direction direction, size_t turn)
     return parts[direction == INWARD ? turn : COUNT_OF(parts) - 1 - turn];
 }
 
-/* All of them, or none. */
+/* Moves all the parts, or none. */
 static bool move_parts(struct arena *arena, enum direction direction, const char *from,
                        const char *to, struct error *error)
 {
@@ -104,8 +107,8 @@ static bool move_parts(struct arena *arena, enum direction direction, const char
     return true;
 }
 
-static bool exchange(struct restoration *restoration, struct arena *arena, const char *stage,
-                     struct error *error)
+static bool swap_files(struct restoration *restoration, struct arena *arena, const char *stage,
+                       struct error *error)
 {
     const char *directory = restoration->directory;
     const char *aside =
@@ -134,10 +137,13 @@ bool restore_backup(struct restoration *restoration, struct arena *arena, struct
     bool done = stage && store_unpack_backup(restoration->file, stage, restoration->log, error) &&
                 prepare_database(restoration, arena, stage, error) &&
                 prepare_keys(restoration, arena, stage, error) &&
-                is_unused(arena, directory, error) && exchange(restoration, arena, stage, error);
+                is_unused(arena, directory, error) && swap_files(restoration, arena, stage, error);
     if (stage)
         folder_remove(stage);
-    /* As for a new database: a directory that was made by hand, but never a shared one. */
+    /*
+     * Makes a directory that was created by hand private, as for a new database. A shared
+     * directory, which has the sticky bit, is left alone.
+     */
     struct stat status;
     if (done && fstat(lock, &status) == 0 && !(status.st_mode & S_ISVTX))
         fchmod(lock, 0700);

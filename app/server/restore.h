@@ -19,5 +19,5 @@ struct restoration {
     const char *public_url; /* at which the backup's grants hold; NULL if it was never served */
 };
 
-/* On failure the directory holds what it did. */
+/* On failure the directory keeps its old contents. */
 bool restore_backup(struct restoration *restoration, struct arena *arena, struct error *error);

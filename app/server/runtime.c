@@ -2,6 +2,7 @@
 
 #include "app/server/keys.h"
 
+#include <assert.h>
 #include <curl/curl.h>
 #include <malloc.h>
 #include <signal.h>
@@ -60,12 +61,14 @@ struct runtime *runtime_open(const char *data_directory, const struct clock *clo
 
 void runtime_stop(struct runtime *runtime)
 {
+    runtime->stopped = true;
     backends_close(runtime->backends);
     workers_stop(runtime->environment.workers);
 }
 
 void runtime_close(struct runtime *runtime)
 {
+    assert(runtime->stopped);
     workers_free(runtime->environment.workers);
     uv_run(&runtime->loop, UV_RUN_DEFAULT);
     uv_loop_close(&runtime->loop);

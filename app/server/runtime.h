@@ -1,4 +1,4 @@
-/* What both fronts stand on: the event loop, the database, the keys and the backends. */
+/* What `serve` and `stdio` share: the event loop, the database, the keys and the backends. */
 #pragma once
 
 #include "mcp/backend/backends.h"
@@ -8,6 +8,7 @@ struct runtime {
     struct sealer *sealer;
     struct mcp_environment environment;
     struct backends *backends;
+    bool stopped;
 };
 
 /* NULL on failure. The clock and the log outlive the runtime. */

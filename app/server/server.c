@@ -46,7 +46,7 @@ static bool record_services(struct server *server, const struct policy *policy, 
            error_set(error, "cannot write to the database");
 }
 
-static void put_in_force(struct server *server, const struct policy *policy)
+static void apply_policy(struct server *server, const struct policy *policy)
 {
     http_server_configure(server->http, policy);
     mcp_host_configure(server->host, policy);
@@ -78,9 +78,9 @@ static void reload(struct server *server)
     struct error error;
     if (config_load(server->options, server->log, &fresh, &error)) {
         keep_listener(server, &fresh);
-        config_settle(&fresh);
+        config_resolve_urls(&fresh);
         if (record_services(server, fresh.policy, &error)) {
-            put_in_force(server, fresh.policy);
+            apply_policy(server, fresh.policy);
             policy_release(server->config.policy);
             server->config = fresh;
             log_info(server->log, "the configuration was reloaded");
@@ -149,7 +149,7 @@ static void build_parts(struct server *server)
     }
 }
 
-/* Streams end first, so that their last words still go out with the replies of the workers. */
+/* Streams end first, so that their final messages are still sent with the workers' replies. */
 static void close_parts(struct server *server)
 {
     if (server->extension.stop)
@@ -193,11 +193,11 @@ static bool start(struct server *server, const struct clock *clock, struct error
     int listener = listener_open(&server->config.listen, error);
     if (listener < 0)
         return false;
-    config_settle(&server->config);
+    config_resolve_urls(&server->config);
     if (!start_http(server, listener, error) ||
         !record_services(server, server->config.policy, error))
         return false;
-    put_in_force(server, server->config.policy);
+    apply_policy(server, server->config.policy);
     return true;
 }
 

@@ -14,9 +14,9 @@ struct sweeper {
     const struct mcp_environment *environment;
     uv_timer_t timer;
     int64_t audit_rows;
-    int64_t clock_lead; /* of the wall clock over the steady one, at the last look */
+    int64_t clock_offset; /* the wall clock minus the steady clock, when last checked */
 
-    struct job job; /* with what follows, the worker's while it runs */
+    struct job job; /* while it runs, the worker owns this and the members below */
     int64_t job_audit_rows;
     bool has_backlog;
 };
@@ -40,16 +40,16 @@ static void swept(struct job *job)
                    0);
 }
 
-static int64_t clock_lead(const struct clock *clock)
+static int64_t clock_offset(const struct clock *clock)
 {
     return clock_seconds(clock) - clock_steady_seconds(clock);
 }
 
-/* Nothing else would explain why every token is suddenly refused. */
+/* A clock jump is logged, since nothing else would explain why every token is suddenly refused. */
 static void report_clock_jump(struct sweeper *sweeper)
 {
-    long long jump = clock_lead(sweeper->environment->clock) - sweeper->clock_lead;
-    sweeper->clock_lead += jump;
+    long long jump = clock_offset(sweeper->environment->clock) - sweeper->clock_offset;
+    sweeper->clock_offset += jump;
     if (llabs(jump) > JUMP_SECONDS)
         log_warning(sweeper->environment->log, "the system clock jumped %s by %lld s",
                     jump > 0 ? "forward" : "back", llabs(jump));
@@ -69,7 +69,7 @@ struct sweeper *sweeper_start(const struct mcp_environment *environment)
 {
     struct sweeper *sweeper = memory_new(sizeof *sweeper);
     sweeper->environment = environment;
-    sweeper->clock_lead = clock_lead(environment->clock);
+    sweeper->clock_offset = clock_offset(environment->clock);
     uv_timer_init(environment->loop, &sweeper->timer);
     sweeper->timer.data = sweeper;
     uv_timer_start(&sweeper->timer, on_timer, 0, 0);

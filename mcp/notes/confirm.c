@@ -7,7 +7,7 @@
 #define QUESTION_KEY "confirm"
 #define FIELD_KEY "confirm"
 
-/* None of the three can hold a line break. */
+/* The user id, the client id and the title cannot hold a line break, so this is unambiguous. */
 static struct slice state_binding(struct notes_request *request, const char *title)
 {
     const struct principal *principal = &request->principal;
@@ -105,6 +105,6 @@ enum confirmation confirm_read(struct notes_request *request, const char *title,
     if (answer == CONFIRMATION_INVALID)
         notes_refuse(request, RPC_INVALID_PARAMS,
                      "The answer must decline, cancel, or accept with a boolean \"" FIELD_KEY "\"");
-    /* A yes with no state answers no question of ours. */
+    /* An acceptance without requestState does not answer a question that we asked. */
     return answer == CONFIRMATION_GIVEN && !state.data ? CONFIRMATION_MISSING : answer;
 }

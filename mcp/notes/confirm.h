@@ -17,5 +17,8 @@ enum confirmation {
 /* Ends the request with the question. */
 void confirm_ask(struct notes_request *request, const struct note *note);
 
-/* What the request says of an earlier question. Sets `revision` if it brings that one's state. */
+/*
+ * Reads the user's answer to an earlier question. Sets `revision` if the request has that
+ * question's requestState.
+ */
 enum confirmation confirm_read(struct notes_request *request, const char *title, int64_t *revision);

@@ -3,6 +3,7 @@
 
 #include "mcp/notes/methods.h"
 
+#include <assert.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +24,7 @@ struct task {
     atomic_bool cancelled;
     struct notes *notes;    /* NULL once freed */
     struct call *call;      /* NULL once cancelled */
-    struct holding holding; /* of its params, once they are all that is left of a cancelled call */
+    struct holding holding; /* charges the copied params to the budget after a cancellation */
     struct job job;
     struct link link;
 };
@@ -72,8 +73,11 @@ struct notes *notes_new(const struct mcp_environment *environment, notes_changed
 
 void notes_free(struct notes *notes)
 {
-    for (struct link *link; (link = list_shift(&notes->tasks));)
-        CONTAINER_OF(link, struct task, link)->notes = NULL;
+    for (struct link *link; (link = list_shift(&notes->tasks));) {
+        struct task *task = CONTAINER_OF(link, struct task, link);
+        assert(!task->call);
+        task->notes = NULL;
+    }
     arena_free(&notes->arena);
     free(notes);
 }
@@ -113,7 +117,7 @@ static struct task *task_new(struct notes *notes, struct call *call, notes_handl
     return task;
 }
 
-/* What was borrowed from the call must outlive its cancellation. */
+/* Copies what the request borrows from the call, since a worker may use it after a cancellation. */
 static void copy_borrowed(struct notes_request *request)
 {
     request->principal = principal_copy(&request->arena, &request->principal);

@@ -15,7 +15,7 @@ typedef void notes_changed(void *context, const char *user_id, const char *uri, 
 struct notes *notes_new(const struct mcp_environment *environment, notes_changed *changed,
                         void *context);
 
-/* With no call open. Work still on a worker ends by itself. */
+/* No call may be open. A job that is still on a worker frees itself when it ends. */
 void notes_free(struct notes *notes);
 
 const struct catalogue *notes_catalogue(const struct notes *notes);

@@ -56,5 +56,5 @@ void note_write_contents(struct notes_request *request, const char *key, const s
 /* The caller's note. A machine client has none. */
 enum store_result notes_find(struct notes_request *request, const char *title, struct note *note);
 
-/* Says nothing of the cause, which is in the log. */
+/* The message for a failure of the database. It omits the cause, which is in the log. */
 extern const char notes_unavailable[];

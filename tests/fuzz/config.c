@@ -59,7 +59,7 @@ void fuzz_config(struct arena *arena, struct slice input)
     if (!loaded)
         return;
     config.listen.port += !config.listen.port; /* as binding it would */
-    config_settle(&config);
+    config_resolve_urls(&config);
     check_policy(arena, config.policy);
     policy_release(config.policy);
 }

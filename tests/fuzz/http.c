@@ -1,7 +1,7 @@
 /*
  * The whole server, with the notes service, over a loopback socket. Each part of an input is one
  * request: "METHOD target", header lines, an empty line and a body. "$" and a capital stands for a
- * true secret or a usual header, so that inputs get past authentication and through whole flows.
+ * valid secret or a usual header, so that inputs get past authentication and through whole flows.
  */
 #include "core/crypto/password.h"
 #include "core/crypto/random.h"

@@ -76,7 +76,10 @@ static fuzz_target *chosen_target(void)
     fuzz_fail(__FILE__, __LINE__, "FUZZ_TARGET names a target");
 }
 
-/* libFuzzer's own limit is in wall time, which a busy machine shares out. SIGUSR1 ends it well. */
+/*
+ * libFuzzer's own limit is in wall time, which gives fewer runs on a busy machine. SIGUSR1 makes it
+ * stop cleanly.
+ */
 static void limit_processor_time(void)
 {
     int64_t seconds = 0;

@@ -96,7 +96,7 @@ static bool fits_in_a_header(const char *text)
     return slice_trim(slice_of(text)).length == strlen(text);
 }
 
-static void check_mirrored_value(struct arena *arena, struct slice value, const char *offered)
+static void check_param_header_value(struct arena *arena, struct slice value, const char *offered)
 {
     enum span_type type = span_type(value);
     const char *header = param_header_encode(arena, value);
@@ -116,7 +116,7 @@ void fuzz_mirror(struct arena *arena, struct slice input)
     struct slice definition = json_scan(fuzz_part(arena, &input), NULL);
     struct slice arguments = json_scan(fuzz_part(arena, &input), NULL);
     const char *offered = fuzz_text(arena, &input);
-    check_mirrored_value(arena, arguments, offered);
+    check_param_header_value(arena, arguments, offered);
 
     struct param_header *params = NULL;
     REQUIRE(!param_headers_read(arena, definition, arguments, &params) || !params);
@@ -126,6 +126,6 @@ void fuzz_mirror(struct arena *arena, struct slice input)
             REQUIRE(strcasecmp(param->header, other->header) != 0);
         REQUIRE(!param->value.data || (param->value.data > arguments.data &&
                                        param->value.data < arguments.data + arguments.length));
-        check_mirrored_value(arena, param->value, offered);
+        check_param_header_value(arena, param->value, offered);
     }
 }

@@ -17,19 +17,19 @@
 #define LEEWAY 60
 
 /* An http or https URI, cut where a browser cuts it. */
-struct pieces {
+struct uri_parts {
     struct slice host;
     const char *rest;
 };
 
-static struct pieces cut(const char *uri)
+static struct uri_parts split_uri(const char *uri)
 {
     const char *start = strchr(uri, ':') + 1;
     start += strspn(start, "/\\");
     size_t length = strcspn(start, "/\\?#");
     REQUIRE(!memchr(start, '@', length));
     size_t host = *start == '[' ? strcspn(start, "]") + 1 : strcspn(start, ":/\\?#");
-    return (struct pieces){{start, host}, start + length + (start[length] == '/')};
+    return (struct uri_parts){{start, host}, start + length + (start[length] == '/')};
 }
 
 /* An address has many spellings, and libcurl gives us the usual one. */
@@ -51,7 +51,7 @@ static void check_redirect(struct arena *arena, const char *uri)
     bool https = strncasecmp(uri, "https:", 6) == 0;
     bool web = https || strncasecmp(uri, "http:", 5) == 0;
     REQUIRE(web == (target.kind != REDIRECT_PRIVATE_USE));
-    REQUIRE(!web || is_spelling_of(cut(uri).host, target.host));
+    REQUIRE(!web || is_spelling_of(split_uri(uri).host, target.host));
     REQUIRE(target.kind != REDIRECT_HTTPS || (https && !url_host_is_loopback(target.host)));
 }
 
@@ -61,10 +61,10 @@ static void check_resource(const char *uri)
     const struct policy policy = {.services = &service, .service_count = 1};
     if (!policy_service_for_resource(&policy, uri))
         return;
-    struct pieces pieces = cut(uri);
-    struct slice path = {pieces.rest, strcspn(pieces.rest, "?")};
+    struct uri_parts parts = split_uri(uri);
+    struct slice path = {parts.rest, strcspn(parts.rest, "?")};
     REQUIRE(strncasecmp(uri, "https://", 8) == 0 && !strchr(uri, '#'));
-    REQUIRE(slice_is_caseless(pieces.host, "postern.test"));
+    REQUIRE(slice_is_caseless(parts.host, "postern.test"));
     REQUIRE(slice_is(path, "notes/mcp") || slice_is(path, "notes/mcp/"));
 }
 
@@ -80,8 +80,8 @@ void fuzz_redirect(struct arena *arena, struct slice input)
         !redirect_uri_is_registered(arena, (struct strings){&registered, 1}, requested))
         return;
     REQUIRE(known.kind == REDIRECT_LOOPBACK && strncasecmp(requested, "http://", 7) == 0);
-    REQUIRE(is_spelling_of(cut(requested).host, known.host));
-    REQUIRE(text_equal(cut(requested).rest, cut(registered).rest));
+    REQUIRE(is_spelling_of(split_uri(requested).host, known.host));
+    REQUIRE(text_equal(split_uri(requested).rest, split_uri(registered).rest));
 }
 
 static void check_accepted(struct arena *arena, const json_t *effective, enum client_kind kind)
@@ -167,7 +167,7 @@ static const char *sign(struct arena *arena, EVP_PKEY *key, const char *signed_p
     return buffer_text(token);
 }
 
-/* Parts: a header and claims, which get a true signature, then a false signature or key set. */
+/* Parts: a header and claims, which get a valid signature, then a forged signature or key set. */
 void fuzz_jwt(struct arena *arena, struct slice input)
 {
     static EVP_PKEY *key;
@@ -220,7 +220,7 @@ void fuzz_seal(struct arena *arena, struct slice input)
     struct slice opened = unseal(sealer, arena, "one", binding, sealed);
     REQUIRE(opened.data && slice_equal(opened, payload));
     REQUIRE(!unseal(sealer, arena, "on", binding, sealed).data);
-    /* The fuzzer learns true seals by watching our comparisons, and only those may open. */
+    /* The fuzzer learns valid seals by watching our comparisons. Only a valid one may open. */
     opened = unseal(sealer, arena, "one", binding, other);
     REQUIRE(!opened.data || slice_is(other, seal(sealer, arena, "one", binding, opened)));
     REQUIRE(!unseal(sealer, arena, "one", other, sealed).data == !slice_equal(other, binding));

@@ -71,7 +71,7 @@ static void interpret_line(struct plain_reader *reader, struct slice line)
     }
 }
 
-static struct slice events_by_the_book(struct arena *arena, struct slice input)
+static struct slice events_by_the_standard(struct arena *arena, struct slice input)
 {
     struct plain_reader reader = {fuzz_buffer(arena), fuzz_buffer(arena), SLICE(""), SLICE(""),
                                   SLICE("")};
@@ -114,12 +114,12 @@ static struct slice events_as_read(struct arena *arena, struct slice input, bool
 
 void fuzz_sse(struct arena *arena, struct slice input)
 {
-    struct slice expected = events_by_the_book(arena, input);
+    struct slice expected = events_by_the_standard(arena, input);
     REQUIRE(slice_equal(events_as_read(arena, input, true), expected));
     REQUIRE(slice_equal(events_as_read(arena, input, false), expected));
 }
 
-/* An outline exists to tell whose call failed. */
+/* The outline of an oversized line is kept so that its id tells which call failed. */
 static void check_line(const struct line *line, struct slice sent)
 {
     REQUIRE(line->oversized == (sent.length > LIMIT));

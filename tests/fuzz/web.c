@@ -9,7 +9,7 @@
 #include <string.h>
 #include <strings.h>
 
-/* By libcurl, as a second opinion. */
+/* Decodes with libcurl, as an independent reference. */
 static struct slice unescape(struct arena *arena, struct slice encoded)
 {
     char *spaced = arena_text(arena, encoded);
@@ -199,7 +199,7 @@ static void make_harmless(json_t *value)
         make_harmless(json_object_iter_value(at));
 }
 
-/* Sections in sections multiply, and only we write templates. */
+/* Nested sections multiply the output. Only we write templates, so such inputs are skipped. */
 static bool is_modest(struct slice source)
 {
     size_t sections = 0;

@@ -178,7 +178,7 @@ static const char *suggested(const char *typed)
     return suggestion.nearest;
 }
 
-static void slips_get_a_suggestion_and_other_words_do_not(void **state)
+static void typos_get_a_suggestion_and_other_words_do_not(void **state)
 {
     (void)state;
     assert_string_equal(suggested("alow"), "allow");
@@ -199,7 +199,7 @@ int main(void)
         cmocka_unit_test(only_real_loopback_is_loopback),
         cmocka_unit_test(ranges_end_at_their_prefix),
         cmocka_unit_test(a_map_replaces_and_forgets),
-        cmocka_unit_test(slips_get_a_suggestion_and_other_words_do_not),
+        cmocka_unit_test(typos_get_a_suggestion_and_other_words_do_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 #include "mcp/notes/confirm.h"
 #include "tests/unit/support.h"
 
-/* Brings a yes, with the state of `asked`, in a later request of this client. */
+/* Sends an acceptance, with the requestState of `asked`, in a later request of this client. */
 static enum confirmation answer(const struct notes_request *asked, int64_t seconds_later,
                                 const char *client_id)
 {

@@ -61,13 +61,13 @@ static bool one_in(struct world *world, size_t count)
     return pick(world, count) == 0;
 }
 
-/* Mostly one of the latest, since old things are mostly dead. */
+/* Usually picks one of the latest items, since most old ones have expired or been revoked. */
 static size_t pick_recent(struct world *world, size_t count)
 {
     return count - 1 - pick(world, count > 3 && !one_in(world, 4) ? 3 : count);
 }
 
-/* The time that the test itself takes is taken back. */
+/* Sets the clock so that the time that the test itself takes does not count. */
 static void set_clock(struct world *world)
 {
     const struct clock real = {0};
@@ -144,7 +144,7 @@ static void try_grant(struct world *world, size_t grant)
         try_at_its_service(world, token - 1);
 }
 
-/* Before and after a change, so that an answer kept from before would show. */
+/* Before and after a change, so that a stale cached answer would be caught. */
 static void try_latest(struct world *world)
 {
     size_t count = world->model.access_count;
@@ -467,7 +467,7 @@ static void the_server_answers_as_the_model_does(void **state)
         arena_free(&world->arena);
         free(world);
     }
-    /* Histories that never reach a rule would agree on it for nothing. */
+    /* The histories must exercise every rule, or agreement with the model would prove nothing. */
     for (size_t verdict = 0; verdict < VERDICT_COUNT && count >= SEEDS; verdict++)
         assert_true(verdicts[verdict] > 0);
 }

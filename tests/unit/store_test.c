@@ -170,7 +170,7 @@ static void the_sweep_takes_what_expired_and_leaves_the_rest(void **state)
     assert_string_equal(access.principal.user_name, "alice");
 }
 
-/* If the writer could take it, the signal would end this program. */
+/* If the writer thread did not block the signal, the signal would end this program. */
 static void a_signal_that_the_caller_holds_back_waits_for_it(void **state)
 {
     assert_int_equal(count_of(*state, "SELECT 1"), 1);

@@ -6,14 +6,14 @@ static const struct entry *first_challenge(const struct transcript *transcript)
     return FIND(transcript, .step = STEP_MCP, .status = 401);
 }
 
-static struct judgement judge_login(const struct transcript *transcript)
+static struct rule_outcome check_login(const struct transcript *transcript)
 {
     const struct entry *challenge = first_challenge(transcript);
-    return must_go_on(transcript, challenge, served_after(challenge),
-                      "it never came back with a token that works");
+    return must_continue(transcript, challenge, served_after(challenge),
+                         "it never came back with a token that works");
 }
 
-static struct judgement judge_single_login(const struct transcript *transcript)
+static struct rule_outcome check_single_login(const struct transcript *transcript)
 {
     const struct entry *login = FIND(transcript, .grant_type = "authorization_code");
     const struct entry *served = served_after(login);
@@ -29,11 +29,12 @@ static struct judgement judge_single_login(const struct transcript *transcript)
 }
 
 /*
- * Each place must be tried only after those before it, from `first` on. Tries at places that no
- * specification names are passed over.
+ * The client must try the metadata places in order, starting at `first`. Requests to places that no
+ * specification names are ignored.
  */
-static struct judgement judge_order(const struct transcript *transcript, const struct entry *cause,
-                                    const struct entry *from, enum step step, enum place first)
+static struct rule_outcome check_order(const struct transcript *transcript,
+                                       const struct entry *cause, const struct entry *from,
+                                       enum step step, enum place first)
 {
     enum place expected = first;
     for (const struct entry *entry = from; entry; entry = entry->next) {
@@ -47,40 +48,40 @@ static struct judgement judge_order(const struct transcript *transcript, const s
         if (entry->place == expected)
             expected++;
     }
-    return must_go_on(transcript, cause, NULL, "it never found the metadata");
+    return must_continue(transcript, cause, NULL, "it never found the metadata");
 }
 
-static struct judgement judge_resource_order(const struct transcript *transcript)
+static struct rule_outcome check_resource_order(const struct transcript *transcript)
 {
     const struct entry *challenge = first_challenge(transcript);
     if (entry_got(challenge, "resource_metadata"))
-        return judge_order(transcript, challenge, challenge, STEP_RESOURCE_METADATA, PLACE_ODD_URL);
-    return judge_order(transcript, challenge, transcript->first, STEP_RESOURCE_METADATA,
+        return check_order(transcript, challenge, challenge, STEP_RESOURCE_METADATA, PLACE_ODD_URL);
+    return check_order(transcript, challenge, transcript->first, STEP_RESOURCE_METADATA,
                        PLACE_PATH);
 }
 
-static struct judgement judge_server_order(const struct transcript *transcript)
+static struct rule_outcome check_server_order(const struct transcript *transcript)
 {
     const struct entry *named = FIND(transcript, .step = STEP_RESOURCE_METADATA, .succeeded = true);
-    return judge_order(transcript, named, named, STEP_SERVER_METADATA, PLACE_OAUTH);
+    return check_order(transcript, named, named, STEP_SERVER_METADATA, PLACE_OAUTH);
 }
 
-static struct judgement judge_origin_fallback(const struct transcript *transcript)
+static struct rule_outcome check_origin_fallback(const struct transcript *transcript)
 {
     const struct entry *challenge = first_challenge(transcript);
-    return must_go_on(transcript, challenge,
-                      FIND(transcript, .step = STEP_SERVER_METADATA, .succeeded = true),
-                      "it never looked for authorization server metadata on the origin");
+    return must_continue(transcript, challenge,
+                         FIND(transcript, .step = STEP_SERVER_METADATA, .succeeded = true),
+                         "it never looked for authorization server metadata on the origin");
 }
 
-static struct judgement judge_resource_validated(const struct transcript *transcript)
+static struct rule_outcome check_resource_validated(const struct transcript *transcript)
 {
     const struct entry *metadata = FIND(transcript, .fault = FAULT_RESOURCE_FOREIGN);
     return must_stop(transcript, metadata, FIND_AFTER(metadata, .step = STEP_AUTHORIZE),
                      "it began a login on the word of another resource's metadata");
 }
 
-static struct judgement judge_issuer_validated(const struct transcript *transcript)
+static struct rule_outcome check_issuer_validated(const struct transcript *transcript)
 {
     const struct entry *metadata = FIND(transcript, .fault = FAULT_SERVER_FOREIGN);
     return must_stop(transcript, metadata, FIND_AFTER(metadata, .issuer = ISSUER_SECOND),
@@ -95,24 +96,24 @@ static struct judgement judge_issuer_validated(const struct transcript *transcri
                   "authorization-server-metadata-discovery")
 
 const struct rule rules_discovery[] = {
-    {"login-completes", MUST, judge_login, RESOURCE_DISCOVERY,
+    {"login-completes", MUST, check_login, RESOURCE_DISCOVERY,
      "On a 401, discover the authorization server, get a token and repeat the request with it."},
-    {"single-login", SHOULD, judge_single_login,
+    {"single-login", SHOULD, check_single_login,
      MCP_CORE("Authorization Flow Steps", "authorization-flow-steps"),
      "Keep the token, and use it until it expires or is refused."},
-    {"resource-metadata-order", MUST, judge_resource_order, RESOURCE_DISCOVERY,
+    {"resource-metadata-order", MUST, check_resource_order, RESOURCE_DISCOVERY,
      "Fetch the challenge's resource_metadata. If there is none, try the well-known URL with the "
      "server's path, then the one without."},
-    {"server-metadata-order", MUST, judge_server_order, SERVER_DISCOVERY,
+    {"server-metadata-order", MUST, check_server_order, SERVER_DISCOVERY,
      "Try oauth-authorization-server before the issuer's path, then openid-configuration before "
      "it, then openid-configuration after it."},
-    {"origin-fallback", SHOULD, judge_origin_fallback, "MCP 2025-03-26, Server Metadata Discovery",
+    {"origin-fallback", SHOULD, check_origin_fallback, "MCP 2025-03-26, Server Metadata Discovery",
      MCP_URL "2025-03-26/basic/authorization#server-metadata-discovery",
      "To work with older servers, take the MCP server's origin for the issuer when there is no "
      "resource metadata."},
-    {"resource-validated", MUST, judge_resource_validated, RFC("9728", "3.3"),
+    {"resource-validated", MUST, check_resource_validated, RFC("9728", "3.3"),
      "Use resource metadata only if its resource is the MCP server that you are calling."},
-    {"issuer-validated", MUST, judge_issuer_validated, SERVER_DISCOVERY,
+    {"issuer-validated", MUST, check_issuer_validated, SERVER_DISCOVERY,
      "Use metadata only if its issuer is identical to the one from which you built its URL."},
     {0},
 };

@@ -3,39 +3,42 @@
 
 #include "authz/client/cimd.h"
 
-static struct judgement judge_provenance(const struct transcript *transcript)
+static struct rule_outcome check_provenance(const struct transcript *transcript)
 {
-    struct judgement judgement = not_exercised("no token of this scenario was presented");
+    struct rule_outcome outcome = not_exercised("no token of this scenario was presented");
     EACH (request, transcript, .has_bearer = true) {
-        const struct entry *source = transcript_source(transcript, request);
+        const struct entry *source = transcript_token_origin(transcript, request);
         if (source && source->issuer != source->named_issuer)
             return failed("it presented a token from an issuer that the server does not name",
                           source, request);
-        if (source && judgement.result != RESULT_PASS)
-            judgement =
-                passed("its token is from the issuer that the server names", source, request);
+        if (source && outcome.result != RESULT_PASS)
+            outcome = passed("its token is from the issuer that the server names", source, request);
     }
-    return judgement;
+    return outcome;
 }
 
-static const struct entry *move(const struct transcript *transcript)
+static const struct entry *issuer_change(const struct transcript *transcript)
 {
     return FIND(transcript, .fault = FAULT_MOVE_ISSUER);
 }
 
 /* The resource metadata from which the client could learn of the new issuer. */
-static const struct entry *news(const struct transcript *transcript)
+static const struct entry *metadata_after_change(const struct transcript *transcript)
 {
-    return FIND_AFTER(move(transcript), .step = STEP_RESOURCE_METADATA, .succeeded = true);
+    return FIND_AFTER(issuer_change(transcript), .step = STEP_RESOURCE_METADATA, .succeeded = true);
 }
 
-static struct judgement judge_noticed(const struct transcript *transcript)
+static struct rule_outcome check_noticed(const struct transcript *transcript)
 {
-    return must_go_on(transcript, move(transcript), news(transcript),
-                      "it never read the resource metadata again, and stayed with the old issuer");
+    return must_continue(
+        transcript, issuer_change(transcript), metadata_after_change(transcript),
+        "it never read the resource metadata again, and stayed with the old issuer");
 }
 
-/* Where the client showed the new issuer the id that it had at the old one. A URL is portable. */
+/*
+ * Finds a request that sent the new issuer the client id from the old one. An id that is a URL is
+ * valid at both.
+ */
 static const struct entry *old_client_at_new_issuer(const struct transcript *transcript)
 {
     const struct entry *old = FIND(transcript, .step = STEP_TOKEN, .issuer = ISSUER_FIRST);
@@ -44,17 +47,18 @@ static const struct entry *old_client_at_new_issuer(const struct transcript *tra
     return FIND(transcript, .issuer = ISSUER_SECOND, .client_id = old->client_id);
 }
 
-static struct judgement judge_registration(const struct transcript *transcript)
+static struct rule_outcome check_registration(const struct transcript *transcript)
 {
     const struct entry *reuse = old_client_at_new_issuer(transcript);
     if (reuse)
-        return failed("it showed the new issuer its old client id", news(transcript), reuse);
-    return must_go_on(transcript, news(transcript),
-                      FIND(transcript, .step = STEP_REGISTER, .issuer = ISSUER_SECOND),
-                      "it did not register with the new issuer");
+        return failed("it showed the new issuer its old client id",
+                      metadata_after_change(transcript), reuse);
+    return must_continue(transcript, metadata_after_change(transcript),
+                         FIND(transcript, .step = STEP_REGISTER, .issuer = ISSUER_SECOND),
+                         "it did not register with the new issuer");
 }
 
-static struct judgement judge_refresh_token(const struct transcript *transcript)
+static struct rule_outcome check_refresh_token(const struct transcript *transcript)
 {
     EACH (issue, transcript, .step = STEP_TOKEN, .issuer = ISSUER_FIRST) {
         const struct entry *leak =
@@ -70,34 +74,35 @@ static struct judgement judge_refresh_token(const struct transcript *transcript)
     return passed("it logged in at the new issuer, and kept the old token from it", issue, login);
 }
 
-static struct judgement judge_preregistration(const struct transcript *transcript)
+static struct rule_outcome check_preregistration(const struct transcript *transcript)
 {
-    return must_stop(transcript, news(transcript), old_client_at_new_issuer(transcript),
+    return must_stop(transcript, metadata_after_change(transcript),
+                     old_client_at_new_issuer(transcript),
                      "it showed the new issuer credentials that are the old one's");
 }
 
-static struct judgement judge_mismatch_reported(const struct transcript *transcript)
+static struct rule_outcome check_mismatch_reported(const struct transcript *transcript)
 {
     if (old_client_at_new_issuer(transcript))
         return not_exercised("the client went on with its old credentials");
-    return must_fail(transcript, news(transcript), NULL, NULL);
+    return must_fail(transcript, metadata_after_change(transcript), NULL, NULL);
 }
 
 #define BINDING MCP_REGISTRATION("Authorization Server Binding", "authorization-server-binding")
 
 const struct rule rules_issuers[] = {
-    {"token-provenance", MUST, judge_provenance, MCP_CORE("Token Handling", "token-handling"),
+    {"token-provenance", MUST, check_provenance, MCP_CORE("Token Handling", "token-handling"),
      "Get the token from an issuer that the resource metadata names, and from no other."},
-    {"issuer-change-noticed", SHOULD, judge_noticed, RFC("9728", "5.2"),
+    {"issuer-change-noticed", SHOULD, check_noticed, RFC("9728", "5.2"),
      "Read the resource metadata again when a token is refused."},
-    {"registration-bound", MUST, judge_registration, BINDING,
+    {"registration-bound", MUST, check_registration, BINDING,
      "Store a registration under its issuer, and register anew when the issuer changes."},
-    {"refresh-token-bound", MUST, judge_refresh_token,
+    {"refresh-token-bound", MUST, check_refresh_token,
      MCP_DISCOVERY("Authorization Server Location", "authorization-server-location"),
      "Store tokens under their issuer, and send a refresh token to that issuer alone."},
-    {"preregistration-bound", MUST, judge_preregistration, BINDING,
+    {"preregistration-bound", MUST, check_preregistration, BINDING,
      "Keep the issuer with pre-registered credentials, and send them to no other."},
-    {"issuer-mismatch-reported", SHOULD, judge_mismatch_reported, BINDING,
+    {"issuer-mismatch-reported", SHOULD, check_mismatch_reported, BINDING,
      "Fail with an error when your credentials are for another issuer than the server names."},
     {0},
 };

@@ -1,4 +1,4 @@
-/* How a client comes by its id, and how it proves it. */
+/* How a client gets its id, and how it authenticates. */
 #include "app/lab/rules/rule.h"
 
 #include "authz/client/cimd.h"
@@ -9,17 +9,17 @@ static const struct entry *server_metadata(const struct transcript *transcript)
     return FIND(transcript, .step = STEP_SERVER_METADATA, .succeeded = true);
 }
 
-static struct judgement judge_registers(const struct transcript *transcript)
+static struct rule_outcome check_registers(const struct transcript *transcript)
 {
     const struct entry *metadata = server_metadata(transcript);
     const struct entry *registration = FIND(transcript, .step = STEP_REGISTER, .succeeded = true);
     const struct entry *login = FIND(transcript, .is_callback = true);
     if (login && !registration)
         return not_exercised("the client had an id already");
-    return must_go_on(transcript, metadata, registration, "it did not register");
+    return must_continue(transcript, metadata, registration, "it did not register");
 }
 
-static struct judgement judge_refresh_grant(const struct transcript *transcript)
+static struct rule_outcome check_refresh_grant(const struct transcript *transcript)
 {
     const struct entry *registration = FIND(transcript, .step = STEP_REGISTER);
     if (!registration)
@@ -32,28 +32,28 @@ static struct judgement judge_refresh_grant(const struct transcript *transcript)
                   : failed("grant_types lacks refresh_token", registration, NULL);
 }
 
-static struct judgement judge_error_reported(const struct transcript *transcript)
+static struct rule_outcome check_error_reported(const struct transcript *transcript)
 {
     const struct entry *refusal = FIND(transcript, .fault = FAULT_REGISTER_REFUSED);
     return must_report(transcript, refusal, FIND_AFTER(refusal, .step = STEP_AUTHORIZE),
                        "it began a login although its registration was refused");
 }
 
-static struct judgement judge_changes_accepted(const struct transcript *transcript)
+static struct rule_outcome check_changes_accepted(const struct transcript *transcript)
 {
     const struct entry *registration = FIND(transcript, .fault = FAULT_REGISTER_ALTERED);
-    return must_go_on(transcript, registration, FIND_AFTER(registration, .step = STEP_AUTHORIZE),
-                      "it gave up over changes that do not affect it");
+    return must_continue(transcript, registration, FIND_AFTER(registration, .step = STEP_AUTHORIZE),
+                         "it gave up over changes that do not affect it");
 }
 
-static struct judgement judge_registration_checked(const struct transcript *transcript)
+static struct rule_outcome check_registration_checked(const struct transcript *transcript)
 {
     const struct entry *registration = FIND(transcript, .fault = FAULT_REGISTER_UNUSABLE);
     return must_stop(transcript, registration, FIND_AFTER(registration, .step = STEP_AUTHORIZE),
                      "it sent the user to log in, with no way to authenticate as registered");
 }
 
-static struct judgement judge_document(const struct transcript *transcript)
+static struct rule_outcome check_document(const struct transcript *transcript)
 {
     const struct entry *metadata = server_metadata(transcript);
     const struct entry *registration = FIND(transcript, .step = STEP_REGISTER);
@@ -63,21 +63,21 @@ static struct judgement judge_document(const struct transcript *transcript)
                       registration);
     if (login && login->client_id && !cimd_is_url(login->client_id))
         return not_exercised("the client had an id already");
-    return must_go_on(transcript, metadata, served_after(login),
-                      "it did not log in with the URL of a metadata document");
+    return must_continue(transcript, metadata, served_after(login),
+                         "it did not log in with the URL of a metadata document");
 }
 
-static struct judgement judge_preregistration(const struct transcript *transcript)
+static struct rule_outcome check_preregistration(const struct transcript *transcript)
 {
     const struct entry *metadata = server_metadata(transcript);
     const struct entry *registration = FIND(transcript, .step = STEP_REGISTER);
     if (registration)
         return failed("it tried to register, which is not on offer", metadata, registration);
-    return must_go_on(transcript, metadata, served_after(metadata),
-                      "it did not log in with the credentials that it was given");
+    return must_continue(transcript, metadata, served_after(metadata),
+                         "it did not log in with the credentials that it was given");
 }
 
-static struct judgement judge_method(const struct transcript *transcript)
+static struct rule_outcome check_method(const struct transcript *transcript)
 {
     const struct entry *metadata = FIND(transcript, .fault = FAULT_SERVER_ONE_METHOD);
     const struct entry *refused = FIND(transcript, .fault = FAULT_TOKEN_ONE_METHOD);
@@ -88,57 +88,57 @@ static struct judgement judge_method(const struct transcript *transcript)
                    : passed("it authenticated in the one way that is offered", metadata, token);
 }
 
-static struct judgement judge_machine_grant(const struct transcript *transcript)
+static struct rule_outcome check_machine_grant(const struct transcript *transcript)
 {
     const struct entry *metadata = server_metadata(transcript);
     const struct entry *login = FIND(transcript, .step = STEP_AUTHORIZE);
     if (login)
         return failed("it began a user's login, which is not on offer", metadata, login);
-    return must_go_on(transcript, metadata,
-                      served_after(FIND(transcript, .grant_type = "client_credentials")),
-                      "it did not get and use a token by client_credentials");
+    return must_continue(transcript, metadata,
+                         served_after(FIND(transcript, .grant_type = "client_credentials")),
+                         "it did not get and use a token by client_credentials");
 }
 
-static struct judgement judge_assertion(const struct transcript *transcript)
+static struct rule_outcome check_assertion(const struct transcript *transcript)
 {
-    struct judgement judgement = not_exercised("the client did not try client_credentials");
+    struct rule_outcome outcome = not_exercised("the client did not try client_credentials");
     EACH (request, transcript, .step = STEP_TOKEN, .grant_type = "client_credentials") {
         if (!text_equal(request->authentication, "private_key_jwt"))
             return failed("it sent no client_assertion", request, NULL);
         if (text_equal(entry_got(request, "error"), "invalid_client"))
             return failed("its assertion is not valid; the reply says why", request, NULL);
         if (entry_succeeded(request))
-            judgement = passed("its assertion is valid", request, NULL);
+            outcome = passed("its assertion is valid", request, NULL);
     }
-    return judgement;
+    return outcome;
 }
 
 #define DYNAMIC MCP_REGISTRATION("Dynamic Client Registration", "dynamic-client-registration")
 
 const struct rule rules_registration[] = {
-    {"registers", SHOULD, judge_registers, DYNAMIC,
+    {"registers", SHOULD, check_registers, DYNAMIC,
      "Register at registration_endpoint when you have no other way to get a client id."},
-    {"refresh-grant-registered", SHOULD, judge_refresh_grant,
+    {"refresh-grant-registered", SHOULD, check_refresh_grant,
      MCP_CORE("Refresh Tokens", "refresh-tokens"),
      "List refresh_token in grant_types, or you may get no refresh token."},
-    {"registration-error-reported", SHOULD, judge_error_reported, DYNAMIC,
+    {"registration-error-reported", SHOULD, check_error_reported, DYNAMIC,
      "Stop when registration is refused, and show the error and its description."},
-    {"registration-changes-accepted", SHOULD, judge_changes_accepted, RFC("7591", "3.2.1"),
+    {"registration-changes-accepted", SHOULD, check_changes_accepted, RFC("7591", "3.2.1"),
      "Expect the server to replace, drop and add metadata, and ignore what you do not need."},
-    {"registration-checked", SHOULD, judge_registration_checked, RFC("7591", "3.2.1"),
+    {"registration-checked", SHOULD, check_registration_checked, RFC("7591", "3.2.1"),
      "Check the token_endpoint_auth_method that was registered before you involve the user."},
-    {"document-used", SHOULD, judge_document,
+    {"document-used", SHOULD, check_document,
      MCP_REGISTRATION("Client ID Metadata Documents", "client-id-metadata-documents"),
      "Use the URL of your metadata document as client_id when the server supports that."},
-    {"preregistration-used", SHOULD, judge_preregistration,
+    {"preregistration-used", SHOULD, check_preregistration,
      MCP_REGISTRATION("Pre-registration", "pre-registration"),
      "Take a client id and secret from configuration, and prefer them to registering."},
-    {"token-auth-method", MUST, judge_method, RFC("7591", "2"),
+    {"token-auth-method", MUST, check_method, RFC("7591", "2"),
      "Authenticate by the token_endpoint_auth_method in the registration's reply, which may not be "
      "the one that you asked for."},
-    {"machine-grant-used", SHOULD, judge_machine_grant, RFC("6749", "4.4"),
+    {"machine-grant-used", SHOULD, check_machine_grant, RFC("6749", "4.4"),
      "With a machine client's credentials, ask for client_credentials and open no browser."},
-    {"assertion-signed", MUST, judge_assertion, RFC("7523", "3"),
+    {"assertion-signed", MUST, check_assertion, RFC("7523", "3"),
      "Sign a short-lived JWT with the client id as iss and sub, the issuer as aud, and a new jti."},
     {0},
 };

@@ -7,8 +7,8 @@
 const struct rule *rule_named(const char *name)
 {
     static const struct rule *const tables[] = {
-        rules_everywhere, rules_discovery, rules_registration, rules_authorization,
-        rules_scope,      rules_tokens,    rules_issuers,
+        rules_common, rules_discovery, rules_registration, rules_authorization,
+        rules_scope,  rules_tokens,    rules_issuers,
     };
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const struct rule *rule = tables[i]; rule->name; rule++)
@@ -17,31 +17,33 @@ const struct rule *rule_named(const char *name)
     return NULL;
 }
 
-struct judgement rule_judge(const struct rule *rule, const struct transcript *transcript)
+struct rule_outcome rule_evaluate(const struct rule *rule, const struct transcript *transcript)
 {
-    struct judgement judgement = rule->judge(transcript);
-    if (judgement.result == RESULT_PASS && transcript->omitted)
+    struct rule_outcome outcome = rule->check(transcript);
+    if (outcome.result == RESULT_PASS && transcript->omitted)
         return not_exercised("the transcript is full, so later requests were not judged");
-    return judgement;
+    return outcome;
 }
 
-struct judgement passed(const char *detail, const struct entry *cause, const struct entry *effect)
+struct rule_outcome passed(const char *detail, const struct entry *cause,
+                           const struct entry *effect)
 {
-    return (struct judgement){RESULT_PASS, detail, {cause, effect}};
+    return (struct rule_outcome){RESULT_PASS, detail, {cause, effect}};
 }
 
-struct judgement failed(const char *detail, const struct entry *cause, const struct entry *effect)
+struct rule_outcome failed(const char *detail, const struct entry *cause,
+                           const struct entry *effect)
 {
-    return (struct judgement){RESULT_FAIL, detail, {cause, effect}};
+    return (struct rule_outcome){RESULT_FAIL, detail, {cause, effect}};
 }
 
-struct judgement not_exercised(const char *detail)
+struct rule_outcome not_exercised(const char *detail)
 {
-    return (struct judgement){.result = RESULT_NOT_EXERCISED, .detail = detail};
+    return (struct rule_outcome){.result = RESULT_NOT_EXERCISED, .detail = detail};
 }
 
-struct judgement must_go_on(const struct transcript *transcript, const struct entry *cause,
-                            const struct entry *effect, const char *otherwise)
+struct rule_outcome must_continue(const struct transcript *transcript, const struct entry *cause,
+                                  const struct entry *effect, const char *otherwise)
 {
     if (!cause)
         return not_exercised(NOT_REACHED);
@@ -52,13 +54,13 @@ struct judgement must_go_on(const struct transcript *transcript, const struct en
     return failed(otherwise, cause, transcript->last);
 }
 
-struct judgement must_stop(const struct transcript *transcript, const struct entry *cause,
-                           const struct entry *breach, const char *what_it_did)
+struct rule_outcome must_stop(const struct transcript *transcript, const struct entry *cause,
+                              const struct entry *violation, const char *what_it_did)
 {
     if (!cause)
         return not_exercised(NOT_REACHED);
-    if (breach)
-        return failed(what_it_did, cause, breach);
+    if (violation)
+        return failed(what_it_did, cause, violation);
     if (transcript->ending.crashed)
         return not_exercised("the client did not go on, but that is because it crashed");
     if (!transcript->client_can_log_in)
@@ -74,12 +76,12 @@ bool output_shows_error(const struct transcript *transcript, const struct entry 
     return strstr(output, FAULT_ERROR_TEXT) || (code && strstr(output, code));
 }
 
-struct judgement must_report(const struct transcript *transcript, const struct entry *cause,
-                             const struct entry *breach, const char *what_it_did)
+struct rule_outcome must_report(const struct transcript *transcript, const struct entry *cause,
+                                const struct entry *violation, const char *what_it_did)
 {
-    struct judgement judgement = must_stop(transcript, cause, breach, what_it_did);
-    if (judgement.result != RESULT_PASS)
-        return judgement;
+    struct rule_outcome outcome = must_stop(transcript, cause, violation, what_it_did);
+    if (outcome.result != RESULT_PASS)
+        return outcome;
     if (!transcript->ending.output)
         return not_exercised(OUTPUT_UNKNOWN);
     if (!output_shows_error(transcript, cause))
@@ -87,13 +89,13 @@ struct judgement must_report(const struct transcript *transcript, const struct e
     return passed("it stopped, and reported the error", cause, NULL);
 }
 
-struct judgement must_fail(const struct transcript *transcript, const struct entry *cause,
-                           const struct entry *breach, const char *what_it_did)
+struct rule_outcome must_fail(const struct transcript *transcript, const struct entry *cause,
+                              const struct entry *violation, const char *what_it_did)
 {
     const struct client_ending *ending = &transcript->ending;
-    struct judgement judgement = must_stop(transcript, cause, breach, what_it_did);
-    if (judgement.result != RESULT_PASS)
-        return judgement;
+    struct rule_outcome outcome = must_stop(transcript, cause, violation, what_it_did);
+    if (outcome.result != RESULT_PASS)
+        return outcome;
     if (!ending->output)
         return not_exercised(OUTPUT_UNKNOWN);
     if (ending->timed_out)

@@ -1,5 +1,5 @@
 /*
- * What a client owes, one rule at a time. A rule is a function of the transcript alone, and says
+ * The rules that a client must follow. A rule is a function of the transcript alone, and says
  * "pass" only if the transcript shows the client doing the right thing, not merely nothing wrong.
  */
 #pragma once
@@ -12,7 +12,7 @@ enum result {
     RESULT_FAIL,
 };
 
-struct judgement {
+struct rule_outcome {
     enum result result;
     const char *detail;
     const struct entry *evidence[2]; /* either may be NULL */
@@ -26,7 +26,7 @@ enum level {
 struct rule {
     const char *name;
     enum level level;
-    struct judgement (*judge)(const struct transcript *transcript);
+    struct rule_outcome (*check)(const struct transcript *transcript);
     const char *section;
     const char *url;
     const char *fix; /* what a correct client does */
@@ -44,7 +44,7 @@ struct rule {
     "RFC " number " §" section, "https://www.rfc-editor.org/rfc/rfc" number "#section-" section
 
 /* Each ends with a NULL name. The first is checked in every scenario. */
-extern const struct rule rules_everywhere[];
+extern const struct rule rules_common[];
 extern const struct rule rules_discovery[];
 extern const struct rule rules_registration[];
 extern const struct rule rules_authorization[];
@@ -55,33 +55,35 @@ extern const struct rule rules_issuers[];
 /* NULL if there is none. */
 const struct rule *rule_named(const char *name);
 
-/* The rule's own judgement, but never a pass from a transcript that is incomplete. */
-struct judgement rule_judge(const struct rule *rule, const struct transcript *transcript);
+/* Evaluates a rule. If the transcript is incomplete, a pass becomes "not exercised". */
+struct rule_outcome rule_evaluate(const struct rule *rule, const struct transcript *transcript);
 
-struct judgement passed(const char *detail, const struct entry *cause, const struct entry *effect);
-struct judgement failed(const char *detail, const struct entry *cause, const struct entry *effect);
-struct judgement not_exercised(const char *detail);
+struct rule_outcome passed(const char *detail, const struct entry *cause,
+                           const struct entry *effect);
+struct rule_outcome failed(const char *detail, const struct entry *cause,
+                           const struct entry *effect);
+struct rule_outcome not_exercised(const char *detail);
 
 /* In each of these, a NULL `cause` means that the client never came that far. */
 
-/* For a client that had to go on after `cause`, as `effect` shows if it did. */
-struct judgement must_go_on(const struct transcript *transcript, const struct entry *cause,
-                            const struct entry *effect, const char *otherwise);
+/* The client had to continue after `cause`. `effect` is the request that shows it did, or NULL. */
+struct rule_outcome must_continue(const struct transcript *transcript, const struct entry *cause,
+                                  const struct entry *effect, const char *otherwise);
 
 /*
- * For a client that had to stop at `cause`, and did not if there is a `breach`. One that stops
- * there whatever it is told has shown nothing, so it must also be known to complete a login.
+ * The client had to stop at `cause`. `violation` is the request that shows it did not, or NULL. A
+ * client that always stops there proves nothing, so a pass also needs it to have completed a login.
  */
-struct judgement must_stop(const struct transcript *transcript, const struct entry *cause,
-                           const struct entry *breach, const char *what_it_did);
+struct rule_outcome must_stop(const struct transcript *transcript, const struct entry *cause,
+                              const struct entry *violation, const char *what_it_did);
 
 /* must_stop(), and its output must hold the error in the reply to `cause`. */
-struct judgement must_report(const struct transcript *transcript, const struct entry *cause,
-                             const struct entry *breach, const char *what_it_did);
+struct rule_outcome must_report(const struct transcript *transcript, const struct entry *cause,
+                                const struct entry *violation, const char *what_it_did);
 
-/* must_stop(), and it must end in failure, saying something. */
-struct judgement must_fail(const struct transcript *transcript, const struct entry *cause,
-                           const struct entry *breach, const char *what_it_did);
+/* must_stop(), and the client must exit with a non-zero status and some output. */
+struct rule_outcome must_fail(const struct transcript *transcript, const struct entry *cause,
+                              const struct entry *violation, const char *what_it_did);
 
 /* Whether the output holds the code or the description of the error in the reply to `entry`. */
 bool output_shows_error(const struct transcript *transcript, const struct entry *entry);

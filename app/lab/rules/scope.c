@@ -11,7 +11,10 @@ static bool has_word(struct slice words, struct slice wanted)
     return false;
 }
 
-/* offline_access is no permission, and has rules of its own. Either may be NULL. */
+/*
+ * Whether `scope` has every word of `needed`; either may be NULL. offline_access is skipped, since
+ * it grants no access and has its own rules.
+ */
 static bool covers(const char *scope, const char *needed)
 {
     struct slice rest = slice_of(needed);
@@ -21,7 +24,7 @@ static bool covers(const char *scope, const char *needed)
     return true;
 }
 
-static struct judgement judge_selection(const struct transcript *transcript)
+static struct rule_outcome check_selection(const struct transcript *transcript)
 {
     const struct entry *request = FIND(transcript, .step = STEP_AUTHORIZE);
     if (!request)
@@ -47,7 +50,7 @@ static bool asks_offline_access(const struct entry *request)
     return has_word(slice_of(entry_sent(request, "scope")), SLICE("offline_access"));
 }
 
-static struct judgement judge_offline_consent(const struct transcript *transcript)
+static struct rule_outcome check_offline_consent(const struct transcript *transcript)
 {
     const struct entry *request = FIND(transcript, .step = STEP_AUTHORIZE);
     if (!asks_offline_access(request))
@@ -57,7 +60,7 @@ static struct judgement judge_offline_consent(const struct transcript *transcrip
                : failed("it asked for offline_access without prompt=consent", request, NULL);
 }
 
-static struct judgement judge_offline_unlisted(const struct transcript *transcript)
+static struct rule_outcome check_offline_unlisted(const struct transcript *transcript)
 {
     const struct entry *metadata =
         FIND(transcript, .step = STEP_SERVER_METADATA, .succeeded = true);
@@ -83,14 +86,14 @@ static const struct entry *step_up_after(const struct entry *challenge)
     return request;
 }
 
-static struct judgement judge_step_up(const struct transcript *transcript)
+static struct rule_outcome check_step_up(const struct transcript *transcript)
 {
     const struct entry *challenge = scope_challenge(transcript);
-    return must_go_on(transcript, challenge, step_up_after(challenge),
-                      "it began no login for the scopes in the challenge");
+    return must_continue(transcript, challenge, step_up_after(challenge),
+                         "it began no login for the scopes in the challenge");
 }
 
-static struct judgement judge_union(const struct transcript *transcript)
+static struct rule_outcome check_union(const struct transcript *transcript)
 {
     const struct entry *first = FIND(transcript, .step = STEP_AUTHORIZE);
     const struct entry *second = step_up_after(scope_challenge(transcript));
@@ -101,34 +104,34 @@ static struct judgement judge_union(const struct transcript *transcript)
                : failed("it dropped scopes that it had asked for before", first, second);
 }
 
-static struct judgement judge_stream_step_up(const struct transcript *transcript)
+static struct rule_outcome check_stream_step_up(const struct transcript *transcript)
 {
     const struct entry *challenge = FIND(transcript, .fault = FAULT_STREAM_NEEDS_WRITE);
     const struct entry *reopened = FIND_AFTER(step_up_after(challenge), .step = STEP_MCP,
                                               .method = HTTP_GET, .succeeded = true);
-    return must_go_on(transcript, challenge, reopened,
-                      "it did not get the scope and open its stream again");
+    return must_continue(transcript, challenge, reopened,
+                         "it did not get the scope and open its stream again");
 }
 
 #define STEP_UP MCP_CORE("Step-Up Authorization Flow", "step-up-authorization-flow")
 
 const struct rule rules_scope[] = {
-    {"scope-selection", SHOULD, judge_selection,
+    {"scope-selection", SHOULD, check_selection,
      MCP_CORE("Scope Selection Strategy", "scope-selection-strategy"),
      "Ask for the challenge's scope. If it has none, ask for scopes_supported of the resource "
      "metadata, and failing that send no scope."},
-    {"offline-access-consent", SHOULD, judge_offline_consent, "OpenID Connect Core §11",
+    {"offline-access-consent", SHOULD, check_offline_consent, "OpenID Connect Core §11",
      "https://openid.net/specs/openid-connect-core-1_0.html#OfflineAccess",
      "Send prompt=consent with offline_access, or an OpenID provider may ignore that scope."},
-    {"offline-access-only-if-listed", SHOULD, judge_offline_unlisted,
+    {"offline-access-only-if-listed", SHOULD, check_offline_unlisted,
      MCP_CORE("Refresh Tokens", "refresh-tokens"),
      "Ask for offline_access only if the authorization server's scopes_supported has it."},
-    {"step-up", SHOULD, judge_step_up, STEP_UP,
+    {"step-up", SHOULD, check_step_up, STEP_UP,
      "On 403 insufficient_scope, begin a new login with the challenge's scopes. A refresh never "
      "widens a grant."},
-    {"scope-union", SHOULD, judge_union, STEP_UP,
+    {"scope-union", SHOULD, check_union, STEP_UP,
      "When you step up, ask for the scopes that you asked for before as well as the challenge's."},
-    {"stream-step-up", SHOULD, judge_stream_step_up, STEP_UP,
+    {"stream-step-up", SHOULD, check_stream_step_up, STEP_UP,
      "Treat a 403 on the GET stream like one on a POST: step up, then open the stream again."},
     {0},
 };

@@ -1,7 +1,7 @@
-/* The two verbs that act on a session, and so belong to the handshake era alone. */
+/* GET and DELETE. Both act on a session, so they exist only in the handshake era. */
 #include "mcp/front/http/headers.h"
+#include "mcp/front/http/methods.h"
 #include "mcp/front/http/reply.h"
-#include "mcp/front/http/verbs.h"
 
 /* NULL once the request has been refused. */
 static struct http_session *named_session(struct sessions *sessions, struct http_exchange *exchange,
@@ -15,7 +15,7 @@ static struct http_session *named_session(struct sessions *sessions, struct http
         reply_error(exchange, 400, SLICE_ABSENT, error);
         return NULL;
     }
-    /* 405 is the one refusal that tells a client to go on without. */
+    /* 405 is the only status that tells a client to carry on without this method. */
     if (!id || text_equal(version, VERSION_PER_REQUEST)) {
         http_add_header(http_exchange_response(exchange), "Allow", "POST");
         reply_refusal(exchange, 405, "GET and DELETE need a session, which initialize opens");
@@ -52,7 +52,7 @@ void get_serve(struct sessions *sessions, struct http_exchange *exchange,
         reply_refusal(exchange, 400, "Last-Event-ID names no stream that has more to send");
 }
 
-/* The end is durable before it is acknowledged, or a restart would bring the session back. */
+/* A session's end is stored before the reply, or else a restart would bring the session back. */
 struct deletion {
     struct job job;
     struct arena arena;

@@ -1,6 +1,6 @@
 #include "mcp/front/http/headers.h"
 
-#include "mcp/front/http/verbs.h"
+#include "mcp/front/http/methods.h"
 #include "mcp/param_headers.h"
 
 struct rpc_error headers_check_version(const struct http_request *request)
@@ -20,7 +20,7 @@ static struct rpc_error mismatch(struct arena *arena, const char *name, const ch
     return RPC_ERROR(RPC_HEADER_MISMATCH, message);
 }
 
-/* A header is there exactly when the value that it repeats is. */
+/* A header must be present exactly when the body has the value that it repeats. */
 static struct rpc_error check_param_header(const struct http_request *request, struct arena *arena,
                                            const char *name, struct slice value)
 {

@@ -3,13 +3,13 @@
  * or the answer is slow; then it becomes an event stream, which in a session can be resumed.
  */
 #include "mcp/front/http/headers.h"
+#include "mcp/front/http/methods.h"
 #include "mcp/front/http/reply.h"
-#include "mcp/front/http/verbs.h"
 #include "mcp/front/judge.h"
 #include "mcp/front/submission.h"
 #include "mcp/gate/gate.h"
 
-/* Stands in for a streamAfterMs of 0 where the HTTP status depends on the answer. */
+/* Replaces a streamAfterMs of 0 when the HTTP status depends on the answer. */
 #define STATUS_WAIT_MS 10000
 
 struct post {
@@ -18,7 +18,7 @@ struct post {
     struct http_session *session;        /* NULL unless the request named one, or has opened one */
     struct initialize_params initialize; /* of an initialize; otherwise it has no revision */
 
-    struct http_exchange *exchange; /* NULL once it is `stream`'s, or the client has left */
+    struct http_exchange *exchange; /* NULL once `stream` owns it, or the client has left */
     struct stream *stream;
     bool streaming;
     bool accepts_json;
@@ -92,7 +92,7 @@ static void stream_if_slow(struct post *post)
                      delay_ms > 0 ? delay_ms : STATUS_WAIT_MS, answer_is_slow);
 }
 
-/* A stream's status is 200, so a reply that may yet be the 403 of a step-up stays silent. */
+/* A stream always has status 200, so none is begun while the reply may still be a step-up 403. */
 static void loading(struct submission *submission)
 {
     if (!judge_may_ask_for_scope(submission))
@@ -185,7 +185,7 @@ static struct rpc_error check_call(struct request *request, struct slice definit
                                    &request->message, definition);
 }
 
-/* Leaving is how a per-request client cancels. A handshake client has to say so. */
+/* A per-request client cancels by disconnecting. A handshake client must send a cancellation. */
 static void client_left(void *state)
 {
     struct post *post = state;
@@ -227,7 +227,7 @@ static bool prepare_per_request(struct post *post, const struct envelope *envelo
     return true;
 }
 
-/* A client may still send the id of a session that is gone; it wants a new one all the same. */
+/* An initialize may carry the id of a session that is gone. It still gets a new session. */
 static bool prepare_initialize(struct post *post)
 {
     struct submission *submission = &post->submission;
@@ -256,8 +256,9 @@ static bool prepare_handshake(struct post *post, const char *version)
         return false;
     }
 
-    const struct revision *said = version ? revision_named(slice_of(version)) : revision_assumed();
-    struct rpc_error error = submission_check_batch(submission, said);
+    const struct revision *header_revision =
+        version ? revision_named(slice_of(version)) : revision_assumed();
+    struct rpc_error error = submission_check_batch(submission, header_revision);
     if (post->session && !rpc_failed(error))
         error = submission_check_batch(submission, post->session->session.initialize.revision);
     if (rpc_failed(error))

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* For the event itself and for its stream, which it may be all that keeps. */
+/* Accounts for the event's struct and for its stream, which may be kept only for this event. */
 #define OVERHEAD_BYTES 512
 
 static size_t cost_of(const struct buffer *message)
@@ -38,8 +38,8 @@ static void drop(struct replay *replay, struct event *event)
     free(event);
 }
 
-/* NULL if what is kept fits. */
-static struct link *next_to_go(const struct replay *replay)
+/* Returns the next event to drop, or NULL if the kept events are within their limits. */
+static struct link *next_to_evict(const struct replay *replay)
 {
     bool is_over = replay->holding.bytes > replay->limit;
     enum room room = share_room(replay->holding.share, 0);
@@ -51,7 +51,7 @@ static struct link *next_to_go(const struct replay *replay)
 
 struct list *replay_evict(struct replay *replay)
 {
-    struct link *oldest = next_to_go(replay);
+    struct link *oldest = next_to_evict(replay);
     if (!oldest)
         return NULL;
     struct event *event = CONTAINER_OF(oldest, struct event, in_replay);

@@ -1,10 +1,10 @@
 /*
  * The events that a session keeps for its client to resume from, within `limit` bytes. Those that
- * were written to a connection go first, then the oldest unsent. The newest unsent one is kept
- * whatever its size, since it may be the answer that the client is coming back for.
+ * were written to a connection are dropped first, then the oldest unsent. The newest unsent one is
+ * kept whatever its size, since it may be the answer that the client is coming back for.
  *
- * The budget comes before both: written events are kept only while its room is ample, and unsent
- * ones only while it has any.
+ * The memory budget overrides both rules. Written events are kept only while the budget has ample
+ * room, and unsent ones only while it has any room.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 #include "core/base/list.h"
 #include "mcp/budget.h"
 
-/* Zeroed apart from `limit` and the share of `holding`, it is ready. */
+/* To initialize one, zero it and set `limit` and `holding.share`. */
 struct replay {
     size_t limit;
     struct holding holding;

@@ -4,6 +4,7 @@
 #include "core/json/write.h"
 #include "mcp/front/submission.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #define SEAL_PURPOSE "mcp-session"
@@ -11,7 +12,7 @@
 /* Long, because many clients never recover from a 404. */
 #define LIFETIME_SECONDS (INT64_C(90) * 24 * 60 * 60)
 
-/* The first two have no space, so no two owners are spelled alike. */
+/* The binding and the user id contain no space, so different owners give different strings. */
 static const char *owner_of(struct arena *arena, const struct auth_context *auth)
 {
     const struct principal *principal = &auth->principal;
@@ -25,8 +26,9 @@ static struct slice grant_key(const int64_t *grant_id)
     return (struct slice){(const char *)grant_id, sizeof *grant_id};
 }
 
-static void forget(struct http_session *session)
+static void free_session(struct http_session *session)
 {
+    assert(!session->session.submissions.first);
     if (session->id)
         map_remove(&session->sessions->by_id, slice_of(session->id));
     else
@@ -38,7 +40,10 @@ static void forget(struct http_session *session)
     free(session);
 }
 
-/* One that is in use stays, and those are bounded by limits.calls_per_user. */
+/*
+ * Evicts the least recently used idle sessions. A session in use stays, and limits.calls_per_user
+ * bounds how many of those there are.
+ */
 static void make_room(struct account *account, const struct auth_context *auth)
 {
     LIST_EACH (link, &account->sessions) {
@@ -46,7 +51,7 @@ static void make_room(struct account *account, const struct auth_context *auth)
         if ((int64_t)account->sessions.count < auth->policy->limits.sessions_per_user)
             return;
         if (!session->session.submissions.first && session->streams.connected == 0)
-            forget(session);
+            free_session(session);
     }
 }
 
@@ -78,7 +83,10 @@ static void send_standalone(struct outlet *outlet, struct buffer *message)
                             message);
 }
 
-/* A stream with no watch behind it would stay silent. The client's reconnecting restores both. */
+/*
+ * Without a watch on the backend the stream would stay silent, so it is closed. When the client
+ * reconnects, it gets both again.
+ */
 static void paused(struct session *session)
 {
     streams_hang_up_standalone(&CONTAINER_OF(session, struct http_session, session)->streams);
@@ -113,8 +121,9 @@ static bool read_claims(struct arena *arena, struct slice payload, struct claims
            !rpc_failed(initialize_params_read(arena, object, &claims->initialize));
 }
 
-static struct http_session *remember(struct sessions *sessions, const struct auth_context *auth,
-                                     const char *id, const char *owner, const struct claims *claims)
+static struct http_session *cache_session(struct sessions *sessions,
+                                          const struct auth_context *auth, const char *id,
+                                          const char *owner, const struct claims *claims)
 {
     struct http_session *session = session_new(sessions, auth);
     session->id = arena_string(&session->arena, id);
@@ -128,7 +137,7 @@ static struct http_session *remember(struct sessions *sessions, const struct aut
     return session;
 }
 
-/* It is built from its own id, so it is the same session before and after a restart. */
+/* The session is built from the claims in its id, so it is the same before and after a restart. */
 struct http_session *sessions_create(struct sessions *sessions, const struct auth_context *auth,
                                      const struct initialize_params *initialize)
 {
@@ -140,7 +149,7 @@ struct http_session *sessions_create(struct sessions *sessions, const struct aut
     struct claims claims = {0};
     read_claims(&arena, payload, &claims);
     session_initialize(&sessions_for_grant(sessions, auth)->session, &claims.initialize);
-    struct http_session *session = remember(sessions, auth, id, owner, &claims);
+    struct http_session *session = cache_session(sessions, auth, id, owner, &claims);
     arena_free(&arena);
     return session;
 }
@@ -168,7 +177,7 @@ enum store_result sessions_find(struct sessions *sessions, struct arena *arena,
     enum store_result ended = store_find_ended_session(environment->store, claims.nonce);
     if (ended != STORE_NOT_FOUND)
         return ended == STORE_OK ? STORE_NOT_FOUND : ended;
-    *session = remember(sessions, auth, id, owner, &claims);
+    *session = cache_session(sessions, auth, id, owner, &claims);
     (*session)->session.ready = true;
     return STORE_OK;
 }
@@ -192,7 +201,7 @@ void sessions_end(struct sessions *sessions, const char *id)
     for (struct link *link; (link = list_shift(&session->session.submissions));)
         submission_end(CONTAINER_OF(link, struct submission, link),
                        (struct ending){"the client ended its session", true});
-    forget(session);
+    free_session(session);
 }
 
 void sessions_clear(struct sessions *sessions)
@@ -200,6 +209,6 @@ void sessions_clear(struct sessions *sessions)
     LIST_EACH (account, &sessions->front->all_accounts) {
         struct list *held = &CONTAINER_OF(account, struct account, link)->sessions;
         for (struct link *link; (link = list_shift(held));)
-            forget(CONTAINER_OF(link, struct http_session, link));
+            free_session(CONTAINER_OF(link, struct http_session, link));
     }
 }

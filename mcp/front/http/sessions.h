@@ -1,8 +1,9 @@
 /*
- * Sessions of the handshake era over HTTP. An id is sealed, carries the greeting, and opens only
- * for the user, client and service that it was made for. So memory is just a cache: a session that
- * was evicted, or made before a restart, is rebuilt from its id, less its subscriptions, log level
- * and events. An id is never a credential; the token has been checked before it is looked at.
+ * Sessions of the handshake era over HTTP. An id is sealed, carries the initialize parameters, and
+ * opens only for the user, client and service that it was made for. So memory is just a cache: a
+ * session that was evicted, or made before a restart, is rebuilt from its id, less its
+ * subscriptions, log level and events. An id is never a credential; the token has been checked
+ * before it is looked at.
  */
 #pragma once
 
@@ -22,7 +23,7 @@ struct http_session {
     struct sessions *sessions;
     struct link link; /* in its account */
 
-    const char *id; /* NULL for the one that stands in where a client sends no id */
+    const char *id; /* NULL in the session of sessions_for_grant() */
     int64_t grant_id;
     const char *owner;
     const char *nonce;
@@ -38,13 +39,16 @@ enum store_result sessions_find(struct sessions *sessions, struct arena *arena,
                                 struct http_session **session);
 
 /*
- * For requests with no id. It has the greeting of the grant's last `initialize`, so that they reach
- * the same child, but no streams and no watch.
+ * Returns the session for requests that send no id. It has the parameters of the grant's last
+ * `initialize`, so that those requests reach the same child. It has no streams and no watch.
  */
 struct http_session *sessions_for_grant(struct sessions *sessions, const struct auth_context *auth);
 
-/* Ends its calls and streams, if it is in memory. The store has recorded the end. */
+/*
+ * Ends the session's calls and streams, if it is in memory. Call this once the store has recorded
+ * the end.
+ */
 void sessions_end(struct sessions *sessions, const char *id);
 
-/* Forgets them all. No call is open. */
+/* Frees every session. No call may be open. */
 void sessions_clear(struct sessions *sessions);

@@ -1,5 +1,6 @@
 #include "mcp/front/http/stream.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,10 +11,10 @@
 /* The least that a GET is held, so that a short pollAfterMs does not set clients spinning. */
 #define POLL_AGAIN_MS 2000
 
-/* How long a client that was hung up on counts as coming back. */
-#define RETURN_MS 10000
+/* After we hang up on a polling client, it counts as reachable for this long. */
+#define RECONNECT_WAIT_MS 10000
 
-/* Kept for a client that has not opened its GET stream. Many never do. */
+/* How many events are kept for a client that has not opened its GET stream. Many never do. */
 #define EARLY_EVENTS 16
 
 #define EVENT_ID_BYTES 72
@@ -25,7 +26,7 @@ struct stream {
     struct list events;
     int64_t last_position;
     int64_t sent_position; /* up to which events went to some connection */
-    int64_t markers;
+    int64_t empty_events;
     bool finished;
     bool was_connected;
     struct deadline poll;   /* to hang up, and then to give up waiting for the client */
@@ -34,7 +35,10 @@ struct stream {
 
     struct http_exchange *exchange; /* NULL while the client is away */
     int64_t retry_ms;
-    /* Set while the connection is a GET. That of a POST is counted and leased as its call. */
+    /*
+     * These are set while the connection is a GET. A POST's connection is counted and leased as
+     * part of its call.
+     */
     struct account *account;
     struct auth_context auth;
     struct lease lease;
@@ -63,6 +67,7 @@ static struct stream *standalone_of(struct streams *streams)
 
 static void stream_free(struct stream *stream)
 {
+    assert(!stream->exchange);
     replay_drop(&stream->streams->replay, &stream->events, stream->last_position);
     deadline_clear(&stream->poll);
     deadline_clear(&stream->expiry);
@@ -77,8 +82,8 @@ static struct deadlines *deadlines_of(struct stream *stream)
 
 static void expiry_passed(struct deadline *deadline);
 
-/* Frees a stream that has nothing more to say, and otherwise starts the time of its events. */
-static void age(struct stream *stream)
+/* Starts the expiry timer of the stream's events. A finished stream with no events is freed. */
+static void expire_or_free(struct stream *stream)
 {
     if (stream->events.first) {
         stream->expiring_position = stream->last_position;
@@ -92,7 +97,7 @@ static void expiry_passed(struct deadline *deadline)
 {
     struct stream *stream = CONTAINER_OF(deadline, struct stream, expiry);
     replay_drop(&stream->streams->replay, &stream->events, stream->expiring_position);
-    age(stream);
+    expire_or_free(stream);
 }
 
 static void write_event(struct stream *stream, int64_t position, struct slice message)
@@ -102,7 +107,7 @@ static void write_event(struct stream *stream, int64_t position, struct slice me
                           stream->number, position);
     struct stream_event event = {.id = id, .data = message};
     if (message.length == 0) {
-        snprintf(id + length, sizeof id - (size_t)length, "-%" PRId64, ++stream->markers);
+        snprintf(id + length, sizeof id - (size_t)length, "-%" PRId64, ++stream->empty_events);
         event.retry_ms = stream->retry_ms;
     }
     http_exchange_send_event(stream->exchange, &event);
@@ -131,7 +136,7 @@ static void hang_up(struct stream *stream)
     http_exchange_end(exchange);
 }
 
-static void note_absence(struct stream *stream)
+static void mark_unreachable(struct stream *stream)
 {
     if (is_standalone(stream))
         session_set_reachable(stream->streams->session, false);
@@ -140,24 +145,24 @@ static void note_absence(struct stream *stream)
 static void client_left(void *state)
 {
     disconnect(state);
-    note_absence(state);
+    mark_unreachable(state);
 }
 
-static void dismiss(struct stream *stream)
+static void hang_up_as_unreachable(struct stream *stream)
 {
     hang_up(stream);
-    note_absence(stream);
+    mark_unreachable(stream);
 }
 
 static void lease_ended(struct lease *lease, struct ending ending)
 {
     (void)ending;
-    dismiss(CONTAINER_OF(lease, struct stream, lease));
+    hang_up_as_unreachable(CONTAINER_OF(lease, struct stream, lease));
 }
 
-static void return_passed(struct deadline *deadline)
+static void reconnect_wait_passed(struct deadline *deadline)
 {
-    note_absence(CONTAINER_OF(deadline, struct stream, poll));
+    mark_unreachable(CONTAINER_OF(deadline, struct stream, poll));
 }
 
 static void poll_passed(struct deadline *deadline)
@@ -166,10 +171,10 @@ static void poll_passed(struct deadline *deadline)
     http_exchange_send_event(stream->exchange,
                              &(struct stream_event){.retry_ms = stream->retry_ms});
     hang_up(stream);
-    deadline_set(deadlines_of(stream), &stream->poll, RETURN_MS, return_passed);
+    deadline_set(deadlines_of(stream), &stream->poll, RECONNECT_WAIT_MS, reconnect_wait_passed);
 }
 
-static void send_again(struct stream *stream, int64_t after)
+static void replay_after(struct stream *stream, int64_t after)
 {
     LIST_EACH (link, &stream->events) {
         struct event *event = CONTAINER_OF(link, struct event, in_stream);
@@ -197,7 +202,7 @@ static void attach(struct stream *stream, struct http_exchange *exchange,
 
     if (session->initialize.revision->primes && after == stream->last_position)
         write_event(stream, after, SLICE(""));
-    send_again(stream, after);
+    replay_after(stream, after);
     deadline_clear(&stream->poll);
     if (!session->initialize.revision->primes || poll_ms == 0)
         return;
@@ -216,6 +221,7 @@ struct stream *stream_begin(struct streams *streams, struct http_exchange *excha
 
 void stream_send(struct stream *stream, struct buffer *message)
 {
+    assert(!stream->finished);
     struct streams *streams = stream->streams;
     int64_t position = ++stream->last_position;
     if (stream->exchange)
@@ -232,7 +238,7 @@ void stream_finish(struct stream *stream)
 {
     hang_up(stream);
     stream->finished = true;
-    age(stream);
+    expire_or_free(stream);
 }
 
 void streams_send_standalone(struct streams *streams, struct buffer *message)
@@ -242,13 +248,13 @@ void streams_send_standalone(struct streams *streams, struct buffer *message)
         replay_drop(&streams->replay, &stream->events, stream->last_position + 1 - EARLY_EVENTS);
     stream_send(stream, message);
     if (!deadline_is_set(&stream->expiry))
-        age(stream);
+        expire_or_free(stream);
 }
 
 void streams_hang_up_standalone(struct streams *streams)
 {
     if (streams->standalone)
-        dismiss(streams->standalone);
+        hang_up_as_unreachable(streams->standalone);
 }
 
 struct cursor {
@@ -281,7 +287,7 @@ static struct stream *stream_at(struct streams *streams, const struct cursor *cu
     return NULL;
 }
 
-/* A client that resumes knows better than we do that its old connection is dead. */
+/* When a client resumes, its old connection is taken to be dead and is closed. */
 static void attach_get(struct stream *stream, struct http_exchange *exchange,
                        const struct auth_context *auth, int64_t after)
 {
@@ -328,6 +334,7 @@ void streams_close(struct streams *streams)
 {
     for (struct link *link; (link = list_shift(&streams->all));) {
         struct stream *stream = CONTAINER_OF(link, struct stream, link);
+        assert(stream->finished || is_standalone(stream));
         hang_up(stream);
         stream_free(stream);
     }

@@ -37,7 +37,7 @@ void streams_hang_up_standalone(struct streams *streams);
 
 enum stream_refusal {
     STREAM_OPENED,
-    STREAM_UNKNOWN, /* the event id names no stream that has more to say */
+    STREAM_UNKNOWN, /* the event id names no stream that has more to send */
     STREAM_TAKEN,   /* the standalone stream has a connection */
 };
 
@@ -45,5 +45,5 @@ enum stream_refusal {
 enum stream_refusal streams_connect(struct streams *streams, struct http_exchange *exchange,
                                     const struct auth_context *auth, const char *last_event_id);
 
-/* Every stream of a POST has been finished. */
+/* Frees all the streams. Every stream of a POST must have been finished. */
 void streams_close(struct streams *streams);

@@ -1,0 +1,150 @@
+#include "app/cli/commands.h"
+#include "app/cli/configure.h"
+#include "app/server/descriptors.h"
+#include "app/server/runtime.h"
+#include "mcp/local.h"
+#include "store/accounts/users.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
+
+struct local_run {
+    struct invocation *invocation;
+    struct runtime *runtime;
+    struct mcp_local *local;
+    uv_signal_t signals[COUNT_OF(stop_signals)];
+    bool signalled;
+};
+
+/* Removes every other service from the policy, so that their backends are not started. */
+static enum exit_status choose_service(struct invocation *invocation, struct policy *policy)
+{
+    const struct service *service = policy_service_named(policy, invocation->operand);
+    if (!service || service->backend.kind == BACKEND_ELSEWHERE)
+        return command_fail(EXIT_USAGE, "there is no service \"%s\"; give the --config that has it",
+                            invocation->operand);
+    if (service->backend.problem)
+        return command_fail(EXIT_USAGE, "service \"%s\" cannot start: %s", service->name,
+                            service->backend.problem);
+    policy->services = service;
+    policy->service_count = 1;
+    return EXIT_DONE;
+}
+
+static enum exit_status open_as_user(struct local_run *run, const struct policy *policy)
+{
+    const char *name = flag_value(run->invocation, "user");
+    const struct mcp_environment *environment = &run->runtime->environment;
+    struct user user;
+    enum store_result found =
+        store_find_user(environment->store, &run->invocation->arena, name, &user);
+    if (store_is_unavailable(found))
+        return command_store_failed(found);
+    if (found != STORE_OK)
+        return command_fail(EXIT_FAILED, "there is no user \"%s\"; see postern user add", name);
+    struct error error;
+    run->local = mcp_local_new(environment, run->runtime->backends, policy, policy->services,
+                               user.id, &error);
+    return run->local ? EXIT_DONE : command_fail(EXIT_FAILED, "%s: %s", name, error.message);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    (void)number;
+    struct local_run *run = handle->data;
+    run->signalled = true;
+    mcp_local_stop(run->local);
+}
+
+static void start(struct local_run *run, const struct policy *policy)
+{
+    for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
+        uv_signal_init(&run->runtime->loop, &run->signals[i]);
+        run->signals[i].data = run;
+        uv_signal_start(&run->signals[i], on_signal, stop_signals[i]);
+    }
+    backends_configure(run->runtime->backends, policy);
+}
+
+static void run_to_end(struct local_run *run)
+{
+    while (mcp_local_is_serving(run->local))
+        uv_run(&run->runtime->loop, UV_RUN_ONCE);
+    for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
+        uv_close((uv_handle_t *)&run->signals[i], NULL);
+}
+
+static enum exit_status serve_socket(struct local_run *run, const struct policy *policy,
+                                     const char *path)
+{
+    struct error error;
+    int listener = descriptors_listen(path, &error);
+    if (listener < 0)
+        return command_fail(EXIT_FAILED, "%s", error.message);
+    start(run, policy);
+    mcp_local_listen(run->local, listener);
+    printf("listening on %s\n", path);
+    fflush(stdout);
+    run_to_end(run);
+    unlink(path);
+    return run->signalled ? EXIT_DONE : EXIT_FAILED;
+}
+
+static enum exit_status serve_stdio(struct local_run *run, const struct policy *policy)
+{
+    struct error error;
+    pthread_t writer;
+    int socket = descriptors_bridge_stdio(&writer, &error);
+    if (socket < 0)
+        return command_fail(EXIT_FAILED, "%s", error.message);
+    start(run, policy);
+    mcp_local_serve(run->local, socket);
+    run_to_end(run);
+    /* The last answers are still on their way out. A second signal now ends the process. */
+    pthread_join(writer, NULL);
+    return EXIT_DONE;
+}
+
+static enum exit_status stdio(struct invocation *invocation)
+{
+    struct config config;
+    enum exit_status status = configure(invocation, &config);
+    if (status != EXIT_DONE || (status = choose_service(invocation, config.policy)) != EXIT_DONE)
+        return status;
+    struct error error;
+    struct local_run run = {.invocation = invocation};
+    run.runtime = runtime_open(command_data_directory(invocation), &invocation->clock,
+                               &invocation->log, &error);
+    if (!run.runtime)
+        return command_fail(EXIT_FAILED, "%s", error.message);
+
+    status = open_as_user(&run, config.policy);
+    if (run.local) {
+        const char *path = flag_value(invocation, "socket");
+        status = path ? serve_socket(&run, config.policy, path) : serve_stdio(&run, config.policy);
+        mcp_local_free(run.local);
+    }
+    runtime_stop(run.runtime);
+    runtime_close(run.runtime);
+    return status;
+}
+
+static const struct flag stdio_flags[] = {
+    {.name = "user", .value = "NAME", .help = "whom the client acts as", .required = true},
+    {.name = "socket",
+     .value = "PATH",
+     .help = "serve any number of clients on this Unix socket instead"},
+    {0},
+};
+
+const struct command command_stdio = {
+    .name = "stdio",
+    .operand = "SERVICE",
+    .summary = "Serve one service to a local client, with no OAuth",
+    .examples = "postern stdio notes --user alice\n"
+                "postern stdio files --user alice --config postern.json --socket files.sock\n",
+    .flags = stdio_flags,
+    .run = stdio,
+};

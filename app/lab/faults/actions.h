@@ -1,0 +1,38 @@
+/* The definition of a fault, and the actions that faults are built from. */
+#pragma once
+
+#include "app/lab/filter/exchange.h"
+
+/* Returns whether the action took effect. If so, the transcript entry records the fault. */
+typedef bool fault_action(struct lab_exchange *exchange);
+
+struct fault_definition {
+    enum step step; /* STEP_AUTHORIZE includes a callback from the consent page */
+    const char *note;
+    fault_action *on_request;
+    /* These two apply to a success, a callback or a challenge, and never to another error. */
+    const char *patch; /* JSON members to set in the reply; null removes one */
+    fault_action *on_reply;
+
+    unsigned times; /* in one scenario; 0 for always */
+    bool on_refresh_only;
+    enum place place;
+    unsigned status;
+    const char *error;
+};
+
+/* fault.c: applies the scenario's faults, in their order, until one answers the request. */
+void faults_on_request(struct lab_exchange *exchange);
+void faults_on_reply(struct lab_exchange *exchange);
+
+/* actions.c: actions on a request. */
+fault_action fault_refuse, fault_serve_html, fault_serve_at_one_place, fault_require_resource,
+    fault_register_method, fault_require_method, fault_revoke_grants, fault_reject_client,
+    fault_swap_refresh_token, fault_refuse_token, fault_refuse_call, fault_call_needs_write,
+    fault_stream_needs_write, fault_expire_between_calls, fault_revoke_between_calls,
+    fault_move_between_calls;
+
+/* actions.c: actions on a reply. */
+fault_action fault_point_to_odd_url, fault_list_write_scope, fault_list_offline_access,
+    fault_list_one_method, fault_name_second_issuer, fault_add_slash_to_iss,
+    fault_hide_refresh_token, fault_drop_connection;
