@@ -7,8 +7,8 @@ import { after, afterEach, before, describe, test } from 'node:test';
 import { HANDSHAKE, PER_REQUEST } from '../support/clients/mcp.mjs';
 import { BINARY, scratch } from '../support/postern.mjs';
 import { proves } from '../support/proves.mjs';
-import { said } from '../support/servers/scripted.mjs';
-import { Stage, stageFor, TWO_USERS } from '../support/stage.mjs';
+import { textResult } from '../support/servers/scripted.mjs';
+import { Testbed, testbedFor, TWO_USERS } from '../support/testbed.mjs';
 
 const echo = async (client, text = 'echo') =>
   assert.equal((await (await client.call('echo', { text })).result()).content[0].text, text);
@@ -17,9 +17,9 @@ const methodsOf = (backend, peer) =>
   backend.log.filter((seen) => seen.peer === peer).map(({ method }) => method);
 
 /** Runs the backend's command through a shell script, which has it as "$@". */
-function wrap(stage, name, script) {
-  const { command, args } = stage.services[name];
-  Object.assign(stage.services[name], { command: 'sh', args: ['-c', script, 'sh', command, ...args] });
+function wrap(testbed, name, script) {
+  const { command, args } = testbed.services[name];
+  Object.assign(testbed.services[name], { command: 'sh', args: ['-c', script, 'sh', command, ...args] });
 }
 
 /** The fields of /proc/PID/stat that follow the name, or nothing if the process has gone. */
@@ -33,64 +33,64 @@ function processOf(pid) {
 }
 
 describe('a child', () => {
-  const stage = new Stage();
+  const testbed = new Testbed();
   const homes = realpathSync(scratch());
   before(async () => {
     mkdirSync(join(homes, 'alice'));
-    await stage.add('old', HANDSHAKE, 'stdio');
-    await stage.add('new', PER_REQUEST, 'stdio');
-    const own = await stage.add('own', HANDSHAKE, 'stdio', {
+    await testbed.add('old', HANDSHAKE, 'stdio');
+    await testbed.add('new', PER_REQUEST, 'stdio');
+    const own = await testbed.add('own', HANDSHAKE, 'stdio', {
       env: { GREETING: 'hello ${user}', TZ: 'Europe/Oslo', POSTERN_USER: 'mallory' },
       cwd: `${homes}/\${user}`,
     });
-    stage.services.own.args = [...own.entry.args, '--for=${user}', '$(two words)', ''];
-    await stage.add('noisy', HANDSHAKE, 'stdio');
-    wrap(stage, 'noisy', 'echo "Banner v1"; echo "{not json"; echo \'{"log":1}\'; echo \'{"jsonrpc":"2.0","id":1}\' >&2; head -c 3000000 /dev/zero | tr "\\0" "x" | fold >&2; exec "$@"');
-    await stage.add('counted', HANDSHAKE, 'stdio');
-    wrap(stage, 'counted', 'echo "descriptors:" $(ls /proc/self/fd) >&2; exec "$@"');
-    await stage.add('hasty', HANDSHAKE, 'stdio', { callSeconds: 1 });
-    stage.services.unset = { command: 'sh', env: { KEY: '${POSTERN_TEST_NEVER_SET}' } };
-    await stage.start({
+    testbed.services.own.args = [...own.entry.args, '--for=${user}', '$(two words)', ''];
+    await testbed.add('noisy', HANDSHAKE, 'stdio');
+    wrap(testbed, 'noisy', 'echo "Banner v1"; echo "{not json"; echo \'{"log":1}\'; echo \'{"jsonrpc":"2.0","id":1}\' >&2; head -c 3000000 /dev/zero | tr "\\0" "x" | fold >&2; exec "$@"');
+    await testbed.add('counted', HANDSHAKE, 'stdio');
+    wrap(testbed, 'counted', 'echo "descriptors:" $(ls /proc/self/fd) >&2; exec "$@"');
+    await testbed.add('hasty', HANDSHAKE, 'stdio', { callSeconds: 1 });
+    testbed.services.unset = { command: 'sh', env: { KEY: '${POSTERN_TEST_NEVER_SET}' } };
+    await testbed.start({
       users: TWO_USERS,
       env: { SERVER_SECRET: 'hunter2' },
       config: { limits: { messageBytes: 2_000_000 } },
     });
   });
-  afterEach(() => stage.reset());
-  after(() => stage.stop());
+  afterEach(() => testbed.reset());
+  after(() => testbed.stop());
 
   test('is warmed up at start, and a handshake starts no other', async (t) => {
     proves(t, 'transport:stdio:clean-shutdown');
     for (const name of ['old', 'new']) {
-      const backend = stage.backends[name];
+      const backend = testbed.backends[name];
       const { peer } = await backend.take('tools/list');
       assert.equal(peer.env.POSTERN_USER, undefined);
       await peer.closed;
       const probe = name === 'old' ? ['initialize', 'notifications/initialized'] : [];
       assert.deepEqual(methodsOf(backend, peer), ['server/discover', ...probe, 'tools/list']);
-      for (let i = 0; i < 3; i++) assert.equal((await stage.client(name)).server.serverInfo.name, 'scripted');
+      for (let i = 0; i < 3; i++) assert.equal((await testbed.client(name)).server.serverInfo.name, 'scripted');
       assert.equal(backend.peers.length, 1);
     }
-    assert.equal(stage.backends.own.peers.length, 0);
+    assert.equal(testbed.backends.own.peers.length, 0);
   });
 
   test('serves all sessions of one user and client, and is greeted in the era that it has', async (t) => {
     proves(t, 'transport:stdio');
-    const backend = stage.backends.old;
-    for (const version of [HANDSHAKE, HANDSHAKE, PER_REQUEST]) await echo(await stage.client('old', { version }));
+    const backend = testbed.backends.old;
+    for (const version of [HANDSHAKE, HANDSHAKE, PER_REQUEST]) await echo(await testbed.client('old', { version }));
     assert.equal(backend.peers.length, 2);
     assert.equal(methodsOf(backend, backend.peers[1])[0], 'initialize');
-    await echo(await stage.client('old', { user: 'bob' }));
-    await echo(await stage.client('old', { capabilities: { sampling: {} } }));
+    await echo(await testbed.client('old', { user: 'bob' }));
+    await echo(await testbed.client('old', { capabilities: { sampling: {} } }));
     assert.deepEqual(backend.peers.slice(1).map(({ env }) => env.POSTERN_USER), ['alice', 'bob', 'alice']);
 
-    for (const capabilities of [{}, { sampling: {} }]) await echo(await stage.client('new', { capabilities }));
-    assert.equal(stage.backends.new.peers.length, 2);
+    for (const capabilities of [{}, { sampling: {} }]) await echo(await testbed.client('new', { capabilities }));
+    assert.equal(testbed.backends.new.peers.length, 2);
   });
 
   test('gets its user, a minimal environment and a process group of its own', async () => {
-    await echo(await stage.client('own'));
-    const [peer] = stage.backends.own.peers;
+    await echo(await testbed.client('own'));
+    const [peer] = testbed.backends.own.peers;
     assert.deepEqual(peer.args, ['--for=alice', '$(two words)', '']);
     assert.equal(peer.cwd, join(homes, 'alice'));
     const { GREETING, TZ, POSTERN_USER, ...rest } = peer.env;
@@ -101,56 +101,56 @@ describe('a child', () => {
   });
 
   test('has a keeper that killing postern by name would spare', async () => {
-    await echo(await stage.client('own'));
-    const keeper = processOf(stage.backends.own.peers[0].pid).parent;
+    await echo(await testbed.client('own'));
+    const keeper = processOf(testbed.backends.own.peers[0].pid).parent;
     assert.equal(readFileSync(`/proc/${keeper}/comm`, 'utf8'), 'mcp-keeper\n');
   });
 
   test('inherits no descriptor but its three', async () => {
-    const [, descriptors] = await stage.server.waitFor('stderr', /descriptors: (.*)\n/);
+    const [, descriptors] = await testbed.server.waitFor('stderr', /descriptors: (.*)\n/);
     assert.equal(descriptors, '0 1 2 3'); // 3 is the directory that ls is reading
   });
 
   test('that cannot start fails its own calls and says why', async () => {
-    const homeless = await stage.client('own', { user: 'bob', version: PER_REQUEST });
+    const homeless = await testbed.client('own', { user: 'bob', version: PER_REQUEST });
     assert.match(await failure(homeless.call('echo')), /"own".*cannot enter the directory.*bob/);
-    const unset = await stage.client('unset', { version: PER_REQUEST });
+    const unset = await testbed.client('unset', { version: PER_REQUEST });
     assert.match(await failure(unset.call('echo')), /POSTERN_TEST_NEVER_SET/);
-    await echo(await stage.client('own'));
+    await echo(await testbed.client('own'));
   });
 
   test('may print banners and flood stderr, which are logged within a limit', async (t) => {
     proves(t, 'transport:stdio:stderr-passthrough');
-    await echo(await stage.client('noisy'));
-    await stage.server.waitFor('stderr', /noisy: too much output/);
-    assert.match(stage.server.stderr, /noisy: stderr: \{"jsonrpc":"2.0","id":1\}/);
-    assert.ok(stage.server.stderr.length < 300_000);
+    await echo(await testbed.client('noisy'));
+    await testbed.server.waitFor('stderr', /noisy: too much output/);
+    assert.match(testbed.server.stderr, /noisy: stderr: \{"jsonrpc":"2.0","id":1\}/);
+    assert.ok(testbed.server.stderr.length < 300_000);
   });
 
   test('has what is no message skipped and logged, and never relayed', async (t) => {
     proves(t, 'transport:stdio:stream-purity');
-    const reply = (await stage.client('old')).call('work');
-    const call = await stage.backends.old.call();
+    const reply = (await testbed.client('old')).call('work');
+    const call = await testbed.backends.old.call();
     for (const junk of ['', 'Ready \u001b[32m!', '[1,2]', '42', `{"id":${call.id},"msg":"log"}`]) call.send(junk);
-    call.finish(`${JSON.stringify({ jsonrpc: '2.0', id: call.id, result: said('done') })}\r`);
-    assert.deepEqual(await (await reply).rest(), [{ jsonrpc: '2.0', id: 2, result: said('done') }]);
-    await stage.server.waitFor('stderr', /old: skipped: Ready/);
-    assert.ok(!stage.server.stderr.includes('\u001b'));
-    assert.ok(stage.backends.old.log.every(({ message }) => message.jsonrpc === '2.0'));
+    call.finish(`${JSON.stringify({ jsonrpc: '2.0', id: call.id, result: textResult('done') })}\r`);
+    assert.deepEqual(await (await reply).rest(), [{ jsonrpc: '2.0', id: 2, result: textResult('done') }]);
+    await testbed.server.waitFor('stderr', /old: skipped: Ready/);
+    assert.ok(!testbed.server.stderr.includes('\u001b'));
+    assert.ok(testbed.backends.old.log.every(({ message }) => message.jsonrpc === '2.0'));
   });
 
   test('gets a pretty-printed request as one line', async (t) => {
     proves(t, 'transport:stdio:no-embedded-newlines');
     const params = { name: 'echo', arguments: { text: 'two\nlines', more: [1, {}] } };
     const body = JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'tools/call', params }, null, 2);
-    const reply = await (await stage.client('old')).post(body.replaceAll('\n', '\r\n'));
-    assert.deepEqual(await reply.result(), said('two\nlines'));
-    assert.deepEqual((await stage.backends.old.call('echo')).params, params);
+    const reply = await (await testbed.client('old')).post(body.replaceAll('\n', '\r\n'));
+    assert.deepEqual(await reply.result(), textResult('two\nlines'));
+    assert.deepEqual((await testbed.backends.old.call('echo')).params, params);
   });
 
   test('fails only the call whose answer is too long or unreadable', async () => {
-    const client = await stage.client('old');
-    const long = JSON.stringify(said('"}]{\\'.repeat(500_000)));
+    const client = await testbed.client('old');
+    const long = JSON.stringify(textResult('"}]{\\'.repeat(500_000)));
     const bystander = client.call('look');
     for (const [answer, why] of [
       [(id) => `{"jsonrpc":"2.0","id":${id},"result":${long}}`, /messageBytes/],
@@ -159,17 +159,17 @@ describe('a child', () => {
       [(id) => `{"jsonrpc":"2.0","id":${id},"result":null}`, /cannot be relayed/],
     ]) {
       const reply = client.call('work');
-      const call = await stage.backends.old.call();
+      const call = await testbed.backends.old.call();
       call.send(answer(call.id));
       assert.match(await failure(reply), why);
     }
-    (await stage.backends.old.call('look')).reply(said('unharmed'));
-    assert.deepEqual(await (await bystander).result(), said('unharmed'));
+    (await testbed.backends.old.call('look')).reply(textResult('unharmed'));
+    assert.deepEqual(await (await bystander).result(), textResult('unharmed'));
   });
 
   test('gets an answer to every request, though nobody could be asked', async () => {
-    await echo(await stage.client('old'));
-    const { peer } = await stage.backends.old.call('echo');
+    await echo(await testbed.client('old'));
+    const { peer } = await testbed.backends.old.call('echo');
     assert.equal((await peer.request('roots/list').response).error.code, -32601);
     assert.deepEqual((await peer.request('ping').response).result, {});
     assert.equal((await peer.request('example/huge', { a: 'x'.repeat(2_100_000) }).response).error.code, -32600);
@@ -177,13 +177,13 @@ describe('a child', () => {
   });
 
   test('that stops reading holds up nobody else, and loses nothing', async () => {
-    const client = await stage.client('old');
+    const client = await testbed.client('old');
     await echo(client);
-    const { peer } = await stage.backends.old.call('echo');
+    const { peer } = await testbed.backends.old.call('echo');
     process.kill(peer.pid, 'SIGSTOP');
     const texts = [...'abcdef'].map((letter) => letter.repeat(1_500_000));
     const calls = texts.map((text) => echo(client, text));
-    await echo(await stage.client('old', { user: 'bob' }));
+    await echo(await testbed.client('old', { user: 'bob' }));
     process.kill(peer.pid, 'SIGCONT');
     await Promise.all(calls);
   });
@@ -191,9 +191,9 @@ describe('a child', () => {
   test('that dies fails what waited on it, and is replaced with its subscriptions', async (t) => {
     proves(t, 'protocol:error:connection-closed');
     for (const name of ['old', 'new']) {
-      const backend = stage.backends[name];
-      const client = await stage.client(name);
-      const stream = await stage.follow(client, 'file:///kept');
+      const backend = testbed.backends[name];
+      const client = await testbed.client(name);
+      const stream = await testbed.follow(client, 'file:///kept');
       const replies = [client.call('work'), client.call('work')];
       const { peer } = await backend.call();
       await backend.call();
@@ -208,8 +208,8 @@ describe('a child', () => {
   });
 
   test('that is silent has its call cancelled, and is replaced only if it is deaf too', async () => {
-    const backend = stage.backends.hasty;
-    const client = await stage.client('hasty');
+    const backend = testbed.backends.hasty;
+    const client = await testbed.client('hasty');
     assert.match(await failure(client.call('work')), /did not answer in time/);
     const slow = await backend.call();
     await slow.cancelled();
@@ -219,7 +219,7 @@ describe('a child', () => {
 
     process.kill(slow.peer.pid, 'SIGSTOP');
     assert.match(await failure(client.call('echo')), /did not answer in time/);
-    await stage.server.waitFor('stderr', /hasty: .*stopped answering/);
+    await testbed.server.waitFor('stderr', /hasty: .*stopped answering/);
     await echo(client);
     await slow.peer.closed;
   });
@@ -237,24 +237,24 @@ describe('the probe', { concurrency: true }, () => {
   };
   for (const [reaction, handler] of Object.entries(reactions)) {
     test(`falls back to initialize if the server ${reaction}, and is not repeated`, async (t) => {
-      const stage = stageFor(t);
-      const backend = await stage.add('s', HANDSHAKE, 'stdio');
+      const testbed = testbedFor(t);
+      const backend = await testbed.add('s', HANDSHAKE, 'stdio');
       backend.handlers['server/discover'] = handler;
-      await stage.start();
-      await echo(await stage.client('s'));
+      await testbed.start();
+      await echo(await testbed.client('s'));
       assert.equal(backend.log.filter(({ method }) => method === 'server/discover').length, 1);
     });
   }
 
   test('does not take a slow start for the handshake era, and calls wait for the one launch', async (t) => {
-    const stage = stageFor(t);
-    const backend = await stage.add('s', PER_REQUEST, 'stdio');
+    const testbed = testbedFor(t);
+    const backend = await testbed.add('s', PER_REQUEST, 'stdio');
     const discover = backend.handlers['server/discover'];
     backend.handlers['server/discover'] = () => {};
     backend.handlers.initialize = () => {};
-    await stage.start({ users: TWO_USERS });
+    await testbed.start({ users: TWO_USERS });
     const clients = [];
-    for (const user of ['alice', 'bob']) clients.push(await stage.client('s', { user, version: PER_REQUEST }));
+    for (const user of ['alice', 'bob']) clients.push(await testbed.client('s', { user, version: PER_REQUEST }));
     const calls = clients.map((client) => echo(client));
     await backend.take('initialize');
     assert.equal(backend.peers.length, 1);
@@ -265,13 +265,13 @@ describe('the probe', { concurrency: true }, () => {
   });
 
   test('gives up on a server of a later revision, and on one that never starts', async (t) => {
-    const stage = stageFor(t);
-    const later = await stage.add('later', PER_REQUEST, 'stdio');
+    const testbed = testbedFor(t);
+    const later = await testbed.add('later', PER_REQUEST, 'stdio');
     later.handlers['server/discover'] = (call) => call.fail(-32022, 'Too old', { supported: ['2031-01-01'] });
-    stage.services.stuck = { command: 'sleep', args: ['600'], startSeconds: 1 };
-    await stage.start();
+    testbed.services.stuck = { command: 'sleep', args: ['600'], startSeconds: 1 };
+    await testbed.start();
     for (const [name, why] of [['later', /refused server\/discover: Too old/], ['stuck', /within 1 seconds/]]) {
-      assert.match(await failure((await stage.client(name, { version: PER_REQUEST })).call('echo')), why);
+      assert.match(await failure((await testbed.client(name, { version: PER_REQUEST })).call('echo')), why);
     }
     assert.ok(!later.log.some(({ method }) => method === 'initialize'));
   });
@@ -279,32 +279,32 @@ describe('the probe', { concurrency: true }, () => {
 
 describe('supervision', { concurrency: true }, () => {
   test('a server that refuses to run for nobody still runs for a user', async (t) => {
-    const stage = stageFor(t);
-    await stage.add('s', HANDSHAKE, 'stdio');
-    wrap(stage, 's', '[ -n "$POSTERN_USER" ] && exec "$@"');
-    await stage.start();
-    await echo(await stage.client('s'));
+    const testbed = testbedFor(t);
+    await testbed.add('s', HANDSHAKE, 'stdio');
+    wrap(testbed, 's', '[ -n "$POSTERN_USER" ] && exec "$@"');
+    await testbed.start();
+    await echo(await testbed.client('s'));
   });
 
   test('launches that keep failing are spaced out, and other services go on', async (t) => {
-    const stage = stageFor(t);
-    await stage.add('well', HANDSHAKE, 'stdio');
-    stage.services.ill = { command: 'sh', args: ['-c', 'exit 9'] };
-    await stage.start();
-    const client = await stage.client('ill', { version: PER_REQUEST });
+    const testbed = testbedFor(t);
+    await testbed.add('well', HANDSHAKE, 'stdio');
+    testbed.services.ill = { command: 'sh', args: ['-c', 'exit 9'] };
+    await testbed.start();
+    const client = await testbed.client('ill', { version: PER_REQUEST });
     const started = Date.now();
     for (let i = 0; i < 6; i++) assert.match(await failure(client.call('echo')), /exited with status 9$/);
     assert.ok(Date.now() - started >= 250 + 500 + 1000 + 2000);
     assert.match(await failure(client.call('echo')), /status 9; the next attempt is in \d+ seconds/);
-    await echo(await stage.client('well'));
+    await echo(await testbed.client('well'));
   });
 
   test('an idle child is ended though a stream is open, and the next call brings another', async (t) => {
-    const stage = stageFor(t);
-    const backend = await stage.add('s', HANDSHAKE, 'stdio', { idleSeconds: 1 });
-    await stage.start();
-    const client = await stage.client('s');
-    const stream = await stage.follow(client, 'file:///a');
+    const testbed = testbedFor(t);
+    const backend = await testbed.add('s', HANDSHAKE, 'stdio', { idleSeconds: 1 });
+    await testbed.start();
+    const client = await testbed.client('s');
+    const stream = await testbed.follow(client, 'file:///a');
     await echo(client);
     await (await backend.call('echo')).peer.closed;
     backend.reset();
@@ -314,40 +314,40 @@ describe('supervision', { concurrency: true }, () => {
   });
 
   test('at the cap an idle child makes room, and a busy one does not', async (t) => {
-    const stage = stageFor(t);
-    const backend = await stage.add('s', HANDSHAKE, 'stdio');
-    await stage.start({ users: TWO_USERS, config: { limits: { children: 1 } } });
-    const [alice, bob] = [await stage.client('s'), await stage.client('s', { user: 'bob' })];
+    const testbed = testbedFor(t);
+    const backend = await testbed.add('s', HANDSHAKE, 'stdio');
+    await testbed.start({ users: TWO_USERS, config: { limits: { children: 1 } } });
+    const [alice, bob] = [await testbed.client('s'), await testbed.client('s', { user: 'bob' })];
     const reply = alice.call('work');
     const call = await backend.call();
     assert.match(await failure(bob.call('echo')), /limits\.children/);
-    call.reply(said('done'));
+    call.reply(textResult('done'));
     await (await reply).result();
     await echo(bob);
     await call.peer.closed;
   });
 
   test('a reload keeps an unchanged child, and ends a changed or removed one', async (t) => {
-    const stage = stageFor(t);
+    const testbed = testbedFor(t);
     const names = ['kept', 'changed', 'removed'];
-    for (const name of names) await stage.add(name, HANDSHAKE, 'stdio');
-    await stage.start();
+    for (const name of names) await testbed.add(name, HANDSHAKE, 'stdio');
+    await testbed.start();
     const open = {};
     for (const name of names) {
-      const client = await stage.client(name);
-      open[name] = { client, reply: client.call('work'), call: await stage.backends[name].call() };
+      const client = await testbed.client(name);
+      open[name] = { client, reply: client.call('work'), call: await testbed.backends[name].call() };
     }
-    const { kept, changed } = stage.services;
-    stage.server.writeConfig({ mcpServers: { kept, changed: { ...changed, env: { NEW: '1' } } } });
-    process.kill(stage.server.pid, 'SIGHUP');
+    const { kept, changed } = testbed.services;
+    testbed.server.writeConfig({ mcpServers: { kept, changed: { ...changed, env: { NEW: '1' } } } });
+    process.kill(testbed.server.pid, 'SIGHUP');
     for (const name of ['changed', 'removed']) {
       assert.ok(await failure(open[name].reply));
       await open[name].call.peer.closed;
     }
-    open.kept.call.reply(said('still here'));
-    assert.deepEqual(await (await open.kept.reply).result(), said('still here'));
+    open.kept.call.reply(textResult('still here'));
+    assert.deepEqual(await (await open.kept.reply).result(), textResult('still here'));
     await echo(open.changed.client);
-    assert.equal((await stage.backends.changed.call('echo')).peer.env.NEW, '1');
+    assert.equal((await testbed.backends.changed.call('echo')).peer.env.NEW, '1');
   });
 
   // The server ignores its closed input and SIGTERM, as do a grandchild and one that left the group.
@@ -370,14 +370,14 @@ describe('supervision', { concurrency: true }, () => {
   for (const signal of ['SIGTERM', 'SIGKILL']) {
     test(`no descendant outlives ${signal} of postern, however stubborn`, async (t) => {
       proves(t, 'transport:stdio:shutdown-escalation', 'transport:stdio:clean-shutdown');
-      const stage = stageFor(t);
-      const backend = await stage.add('s', HANDSHAKE, 'stdio');
-      stage.services.s.args = ['--input-type=module', '-e', STUBBORN, backend.path];
-      await stage.start();
+      const testbed = testbedFor(t);
+      const backend = await testbed.add('s', HANDSHAKE, 'stdio');
+      testbed.services.s.args = ['--input-type=module', '-e', STUBBORN, backend.path];
+      await testbed.start();
       for (let i = 0; i < 3; i++) await backend.take('up');
-      const ending = await stage.server.kill(signal);
+      const ending = await testbed.server.kill(signal);
       if (signal === 'SIGTERM') {
-        assert.deepEqual(ending, [0, null], stage.server.stderr);
+        assert.deepEqual(ending, [0, null], testbed.server.stderr);
         assert.deepEqual(backend.peers.filter(({ pid }) => existsSync(`/proc/${pid}`)), []);
       }
       await Promise.all(backend.peers.map(({ closed }) => closed));
@@ -387,12 +387,12 @@ describe('supervision', { concurrency: true }, () => {
   }
 
   test('runAs changes the account, or fails the launch if postern may not', async (t) => {
-    const stage = stageFor(t);
+    const testbed = testbedFor(t);
     const report = 'echo "account: $(id -un) $(id -G) $USER" >&2; exit 1';
-    stage.services.s = { command: '/bin/sh', args: ['-c', report], runAs: 'nobody', cwd: '/' };
-    await stage.start();
+    testbed.services.s = { command: '/bin/sh', args: ['-c', report], runAs: 'nobody', cwd: '/' };
+    await testbed.start();
     const expected = process.getuid() === 0 ? /account: nobody [1-9]\d* nobody\n/ : /cannot run as "nobody"/;
-    await stage.server.waitFor('stderr', expected);
+    await testbed.server.waitFor('stderr', expected);
   });
 
   test('runAs never uses privilege that comes with the file', (t) => {

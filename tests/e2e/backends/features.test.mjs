@@ -10,12 +10,12 @@ import { proves } from '../support/proves.mjs';
 import { ERAS, connect } from '../support/clients/sdk-client.mjs';
 
 const CATALOG_SERVER = fileURLToPath(new URL('../fixture/catalog-server.mjs', import.meta.url));
-const exhibitor = (...args) => ({ command: process.execPath, args: [CATALOG_SERVER, ...args] });
+const catalogServer = (...args) => ({ command: process.execPath, args: [CATALOG_SERVER, ...args] });
 
 const mcpServers = Object.fromEntries(
   ERAS.flatMap((era) => [
-    [`full-${era}`, exhibitor(era)],
-    [`plain-${era}`, exhibitor(era, 'plain')],
+    [`full-${era}`, catalogServer(era)],
+    [`plain-${era}`, catalogServer(era, 'plain')],
     [`sdk-${era}`, stdioFixture(era)],
   ]),
 );

@@ -2,55 +2,55 @@
 import assert from 'node:assert/strict';
 import { after, afterEach, before, test } from 'node:test';
 import { HANDSHAKE, PER_REQUEST } from '../support/clients/mcp.mjs';
-import { said, tool } from '../support/servers/scripted.mjs';
-import { Conversation, Stage, TWO_USERS } from '../support/stage.mjs';
+import { textResult, tool } from '../support/servers/scripted.mjs';
+import { Conversation, Testbed, TWO_USERS } from '../support/testbed.mjs';
 
 const LEAD_INS = { marked: '\uFEFF', prompted: '\u001b[2Jloading {1/2}... ' };
 const ONE_TASK_STORE = ['shared', 'upstream'];
 
-const stage = new Stage();
+const testbed = new Testbed();
 before(async () => {
   for (const [name, leadIn] of Object.entries(LEAD_INS)) {
-    const backend = await stage.add(name, HANDSHAKE, 'stdio', { startSeconds: 20 });
+    const backend = await testbed.add(name, HANDSHAKE, 'stdio', { startSeconds: 20 });
     backend.onLaunch = (peer) => peer.socket.write(leadIn);
   }
-  await stage.add('plain', HANDSHAKE, 'stdio');
-  await stage.add('paged', HANDSHAKE, 'stdio');
-  await stage.add('deaf', PER_REQUEST, 'stdio', { callSeconds: 5 });
-  await stage.add('shared', HANDSHAKE, 'stdio', { isolation: 'shared' });
-  await stage.add('upstream', HANDSHAKE, 'http');
-  await stage.start({ users: TWO_USERS });
+  await testbed.add('plain', HANDSHAKE, 'stdio');
+  await testbed.add('paged', HANDSHAKE, 'stdio');
+  await testbed.add('deaf', PER_REQUEST, 'stdio', { callSeconds: 5 });
+  await testbed.add('shared', HANDSHAKE, 'stdio', { isolation: 'shared' });
+  await testbed.add('upstream', HANDSHAKE, 'http');
+  await testbed.start({ users: TWO_USERS });
 });
-afterEach(() => stage.reset());
-after(() => stage.stop());
+afterEach(() => testbed.reset());
+after(() => testbed.stop());
 
 const soon = () => ({ signal: AbortSignal.timeout(30_000) });
 const echo = async (client) => (await (await client.call('echo', {}, soon())).result()).content[0].text;
 
 for (const name of Object.keys(LEAD_INS)) {
   test(`a ${name} child, whose banner has no line break, still starts`, async () => {
-    assert.equal(await echo(await stage.client(name)), 'echo');
+    assert.equal(await echo(await testbed.client(name)), 'echo');
   });
 }
 
 test('a log line is never taken for a message, whatever it quotes', async () => {
-  const backend = stage.backends.plain;
-  const conversation = new Conversation(await stage.client('plain'));
+  const backend = testbed.backends.plain;
+  const conversation = new Conversation(await testbed.client('plain'));
   const call = await backend.call();
-  call.send(`got ${JSON.stringify({ jsonrpc: '2.0', id: call.id, result: said('forged') })}`);
+  call.send(`got ${JSON.stringify({ jsonrpc: '2.0', id: call.id, result: textResult('forged') })}`);
   call.send('{"level":30,"id":"logged","method":"GET"}');
   await call.peer.request('example/unreadable', []).response;
   assert.ok(!backend.log.some(({ id }) => id === 'logged'));
-  call.reply(said('real'));
+  call.reply(textResult('real'));
   assert.equal(await conversation.text(), 'real');
 });
 
 test('an id that comes back as a string or with a fraction of zero is still ours', async () => {
-  const client = await stage.client('plain');
+  const client = await testbed.client('plain');
   for (const spell of [(id) => `"${id}"`, (id) => `${id}.0`]) {
     const conversation = new Conversation(client, 'tools/call', { name: 'work' }, soon());
-    const call = await stage.backends.plain.call();
-    const answer = (id, text) => call.send(`{"jsonrpc":"2.0","id":${id},"result":${JSON.stringify(said(text))}}`);
+    const call = await testbed.backends.plain.call();
+    const answer = (id, text) => call.send(`{"jsonrpc":"2.0","id":${id},"result":${JSON.stringify(textResult(text))}}`);
     answer(`${call.id}.5`, 'of another id');
     answer(spell(call.id), 'ours');
     assert.equal(await conversation.text(), 'ours');
@@ -58,9 +58,9 @@ test('an id that comes back as a string or with a fraction of zero is still ours
 });
 
 test('a server that ends its list with an empty cursor has its tools', async () => {
-  const backend = stage.backends.paged;
-  const reader = await stage.client('paged', { access: 'read' });
-  const first = { tools: [tool('echo', true)], nextCursor: '' };
+  const backend = testbed.backends.paged;
+  const reader = await testbed.client('paged', { access: 'read' });
+  const first = { tools: [tool('echo', { readOnlyHint: true })], nextCursor: '' };
   const listings = [
     (call) => call.reply(first),
     (call) => call.reply(call.params?.cursor ? first : { tools: [tool('work')], nextCursor: 'second' }),
@@ -74,9 +74,9 @@ test('a server that ends its list with an empty cursor has its tools', async () 
 });
 
 test('a child that stops reading is replaced, though the call that it choked on was cancelled', async () => {
-  const backend = stage.backends.deaf;
-  const client = await stage.client('deaf');
-  const stream = await stage.follow(client);
+  const backend = testbed.backends.deaf;
+  const client = await testbed.client('deaf');
+  const stream = await testbed.follow(client);
   await echo(client);
   const { peer } = await backend.call('echo');
   peer.socket.pause();
@@ -92,10 +92,10 @@ test('a child that stops reading is replaced, though the call that it choked on 
 
 /** Whether alice and bob may each read the task, once both were given that id in turn. */
 async function readersOfReusedTask(service) {
-  const backend = stage.backends[service];
+  const backend = testbed.backends[service];
   const task = { taskId: '1', status: 'working' };
   backend.handlers['tasks/get'] = (call) => call.reply(task);
-  const clients = [await stage.client(service), await stage.client(service, { user: 'bob' })];
+  const clients = [await testbed.client(service), await testbed.client(service, { user: 'bob' })];
   for (const client of clients) {
     const created = client.result('tools/call', { name: 'work', task: {} });
     (await backend.call()).reply({ task });
@@ -117,9 +117,9 @@ test("each user's own child may number its tasks from 1", async () => {
 
 test("a subscription to a prefix does not hear of other users' resources in a shared server", async () => {
   const secret = 'file:///alice/merger.txt';
-  const alice = await stage.follow(await stage.client('shared'), secret);
-  const bob = await stage.follow(await stage.client('shared', { user: 'bob' }), 'file:///');
-  const { peer } = await stage.backends.shared.take(({ params }) => params?.uri === 'file:///');
+  const alice = await testbed.follow(await testbed.client('shared'), secret);
+  const bob = await testbed.follow(await testbed.client('shared', { user: 'bob' }), 'file:///');
+  const { peer } = await testbed.backends.shared.take(({ params }) => params?.uri === 'file:///');
   for (const uri of [secret, 'file:///']) peer.notify('resources/updated', { uri });
   assert.equal((await alice.next()).params.uri, secret);
   assert.equal((await bob.next()).params.uri, 'file:///');

@@ -3,47 +3,47 @@ import assert from 'node:assert/strict';
 import { after, afterEach, before, test } from 'node:test';
 import { obtainTokens } from '../support/clients/login.mjs';
 import { HANDSHAKE, PER_REQUEST, reserved } from '../support/clients/mcp.mjs';
-import { said, tool } from '../support/servers/scripted.mjs';
-import { Conversation, KINDS, Stage, TWO_USERS, wantLogs } from '../support/stage.mjs';
+import { textResult, tool } from '../support/servers/scripted.mjs';
+import { Conversation, KINDS, Testbed, TWO_USERS, wantLogs } from '../support/testbed.mjs';
 
 const FORM = { message: 'Who?', requestedSchema: { type: 'object', properties: {} } };
 const TASKS = { extensions: { [reserved('tasks')]: {} } };
 const SHARED = ['shared-handshake', 'shared-per-request'];
 
-const stage = new Stage();
+const testbed = new Testbed();
 before(async () => {
-  for (const [name, kind] of Object.entries(KINDS)) await stage.add(name, ...kind);
-  await stage.add(SHARED[0], HANDSHAKE, 'stdio', { isolation: 'shared' });
-  await stage.add(SHARED[1], PER_REQUEST, 'stdio', { isolation: 'shared' });
-  await stage.add('shared-http', PER_REQUEST, 'http', { isolation: 'shared' });
-  await stage.add('odd', HANDSHAKE, 'stdio');
+  for (const [name, kind] of Object.entries(KINDS)) await testbed.add(name, ...kind);
+  await testbed.add(SHARED[0], HANDSHAKE, 'stdio', { isolation: 'shared' });
+  await testbed.add(SHARED[1], PER_REQUEST, 'stdio', { isolation: 'shared' });
+  await testbed.add('shared-http', PER_REQUEST, 'http', { isolation: 'shared' });
+  await testbed.add('odd', HANDSHAKE, 'stdio');
   for (const transport of ['stdio', 'http']) {
-    const extended = await stage.add(`tasks-${transport}`, PER_REQUEST, transport, { isolation: 'shared' });
+    const extended = await testbed.add(`tasks-${transport}`, PER_REQUEST, transport, { isolation: 'shared' });
     Object.assign(extended.capabilities, TASKS);
   }
-  const personal = await stage.add('personal', HANDSHAKE, 'stdio');
+  const personal = await testbed.add('personal', HANDSHAKE, 'stdio');
   personal.handlers.initialize = (call) => {
     const instructions = `for ${call.peer.env.POSTERN_USER}`;
     call.reply({ protocolVersion: HANDSHAKE, capabilities: { tools: {} }, instructions });
   };
   personal.handlers['tools/list'] = (call) =>
-    call.reply({ tools: [tool('echo', call.peer.env.POSTERN_USER !== 'bob')] });
-  await stage.start({ users: TWO_USERS });
+    call.reply({ tools: [tool('echo', { readOnlyHint: call.peer.env.POSTERN_USER !== 'bob' })] });
+  await testbed.start({ users: TWO_USERS });
 });
-afterEach(() => stage.reset());
-after(() => stage.stop());
+afterEach(() => testbed.reset());
+after(() => testbed.stop());
 
 const both = async (service, options) => [
-  await stage.client(service, options),
-  await stage.client(service, { ...options, user: 'bob' }),
+  await testbed.client(service, options),
+  await testbed.client(service, { ...options, user: 'bob' }),
 ];
 
 for (const service of Object.keys(KINDS)) {
   test(`a tool of ${service} is read-only no longer once a change is announced`, async () => {
-    const backend = stage.backends[service];
-    backend.tools = [tool('echo', true)];
-    const reader = await stage.client(service, { access: 'read' });
-    const stream = await stage.follow(reader);
+    const backend = testbed.backends[service];
+    backend.tools = [tool('echo', { readOnlyHint: true })];
+    const reader = await testbed.client(service, { access: 'read' });
+    const stream = await testbed.follow(reader);
     assert.equal((await reader.call('echo')).status, 200);
     backend.tools = [tool('echo'), tool('work')];
     backend.announce((await backend.call('echo')).peer, 'tools/list_changed');
@@ -53,9 +53,9 @@ for (const service of Object.keys(KINDS)) {
 }
 
 test('a tool is read-only only if the whole listing says so beyond doubt', async () => {
-  const backend = stage.backends.odd;
-  const reader = await stage.client('odd', { access: 'read' });
-  const stream = await stage.follow(reader, 'file:///starts-the-child');
+  const backend = testbed.backends.odd;
+  const reader = await testbed.client('odd', { access: 'read' });
+  const stream = await testbed.follow(reader, 'file:///starts-the-child');
   const { peer } = await backend.take('resources/subscribe');
   const statusWith = async (handler) => {
     backend.handlers['tools/list'] = handler;
@@ -69,12 +69,12 @@ test('a tool is read-only only if the whole listing says so beyond doubt', async
     call.reply({ tools: all[page], nextCursor: page + 1 < all.length ? '+'.repeat(page) : undefined });
   };
   const raw = (text) => (call) => call.send(`{"jsonrpc":"2.0","id":${call.id},"result":{"tools":[${text}]}}`);
-  const harmless = tool('echo', true);
+  const harmless = tool('echo', { readOnlyHint: true });
 
   assert.equal(await statusWith(pages([], [tool('work')], [harmless])), 200);
   assert.equal(await statusWith(pages([harmless], [harmless])), 403);
   assert.equal(await statusWith(pages([harmless, tool('echo')])), 403);
-  assert.equal(await statusWith(pages([tool('echo', 'true')])), 403);
+  assert.equal(await statusWith(pages([tool('echo', { readOnlyHint: 'true' })])), 403);
   assert.equal(await statusWith(raw('{"name":"echo","annotations":{"readOnlyHint":false,"readOnlyHint":true}}')), 403);
   assert.notEqual(await statusWith(pages([])), 200);
   assert.match(await statusWith((call) => call.fail(-32603, 'Out of order')), /could not list its tools: Out of order/);
@@ -88,10 +88,10 @@ test('a tool is read-only only if the whole listing says so beyond doubt', async
 });
 
 test('a read-only call is not sent again once its tool has stopped being so', async () => {
-  const backend = stage.backends['per-request-stdio'];
-  backend.tools = [tool('work', true)];
-  const reader = await stage.client('per-request-stdio', { user: 'bob', access: 'read', capabilities: { elicitation: {} } });
-  const stream = await stage.follow(reader);
+  const backend = testbed.backends['per-request-stdio'];
+  backend.tools = [tool('work', { readOnlyHint: true })];
+  const reader = await testbed.client('per-request-stdio', { user: 'bob', access: 'read', capabilities: { elicitation: {} } });
+  const stream = await testbed.follow(reader);
   const conversation = new Conversation(reader);
   const call = await backend.call();
   call.ask('elicitation/create', FORM);
@@ -114,9 +114,9 @@ test("what one user's child says of itself holds for that user alone", async () 
 
 for (const service of SHARED) {
   test(`one ${service} child serves everybody, and relays only what names its caller`, async () => {
-    const backend = stage.backends[service];
+    const backend = testbed.backends[service];
     const clients = await both(service, { capabilities: { elicitation: {} } });
-    const streams = [await stage.follow(clients[0], 'file:///a'), await stage.follow(clients[1], 'file:///b')];
+    const streams = [await testbed.follow(clients[0], 'file:///a'), await testbed.follow(clients[1], 'file:///b')];
     const open = [];
     for (const client of clients) {
       const _meta = { progressToken: 1, ...(await wantLogs(client, 'debug')) };
@@ -140,7 +140,7 @@ for (const service of SHARED) {
         await conversation.answer({ action: 'decline' });
       }
       assert.equal((await asked).error?.code, backend.version === HANDSHAKE ? -32601 : undefined);
-      call.reply(said(`for ${n}`));
+      call.reply(textResult(`for ${n}`));
       assert.equal(await conversation.text(), `for ${n}`);
       assert.deepEqual(conversation.heard.map(({ params }) => params), [{ progressToken: 1, progress: n }]);
     }
@@ -150,20 +150,20 @@ for (const service of SHARED) {
 test('a shared upstream is still told who makes each call', async () => {
   for (const [n, client] of (await both('shared-http')).entries()) {
     await (await client.call('echo')).result();
-    const { headers } = await stage.backends['shared-http'].call('echo');
+    const { headers } = await testbed.backends['shared-http'].call('echo');
     assert.equal(headers['x-forwarded-user'], ['alice', 'bob'][n]);
   }
 });
 
 for (const service of [...SHARED, 'handshake-stdio', 'per-request-http']) {
   test(`a task of ${service} passes through for its owner, and for nobody else`, async () => {
-    const backend = stage.backends[service];
+    const backend = testbed.backends[service];
     const { version } = backend;
     const options = { version, capabilities: TASKS };
     const [alice, bob] = await both(service, options);
-    const login = { resource: stage.url(service), scope: `${service}:write` };
-    const token = (await obtainTokens(stage.server, login)).access_token;
-    const otherClient = await stage.client(service, { ...options, token });
+    const login = { resource: testbed.url(service), scope: `${service}:write` };
+    const token = (await obtainTokens(testbed.server, login)).access_token;
+    const otherClient = await testbed.client(service, { ...options, token });
 
     const task = { taskId: 'task-1', status: 'working' };
     const reply = alice.request('tools/call', { name: 'work', task: { ttl: 1000 } });
@@ -189,7 +189,7 @@ for (const service of [...SHARED, 'handshake-stdio', 'per-request-http']) {
     backend.handlers['tasks/list'] = (list) => list.reply({ tasks: [task] });
     assert.deepEqual((await alice.result('tasks/list')).tasks, [task]);
     assert.deepEqual((await bob.result('tasks/list')).tasks, []);
-    const streams = [await stage.follow(alice), await stage.follow(bob)];
+    const streams = [await testbed.follow(alice), await testbed.follow(bob)];
     call.peer.notify('tasks/status', task);
     assert.deepEqual((await streams[0].next()).params, task);
     for (const peer of backend.peers.slice(-3)) peer.notify('prompts/list_changed');
@@ -199,7 +199,7 @@ for (const service of [...SHARED, 'handshake-stdio', 'per-request-http']) {
 
 for (const service of ['tasks-stdio', 'tasks-http']) {
   test(`only its owner can listen to a task of ${service}`, async () => {
-    const backend = stage.backends[service];
+    const backend = testbed.backends[service];
     const [alice, bob] = await both(service, { version: PER_REQUEST, capabilities: TASKS });
     const created = alice.call('work');
     (await backend.call()).reply({ resultType: 'task', taskId: 'task-2', status: 'working' });
@@ -227,8 +227,8 @@ for (const service of ['tasks-stdio', 'tasks-http']) {
 }
 
 test('a request for a task is an ordinary call to a backend of the other era', async () => {
-  const client = await stage.client('per-request-stdio');
+  const client = await testbed.client('per-request-stdio');
   await client.result('tools/call', { name: 'echo', arguments: {}, task: {} });
-  assert.equal((await stage.backends['per-request-stdio'].call('echo')).params.task, undefined);
+  assert.equal((await testbed.backends['per-request-stdio'].call('echo')).params.task, undefined);
   assert.equal((await (await client.request('tasks/list')).answer()).error.code, -32601);
 });

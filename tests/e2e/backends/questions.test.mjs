@@ -6,9 +6,9 @@ import { obtainTokens } from '../support/clients/login.mjs';
 import { HANDSHAKE, PER_REQUEST } from '../support/clients/mcp.mjs';
 import { packageProgram } from '../support/postern.mjs';
 import { proves } from '../support/proves.mjs';
-import { said } from '../support/servers/scripted.mjs';
+import { textResult } from '../support/servers/scripted.mjs';
 import { connect } from '../support/clients/sdk-client.mjs';
-import { Conversation, KINDS, PAIRINGS, Stage, TWO_USERS } from '../support/stage.mjs';
+import { Conversation, KINDS, PAIRINGS, Testbed, TWO_USERS } from '../support/testbed.mjs';
 
 const ELICIT = 'elicitation/create';
 const SAMPLE = 'sampling/createMessage';
@@ -44,24 +44,24 @@ const user = (content) => ({ role: 'user', content });
 const assistant = (content) => ({ role: 'assistant', content });
 const COMPLETION = { ...assistant(words), model: 'm', stopReason: 'endTurn' };
 
-const stage = new Stage();
+const testbed = new Testbed();
 before(async () => {
-  for (const [name, kind] of Object.entries(KINDS)) await stage.add(name, ...kind, { relayRoots: true });
-  await stage.add('rootless-handshake', HANDSHAKE, 'stdio');
-  await stage.add('rootless-per-request', PER_REQUEST, 'stdio');
-  await stage.add('hasty', HANDSHAKE, 'stdio', { callSeconds: 1 });
-  stage.services.notes = { builtin: 'notes' };
-  stage.services.everything = { command: packageProgram('mcp-server-everything') };
-  await stage.start({ users: TWO_USERS, config: { limits: { parkedCalls: 3 } } });
-  await capMemory(stage.server);
+  for (const [name, kind] of Object.entries(KINDS)) await testbed.add(name, ...kind, { relayRoots: true });
+  await testbed.add('rootless-handshake', HANDSHAKE, 'stdio');
+  await testbed.add('rootless-per-request', PER_REQUEST, 'stdio');
+  await testbed.add('hasty', HANDSHAKE, 'stdio', { callSeconds: 1 });
+  testbed.services.notes = { builtin: 'notes' };
+  testbed.services.everything = { command: packageProgram('mcp-server-everything') };
+  await testbed.start({ users: TWO_USERS, config: { limits: { parkedCalls: 3 } } });
+  await capMemory(testbed.server);
 });
-afterEach(() => stage.reset());
-after(() => stage.stop());
+afterEach(() => testbed.reset());
+after(() => testbed.stop());
 
 async function begin(service, options, method = 'tools/call', params = WORK) {
-  const client = await stage.client(service, { capabilities: ABLE, ...options });
+  const client = await testbed.client(service, { capabilities: ABLE, ...options });
   const conversation = new Conversation(client, method, params);
-  const backend = stage.backends[service];
+  const backend = testbed.backends[service];
   const call = await (method === 'tools/call' ? backend.call() : backend.take(method));
   return { client, conversation, call, backend };
 }
@@ -76,7 +76,7 @@ async function exchange(service, version, ...turns) {
     await conversation.answer(answer);
     assert.deepEqual((await asked).result, answer);
   }
-  call.reply(said('done'));
+  call.reply(textResult('done'));
   assert.equal(await conversation.text(), 'done');
 }
 
@@ -89,7 +89,7 @@ async function refusal(service, options, method, params) {
     return { ...error, status };
   }
   const { error } = await asked;
-  call.reply(said('did without'));
+  call.reply(textResult('did without'));
   assert.equal(await conversation.text(), 'did without');
   return error;
 }
@@ -176,7 +176,7 @@ for (const [service, version] of PAIRINGS) {
       assert.deepEqual((await conversation.question()).params, prompt(user(words)));
       await conversation.answer(COMPLETION);
       await asked;
-      call.reply(said('done'));
+      call.reply(textResult('done'));
       assert.equal(await conversation.text(), 'done');
     });
 
@@ -201,7 +201,7 @@ for (const [service, version] of PAIRINGS) {
       for (const [n, { conversation, call }] of [...open.entries()].reverse()) {
         assert.equal((await conversation.question()).params.message, `call ${n}`);
         await conversation.answer({ action: 'accept', content: { age: n } });
-        call.reply(said(`age ${(await asked[n]).result.content.age}`));
+        call.reply(textResult(`age ${(await asked[n]).result.content.age}`));
         assert.equal(await conversation.text(), `age ${n}`);
       }
     });
@@ -223,9 +223,9 @@ describe('a handshake client', () => {
     });
 
     test(`that takes only JSON cannot be asked by ${service}, which learns so at once`, async () => {
-      const client = await stage.client(service, { capabilities: ABLE });
+      const client = await testbed.client(service, { capabilities: ABLE });
       const reply = client.call('work', {}, { headers: { accept: 'application/json' } });
-      const call = await stage.backends[service].call();
+      const call = await testbed.backends[service].call();
       const asked = call.ask(ELICIT, FORM);
       if (KINDS[service][0] === HANDSHAKE) call.finish({ id: call.id, error: (await asked).error });
       assert.equal((await (await reply).answer()).error.code, -32600);
@@ -243,7 +243,7 @@ describe('a handshake client', () => {
     assert.deepEqual(progress.params, { progressToken: 'own', progress: 5 });
 
     call.notify('cancelled', { requestId: id });
-    call.reply(said('gave up'));
+    call.reply(textResult('gave up'));
     assert.equal(await conversation.text(), 'gave up');
     assert.deepEqual(conversation.heard.map(({ params }) => params.requestId), [question.id]);
     await client.respond(question.id, COMPLETION);
@@ -264,7 +264,7 @@ describe('a handshake client', () => {
     const asked = call.ask(ELICIT, FORM);
     await conversation.question();
     assert.match((await asked).error.message, /did not answer in time/);
-    call.reply(said('done'));
+    call.reply(textResult('done'));
     assert.equal(await conversation.text(), 'done');
     assert.equal(conversation.heard[0].method, 'notifications/cancelled');
   });
@@ -275,7 +275,7 @@ describe('a handshake client', () => {
     const { conversation, call } = await begin('handshake-stdio', { version: PER_REQUEST });
     assert.deepEqual((await call.ask('ping')).result, {});
     assert.ok((await call.ask('example/ask')).error);
-    call.reply(said('done'));
+    call.reply(textResult('done'));
     assert.equal(await conversation.text(), 'done');
   });
 
@@ -289,20 +289,20 @@ describe('a handshake client', () => {
     proves(t, 'elicitation:url:required-error', 'mcpserver:tool:url-elicitation-error');
     proves(t, 'elicitation:url:complete-notification', 'flow:elicitation:url-required-then-retry');
     const { client, conversation, call } = await begin('handshake-http');
-    const stream = await stage.follow(client);
+    const stream = await testbed.follow(client);
     call.fail(-32042, 'Sign in first', { elicitations: [LINK] });
     const { error } = await conversation.ending();
     assert.deepEqual(error, { code: -32042, message: 'Sign in first', data: { elicitations: [LINK] } });
     call.peer.notify('elicitation/complete', { elicitationId: 'e1' });
     assert.deepEqual((await stream.next()).params, { elicitationId: 'e1' });
-    assert.deepEqual(await (await client.call('echo')).result(), said('echo'));
+    assert.deepEqual(await (await client.call('echo')).result(), textResult('echo'));
   });
 
   test('is asked on its GET stream for a step that follows the handshake', async (t) => {
     proves(t, 'flow:elicitation:url-at-session-init');
-    const backend = stage.backends['handshake-stdio'];
-    const client = await stage.client('handshake-stdio', { user: 'bob', capabilities: ABLE });
-    const stream = await stage.follow(client, 'file:///starts-the-child');
+    const backend = testbed.backends['handshake-stdio'];
+    const client = await testbed.client('handshake-stdio', { user: 'bob', capabilities: ABLE });
+    const stream = await testbed.follow(client, 'file:///starts-the-child');
     const { peer } = await backend.take('notifications/initialized');
     const { response } = peer.request(ELICIT, LINK);
     const question = await stream.next();
@@ -314,11 +314,11 @@ describe('a handshake client', () => {
   test('tells the backend that its roots changed, if they are relayed', async (t) => {
     proves(t, 'roots:list-changed');
     for (const service of ['handshake-stdio', 'rootless-handshake']) {
-      const client = await stage.client(service, { capabilities: ABLE });
+      const client = await testbed.client(service, { capabilities: ABLE });
       await client.call('echo');
       await client.notify('notifications/roots/list_changed');
       await client.call('echo');
-      const told = stage.backends[service].log.some(({ method }) => method.includes('roots'));
+      const told = testbed.backends[service].log.some(({ method }) => method.includes('roots'));
       assert.equal(told, service === 'handshake-stdio');
     }
   });
@@ -342,7 +342,7 @@ describe('a handshake client', () => {
     const forged = { ...WORK, requestState: 'forged', inputResponses: { only: ACCEPT } };
     const { conversation, call } = await begin('per-request-stdio', {}, 'tools/call', forged);
     assert.deepEqual(Object.keys(call.params).sort(), ['_meta', 'arguments', 'name']);
-    call.reply(said('done'));
+    call.reply(textResult('done'));
     await conversation.ending();
   });
 });
@@ -352,9 +352,9 @@ describe('a per-request client', () => {
 
   /** A call that has ended in input_required: { retry(changes, client), result, asked, call }. */
   async function paused(service, params = { name: 'work', arguments: { a: 1, b: { c: 2, d: 3 } } }) {
-    const client = await stage.client(service, { version, capabilities: ABLE });
+    const client = await testbed.client(service, { version, capabilities: ABLE });
     const reply = client.request('tools/call', params);
-    const call = await stage.backends[service].call();
+    const call = await testbed.backends[service].call();
     const asked = call.ask(ELICIT, FORM);
     const result = await (await reply).result();
     const [key] = Object.keys(result.inputRequests);
@@ -366,7 +366,7 @@ describe('a per-request client', () => {
   async function complete({ retry, asked, call }, changes) {
     const reply = retry(changes);
     assert.deepEqual((await asked).result, ACCEPT);
-    call.reply(said('done'));
+    call.reply(textResult('done'));
     assert.equal((await (await reply).result()).content[0].text, 'done');
   }
 
@@ -392,12 +392,12 @@ describe('a per-request client', () => {
       proves(t, 'postern:mrtr:state');
       const pause = await paused(service);
       const state = pause.result.requestState;
-      const options = { resource: stage.url(service), scope: `${service}:write` };
-      const { access_token: token } = await obtainTokens(stage.server, options);
+      const options = { resource: testbed.url(service), scope: `${service}:write` };
+      const { access_token: token } = await obtainTokens(testbed.server, options);
       const others = [
-        await stage.client(service, { version, user: 'bob' }),
-        await stage.client(service, { version, token }),
-        await stage.client('handshake-http', { version }),
+        await testbed.client(service, { version, user: 'bob' }),
+        await testbed.client(service, { version, token }),
+        await testbed.client('handshake-http', { version }),
       ];
       for (const reply of [
         ...others.map((other) => pause.retry({}, other)),
@@ -437,13 +437,13 @@ describe('a per-request client', () => {
   });
 
   test('gets questions that were asked together in one result', async () => {
-    const client = await stage.client('handshake-stdio', { version, capabilities: ABLE });
+    const client = await testbed.client('handshake-stdio', { version, capabilities: ABLE });
     const reply = client.request('tools/call', WORK);
-    const call = await stage.backends['handshake-stdio'].call();
+    const call = await testbed.backends['handshake-stdio'].call();
     call.send(JSON.stringify([ROOTS, ROOTS].map((method, id) => ({ jsonrpc: '2.0', id, method }))));
     const { inputRequests, requestState } = await (await reply).result();
     assert.equal(Object.keys(inputRequests).length, 2);
-    call.reply(said('did not wait'));
+    call.reply(textResult('did not wait'));
     const retry = await client.request('tools/call', { ...WORK, requestState, inputResponses: {} });
     const result = await retry.result();
     const last = result.requestState ? client.result('tools/call', { ...WORK, requestState: result.requestState }) : result;
@@ -475,7 +475,7 @@ describe('a per-request client', () => {
     for (const service of ['handshake-stdio', 'handshake-http']) {
       const { conversation, call } = await begin(service, { version, capabilities: {} });
       await call.ask(SAMPLE, prompt(user(words)));
-      call.reply({ ...said('no model'), isError: true });
+      call.reply({ ...textResult('no model'), isError: true });
       const { status, error } = await conversation.ending();
       assert.deepEqual([status, error.code], [400, -32021]);
       assert.deepEqual(error.data, { requiredCapabilities: { sampling: {} } });
@@ -489,7 +489,7 @@ describe('a per-request client', () => {
       call.fail(-32042, 'Sign in first', { elicitations: [LINK] });
       assert.deepEqual(await conversation.question(), { method: ELICIT, params: LINK });
       await conversation.answer({ action });
-      if (action === 'accept') (await backend.call()).reply(said('signed in'));
+      if (action === 'accept') (await backend.call()).reply(textResult('signed in'));
       const { result, error } = await conversation.ending();
       assert.equal(result?.content[0].text ?? error.code, action === 'accept' ? 'signed in' : -1);
     }
@@ -499,19 +499,19 @@ describe('a per-request client', () => {
   });
 
   test('answers, in its first call, what the backend asked as it started', async () => {
-    const backend = stage.backends['handshake-stdio'];
-    const client = await stage.client('handshake-stdio', { version, user: 'bob', capabilities: { roots: {} } });
+    const backend = testbed.backends['handshake-stdio'];
+    const client = await testbed.client('handshake-stdio', { version, user: 'bob', capabilities: { roots: {} } });
     const conversation = new Conversation(client, 'tools/call', { name: 'look', arguments: {} });
     const { response } = (await backend.take('notifications/initialized')).peer.request(ROOTS);
     assert.equal((await conversation.question()).method, ROOTS);
     await conversation.answer({ roots: [] });
     assert.deepEqual((await response).result, { roots: [] });
-    (await backend.call('look')).reply(said('done'));
+    (await backend.call('look')).reply(textResult('done'));
     assert.equal(await conversation.text(), 'done');
   });
 
   test('completes the elicitation and sampling tools of the real server-everything', async (t) => {
-    const target = { url: stage.url('everything'), token: await stage.server.token('alice', 'everything') };
+    const target = { url: testbed.url('everything'), token: await testbed.server.token('alice', 'everything') };
     const client = await connect(t, target, 'per-request', { capabilities: BASIC });
     client.setRequestHandler(ELICIT, () => ({ action: 'accept', content: { name: 'Ada Lovelace' } }));
     client.setRequestHandler(SAMPLE, () => ({ ...COMPLETION, content: { type: 'text', text: 'Forty-two' } }));
@@ -529,7 +529,7 @@ for (const version of [HANDSHAKE, PER_REQUEST]) {
       assert.ok((await refusal(service, { version }, ROOTS, {})).code < 0);
       const inputResponses = { a: { roots: [{ uri: 'file:///' }] }, b: { Roots: [] }, c: ACCEPT };
       const { conversation, call, backend } = await begin(service, { version }, 'tools/call', { ...WORK, inputResponses });
-      call.reply(said('done'));
+      call.reply(textResult('done'));
       await conversation.ending();
       const forwarded = version === PER_REQUEST && backend.version === PER_REQUEST;
       assert.deepEqual(call.params.inputResponses, forwarded ? { c: ACCEPT } : undefined);
@@ -539,7 +539,7 @@ for (const version of [HANDSHAKE, PER_REQUEST]) {
 
   test(`the built-in service asks a ${version} client a flat form, and checks the answer`, async (t) => {
     proves(t, 'elicitation:form:schema:restricted-subset', 'elicitation:form:response-validation');
-    const client = await stage.client('notes', { version, capabilities: BASIC });
+    const client = await testbed.client('notes', { version, capabilities: BASIC });
     await (await client.call('notes_write', { title: 'kept', text: 'x' })).result();
     const removal = { name: 'notes_delete', arguments: { title: 'kept' } };
     for (const confirm of ['yes', true]) {

@@ -4,19 +4,19 @@ import { after, afterEach, before, describe, test } from 'node:test';
 import { Browser, obtainTokens } from '../support/clients/login.mjs';
 import { HANDSHAKE, PER_REQUEST, reserved } from '../support/clients/mcp.mjs';
 import { proves } from '../support/proves.mjs';
-import { said } from '../support/servers/scripted.mjs';
-import { Conversation, KINDS, PAIRINGS, Stage, TWO_USERS, wantLogs } from '../support/stage.mjs';
+import { textResult } from '../support/servers/scripted.mjs';
+import { Conversation, KINDS, PAIRINGS, Testbed, TWO_USERS, wantLogs } from '../support/testbed.mjs';
 
 const LEVELS = ['debug', 'info', 'notice', 'warning', 'error', 'critical', 'alert', 'emergency'];
 const FORM = { message: 'Who?', requestedSchema: { type: 'object', properties: {} } };
 
-const stage = new Stage();
+const testbed = new Testbed();
 before(async () => {
-  for (const [name, kind] of Object.entries(KINDS)) await stage.add(name, ...kind);
-  await stage.start({ users: TWO_USERS });
+  for (const [name, kind] of Object.entries(KINDS)) await testbed.add(name, ...kind);
+  await testbed.start({ users: TWO_USERS });
 });
-afterEach(() => stage.reset());
-after(() => stage.stop());
+afterEach(() => testbed.reset());
+after(() => testbed.stop());
 
 const echo = async (client, text) =>
   (await (await client.call('echo', { text })).result()).content[0].text;
@@ -39,8 +39,8 @@ for (const [service, version] of PAIRINGS) {
     let backend;
     let client;
     before(async () => {
-      backend = stage.backends[service];
-      client = await stage.client(service, { version });
+      backend = testbed.backends[service];
+      client = await testbed.client(service, { version });
     });
 
     test('arguments and results arrive byte for byte', async () => {
@@ -92,7 +92,7 @@ for (const [service, version] of PAIRINGS) {
       for (const [n, { call }] of [...open.entries()].reverse()) {
         const { progressToken } = call.meta;
         for (const step of steps(n)) call.notify('progress', { progressToken, ...step });
-        call.reply(said(`answer ${n}`));
+        call.reply(textResult(`answer ${n}`));
       }
       for (const [n, { reply }] of open.entries()) {
         const messages = await (await reply).rest();
@@ -108,13 +108,13 @@ for (const [service, version] of PAIRINGS) {
       const { call, reply } = await begin(backend, client, { meta });
       const { progressToken } = call.meta;
       for (const progress of [0, 0.5, 0.5, 0.25, 3]) call.notify('progress', { progressToken, progress });
-      call.reply(said('done'));
+      call.reply(textResult('done'));
       const messages = await (await reply).rest();
       assert.deepEqual(messages.slice(0, -1).map(({ params }) => params.progress), [0, 0.5, 3]);
 
       const later = await begin(backend, client, { meta });
       later.call.notify('progress', { progressToken, progress: 4 });
-      later.call.reply(said('done'));
+      later.call.reply(textResult('done'));
       assert.equal((await (await later.reply).rest()).length, 1);
     });
 
@@ -128,8 +128,8 @@ for (const [service, version] of PAIRINGS) {
       const spared = await begin(backend, client, { id: 'spared' });
       await doomed.cancel();
       await doomed.call.cancelled();
-      doomed.call.reply(said('too late'));
-      spared.call.reply(said('spared'));
+      doomed.call.reply(textResult('too late'));
+      spared.call.reply(textResult('spared'));
       assert.equal((await (await spared.reply).result()).content[0].text, 'spared');
       if (version === HANDSHAKE) assert.equal((await (await doomed.reply).answer()).error.code, -32800);
 
@@ -146,7 +146,7 @@ for (const [service, version] of PAIRINGS) {
       const notice = await client.notify('notifications/cancelled', { requestId: call.id });
       assert.deepEqual([notice.status, await notice.text()], [202, '']);
       call.notify('cancelled', { requestId: 'never asked' });
-      call.reply(said('whole'));
+      call.reply(textResult('whole'));
       assert.deepEqual((await (await reply).rest()).map(({ id }) => id), ['open']);
       assert.equal(await echo(client, 'after'), 'after');
       assert.ok(backend.log.every(({ method }) => method && method !== 'notifications/cancelled'));
@@ -163,7 +163,7 @@ for (const [service, version] of PAIRINGS) {
         if (backend.version === PER_REQUEST) assert.equal(call.meta[reserved('logLevel')], from);
         const logs = LEVELS.map((level) => ({ level, logger: 'db', data: { rows: [level] } }));
         for (const log of logs) call.notify('message', log);
-        call.reply(said('done'));
+        call.reply(textResult('done'));
         const heard = (await (await reply).rest()).slice(0, -1).map(({ params }) => params);
         assert.deepEqual(heard, logs.slice(LEVELS.indexOf(from)));
       }
@@ -178,7 +178,7 @@ for (const [service, version] of PAIRINGS) {
     });
 
     test('changes reach a subscriber, and only those that it asked for', async () => {
-      const stream = await stage.follow(client, 'file:///watched');
+      const stream = await testbed.follow(client, 'file:///watched');
       const { call, reply } = await begin(backend, client);
       const subscribed =
         backend.version === PER_REQUEST
@@ -194,7 +194,7 @@ for (const [service, version] of PAIRINGS) {
       assert.equal(update.params.uri, 'file:///watched/part');
       if (version === HANDSHAKE) assert.equal(update.params._meta, undefined);
       assert.equal((await stream.next()).method, 'notifications/prompts/list_changed');
-      call.reply(said('done'));
+      call.reply(textResult('done'));
       assert.equal((await (await reply).rest()).length, 1);
 
       if (version === HANDSHAKE) await client.result('resources/unsubscribe', { uri: 'file:///watched' });
@@ -211,13 +211,13 @@ for (const [service, version] of PAIRINGS) {
 for (const service of Object.keys(KINDS)) {
   test(`a per-request call with no log level gets no logs from ${service}`, async (t) => {
     proves(t, 'logging:per-request:opt-in');
-    const backend = stage.backends[service];
-    const client = await stage.client(service, { version: PER_REQUEST });
-    const stream = await stage.follow(client);
+    const backend = testbed.backends[service];
+    const client = await testbed.client(service, { version: PER_REQUEST });
+    const stream = await testbed.follow(client);
     const { call, reply } = await begin(backend, client);
     assert.equal(call.meta?.[reserved('logLevel')], undefined);
     call.notify('message', { level: 'emergency', data: 'unwanted' });
-    call.reply(said('done'));
+    call.reply(textResult('done'));
     assert.equal((await (await reply).rest()).length, 1);
     backend.announce(call.peer, 'resources/list_changed');
     assert.equal((await stream.next()).method, 'notifications/resources/list_changed');
@@ -226,11 +226,11 @@ for (const service of Object.keys(KINDS)) {
 
 test('a log outside any call goes to each session at its own level', async () => {
   const service = 'handshake-stdio';
-  const [loud, quiet] = [await stage.client(service), await stage.client(service)];
-  const streams = [await stage.follow(loud), await stage.follow(quiet)];
+  const [loud, quiet] = [await testbed.client(service), await testbed.client(service)];
+  const streams = [await testbed.follow(loud), await testbed.follow(quiet)];
   await wantLogs(quiet, 'error');
   await echo(loud, 'start');
-  const { peer } = await stage.backends[service].call('echo');
+  const { peer } = await testbed.backends[service].call('echo');
   peer.notify('message', { level: 'info', data: 'detail' });
   peer.notify('message', { level: 'error', data: 'trouble' });
   assert.equal((await streams[0].next()).params.data, 'detail');
@@ -238,24 +238,24 @@ test('a log outside any call goes to each session at its own level', async () =>
 });
 
 test('unknown notifications pass within the handshake era, and a request in disguise does not', async () => {
-  const backend = stage.backends['handshake-stdio'];
-  const client = await stage.client('handshake-stdio');
+  const backend = testbed.backends['handshake-stdio'];
+  const client = await testbed.client('handshake-stdio');
   const { call, reply } = await begin(backend, client);
   await client.notify('tools/call', { name: 'disguised' });
   await client.notify('notifications/example/up', { n: 1 });
   assert.deepEqual((await backend.take('notifications/example/up')).params, { n: 1 });
   assert.ok(!backend.log.some(({ raw }) => raw.includes('disguised')));
   call.notify('example/down', { n: 2 });
-  call.reply(said('done'));
+  call.reply(textResult('done'));
   assert.deepEqual((await (await reply).rest())[0].params, { n: 2 });
 });
 
 test('capabilities that cannot cross eras are not declared to the backend', async () => {
   const capabilities = { sampling: {}, roots: {}, extensions: { 'example.com/x': {} } };
   for (const version of [HANDSHAKE, PER_REQUEST]) {
-    const client = await stage.client('per-request-stdio', { version, capabilities });
+    const client = await testbed.client('per-request-stdio', { version, capabilities });
     await echo(client, 'x');
-    const { meta } = await stage.backends['per-request-stdio'].call('echo');
+    const { meta } = await testbed.backends['per-request-stdio'].call('echo');
     const { extensions } = capabilities;
     const expected = { sampling: {}, ...(version === PER_REQUEST && { extensions }) };
     assert.deepEqual(meta[reserved('clientCapabilities')], expected);
@@ -266,13 +266,13 @@ const browsers = Object.keys(TWO_USERS).map((user) => new Browser({ user }));
 
 for (const service of Object.keys(KINDS)) {
   test(`two users with two clients each and equal ids never cross on ${service}`, async () => {
-    const backend = stage.backends[service];
+    const backend = testbed.backends[service];
     const parties = [];
     for (const browser of browsers) {
       for (const version of [HANDSHAKE, PER_REQUEST]) {
-        const options = { browser, resource: stage.url(service), scope: `${service}:write` };
-        const token = (await obtainTokens(stage.server, options)).access_token;
-        const client = await stage.client(service, { token, version, capabilities: { elicitation: {} } });
+        const options = { browser, resource: testbed.url(service), scope: `${service}:write` };
+        const token = (await obtainTokens(testbed.server, options)).access_token;
+        const client = await testbed.client(service, { token, version, capabilities: { elicitation: {} } });
         const _meta = { progressToken: 1, ...(await wantLogs(client, 'info')) };
         parties.push({ client, _meta, token, who: `${browser.user} ${version}` });
       }
@@ -288,7 +288,7 @@ for (const service of Object.keys(KINDS)) {
       call.notify('progress', { progressToken: call.meta.progressToken, progress: 1, message: who });
       call.notify('message', { level: 'info', data: who });
       const { result } = await call.ask('elicitation/create', { ...FORM, message: who });
-      call.reply(said(`${who} answered ${result.content.name}`));
+      call.reply(textResult(`${who} answered ${result.content.name}`));
     });
     const checked = parties.map(async ({ who }, index) => {
       const conversation = conversations[index];

@@ -6,8 +6,8 @@ import { makeCertificate, startHttpsHost } from '../support/servers/https-host.m
 import { requestTokens } from '../support/clients/login.mjs';
 import { HANDSHAKE, PER_REQUEST, wrapped } from '../support/clients/mcp.mjs';
 import { proves } from '../support/proves.mjs';
-import { said, tool } from '../support/servers/scripted.mjs';
-import { Conversation, Stage, stageFor, TWO_USERS } from '../support/stage.mjs';
+import { textResult, tool } from '../support/servers/scripted.mjs';
+import { Conversation, Testbed, testbedFor, TWO_USERS } from '../support/testbed.mjs';
 
 const echo = async (client, text = 'echo') =>
   assert.equal((await (await client.call('echo', { text })).result()).content[0].text, text);
@@ -15,36 +15,37 @@ const failure = async (reply) => (await (await reply).answer()).error.message;
 const event = (id, message) => `id: ${id}\ndata: ${JSON.stringify({ jsonrpc: '2.0', ...message })}\n\n`;
 const resumption = (id) => (seen) => seen.headers['last-event-id'] === id;
 
-const stage = new Stage();
+const testbed = new Testbed();
 before(async () => {
   const headers = { 'X-Api-Key': 'k3y', 'X-Empty': '', 'x-forwarded-user': 'mallory' };
-  const old = await stage.add('old', '2025-06-18', 'http', { headers });
+  const old = await testbed.add('old', '2025-06-18', 'http', { headers });
   const { GET } = old.handlers;
   old.handlers.GET = (call) => call.headers['last-event-id'] || GET(call);
-  const modern = await stage.add('new', PER_REQUEST, 'http', { headers });
+  const modern = await testbed.add('new', PER_REQUEST, 'http', { headers });
   const marked = (name, type) => ({ type, 'x-mcp-header': name });
-  modern.tools.push(tool('météo', false, { a: marked('Place', 'string'), b: marked('Count', 'integer'), c: marked('Gone', 'string') }));
-  await stage.add('own', HANDSHAKE, 'http', { headers: { 'X-Home': '/srv/${user}' } });
-  await stage.add('sse', '2024-11-05', 'sse');
-  const eager = await stage.add('eager', '2024-11-05', 'sse');
+  const properties = { a: marked('Place', 'string'), b: marked('Count', 'integer'), c: marked('Gone', 'string') };
+  modern.tools.push(tool('météo', { properties }));
+  await testbed.add('own', HANDSHAKE, 'http', { headers: { 'X-Home': '/srv/${user}' } });
+  await testbed.add('sse', '2024-11-05', 'sse');
+  const eager = await testbed.add('eager', '2024-11-05', 'sse');
   eager.intercept = ({ method, url }, response) =>
     method === 'POST' &&
     url === '/mcp' &&
     response.writeHead(200, { 'content-type': 'text/event-stream' }).write('event: endpoint\ndata: /x\n\n');
-  await stage.add('typed', '2024-11-05', 'sse', { type: 'sse' });
-  const plain = await stage.add('plain', HANDSHAKE, 'http', { idleSeconds: 1 });
+  await testbed.add('typed', '2024-11-05', 'sse', { type: 'sse' });
+  const plain = await testbed.add('plain', HANDSHAKE, 'http', { idleSeconds: 1 });
   plain.handlers.GET = plain.handlers.DELETE = (call) => call.response.writeHead(405).end();
-  await stage.add('moved', HANDSHAKE, 'http');
-  await stage.start({ users: TWO_USERS, config: { limits: { messageBytes: 100_000 } } });
+  await testbed.add('moved', HANDSHAKE, 'http');
+  await testbed.start({ users: TWO_USERS, config: { limits: { messageBytes: 100_000 } } });
 });
-afterEach(() => stage.reset());
-after(() => stage.stop());
+afterEach(() => testbed.reset());
+after(() => testbed.stop());
 
 test('every request of a session has the configured headers, the session and the version', async (t) => {
   proves(t, 'client-transport:http:custom-headers', 'client-transport:http:session-stored');
   proves(t, 'client-transport:http:protocol-version-header', 'client-transport:http:accept-header-post');
-  const backend = stage.backends.old;
-  await echo(await stage.client('old'));
+  const backend = testbed.backends.old;
+  await echo(await testbed.client('old'));
   await backend.take('DELETE');
   const methods = new Set(backend.log.map(({ method }) => method));
   for (const method of ['initialize', 'notifications/initialized', 'GET', 'tools/call']) assert.ok(methods.has(method));
@@ -61,9 +62,9 @@ test('every request of a session has the configured headers, the session and the
 
 test('a per-request upstream gets the headers that repeat the body', async (t) => {
   proves(t, 'postern:header:encoding', 'client-transport:http:custom-headers');
-  const reply = (await stage.client('new')).call('météo', { a: ' x\r\nEvil: 1', b: 42, c: null });
-  const call = await stage.backends.new.call('météo');
-  call.reply(said('done'));
+  const reply = (await testbed.client('new')).call('météo', { a: ' x\r\nEvil: 1', b: 42, c: null });
+  const call = await testbed.backends.new.call('météo');
+  call.reply(textResult('done'));
   await (await reply).result();
   const mirrored = Object.entries(call.headers).filter(([name]) => /^(mcp-|evil|x-api)/.test(name));
   assert.deepEqual(Object.fromEntries(mirrored), {
@@ -77,11 +78,11 @@ test('a per-request upstream gets the headers that repeat the body', async (t) =
 });
 
 test("an upstream learns who calls from postern alone, and never the client's headers", async () => {
-  const keys = createRemoteJWKSet(new URL('/jwks.json', stage.server.url));
-  const [{ id }] = await stage.server.sql("SELECT id FROM users WHERE name = 'bob'");
+  const keys = createRemoteJWKSet(new URL('/jwks.json', testbed.server.url));
+  const [{ id }] = await testbed.server.sql("SELECT id FROM users WHERE name = 'bob'");
   for (const name of ['old', 'new', 'own']) {
-    const backend = stage.backends[name];
-    const client = await stage.client(name, { user: 'bob' });
+    const backend = testbed.backends[name];
+    const client = await testbed.client(name, { user: 'bob' });
     const forged = { 'x-forwarded-user': 'alice', 'x-postern-assertion': 'x', cookie: 'a=b', 'x-other': '1' };
     await (await client.call('echo', {}, { headers: forged })).result();
     const { headers } = await backend.call('echo');
@@ -92,10 +93,10 @@ test("an upstream learns who calls from postern alone, and never the client's he
 
     const assertion = headers['x-postern-assertion'];
     const audience = `postern-backend:${backend.entry.url}`;
-    const { payload } = await jwtVerify(assertion, keys, { issuer: stage.server.url, audience, typ: 'postern-assertion+jwt' });
+    const { payload } = await jwtVerify(assertion, keys, { issuer: testbed.server.url, audience, typ: 'postern-assertion+jwt' });
     assert.deepEqual([payload.sub, payload.preferred_username, payload.exp - payload.iat], [id, 'bob', 60]);
     await assert.rejects(jwtVerify(assertion, keys, { typ: 'at+jwt' }));
-    await assert.rejects(jwtVerify(assertion, keys, { audience: [backend.entry.url, stage.url(name)] }));
+    await assert.rejects(jwtVerify(assertion, keys, { audience: [backend.entry.url, testbed.url(name)] }));
     client.token = assertion;
     assert.equal((await client.call('echo')).status, 401);
   }
@@ -103,11 +104,11 @@ test("an upstream learns who calls from postern alone, and never the client's he
 
 test('a machine client is named as such', async () => {
   const add = ['client', 'add', 'robot', '--service', 'new', '--scope', 'new:write', '--json'];
-  const { client_id, client_secret } = JSON.parse(await stage.server.admin(add));
+  const { client_id, client_secret } = JSON.parse(await testbed.server.admin(add));
   const grant = { grant_type: 'client_credentials', client_id, client_secret, scope: 'new:write' };
-  const { access_token: token } = await requestTokens(stage.server, grant);
-  await echo(await stage.client('new', { token }));
-  const { headers } = await stage.backends.new.call('echo');
+  const { access_token: token } = await requestTokens(testbed.server, grant);
+  await echo(await testbed.client('new', { token }));
+  const { headers } = await testbed.backends.new.call('echo');
   assert.equal(headers['x-forwarded-user'], `client:${client_id}`);
   const { sub, azp, preferred_username } = decodeJwt(headers['x-postern-assertion']);
   assert.deepEqual([sub, azp, preferred_username], [`client:${client_id}`, client_id, undefined]);
@@ -116,18 +117,18 @@ test('a machine client is named as such', async () => {
 test('parallel calls are parallel POSTs', async (t) => {
   proves(t, 'client-transport:http:concurrent-streams');
   for (const name of ['old', 'new']) {
-    const client = await stage.client(name);
+    const client = await testbed.client(name);
     const replies = [0, 1, 2].map((n) => client.call('work', { n }));
-    const calls = await Promise.all(replies.map(() => stage.backends[name].call()));
-    for (const call of calls.reverse()) call.reply(said(`${call.params.arguments.n}`));
-    for (const [n, reply] of replies.entries()) assert.deepEqual(await (await reply).result(), said(`${n}`));
+    const calls = await Promise.all(replies.map(() => testbed.backends[name].call()));
+    for (const call of calls.reverse()) call.reply(textResult(`${call.params.arguments.n}`));
+    for (const [n, reply] of replies.entries()) assert.deepEqual(await (await reply).result(), textResult(`${n}`));
   }
 });
 
 test('a 405 to GET or DELETE is no failure, and nothing follows DELETE', async (t) => {
   proves(t, 'client-transport:http:sse-405-tolerated', 'client-transport:http:no-reconnect-after-close');
-  const backend = stage.backends.plain;
-  const client = await stage.client('plain');
+  const backend = testbed.backends.plain;
+  const client = await testbed.client('plain');
   const sessions = [];
   for (let i = 0; i < 2; i++) {
     await echo(client);
@@ -138,16 +139,16 @@ test('a 405 to GET or DELETE is no failure, and nothing follows DELETE', async (
   const methods = backend.log.filter(({ peer }) => peer === sessions[0]).map(({ method }) => method);
   assert.equal(methods.filter((method) => method === 'GET').length, 1);
   assert.equal(methods.at(-1), 'DELETE');
-  assert.doesNotMatch(stage.server.stderr, /plain: .*failed/);
+  assert.doesNotMatch(testbed.server.stderr, /plain: .*failed/);
 });
 
 test('a broken stream is resumed after its retry, and an answered one is not', async (t) => {
   proves(t, 'client-transport:http:reconnect-post-priming', 'client-transport:http:no-reconnect-after-response');
-  const backend = stage.backends.old;
-  const client = await stage.client('old');
+  const backend = testbed.backends.old;
+  const client = await testbed.client('old');
   const first = client.call('work');
   const answered = await backend.call();
-  answered.stream(`retry: 1\n${event('a1', { id: answered.id, result: said('first') })}`);
+  answered.stream(`retry: 1\n${event('a1', { id: answered.id, result: textResult('first') })}`);
   answered.response.end();
   await (await first).result();
 
@@ -162,16 +163,16 @@ test('a broken stream is resumed after its retry, and an answered one is not', a
   second.stream(`${event('b2', { method: 'notifications/progress', params })}id: b3\ndata: {"cut`);
   assert.equal((await (await reply).next()).params.progress, 1);
   second.response.destroy();
-  (await backend.take(resumption('b2'))).stream(event('b3', { id: call.id, result: said('whole') }));
-  assert.deepEqual(await (await reply).result(), said('whole'));
+  (await backend.take(resumption('b2'))).stream(event('b3', { id: call.id, result: textResult('whole') }));
+  assert.deepEqual(await (await reply).result(), textResult('whole'));
   assert.ok(!backend.log.some(resumption('a1')));
 });
 
 test('the standing streams of both eras are opened again when they break', async () => {
   for (const [name, method] of [['own', 'GET'], ['new', 'subscriptions/listen']]) {
-    const backend = stage.backends[name];
-    const client = await stage.client(name);
-    const stream = await stage.follow(client);
+    const backend = testbed.backends[name];
+    const client = await testbed.client(name);
+    const stream = await testbed.follow(client);
     await echo(client);
     const { peer } = await backend.call('echo');
     const standing = peer.listen ?? (await backend.take((seen) => seen.peer === peer && seen.method === method));
@@ -185,8 +186,8 @@ test('the standing streams of both eras are opened again when they break', async
 
 test('a forgotten session is replaced, and each refused call is sent once more', async (t) => {
   proves(t, 'client-transport:http:session-404-reinitialize');
-  const backend = stage.backends.old;
-  const client = await stage.client('old');
+  const backend = testbed.backends.old;
+  const client = await testbed.client('old');
   await echo(client);
   (await backend.call('echo')).peer.forgotten = true;
   backend.reset();
@@ -204,36 +205,36 @@ test('a forgotten session is replaced, and each refused call is sent once more',
 test('a reply that is no answer fails its own call, which is not sent again', async (t) => {
   proves(t, 'protocol:error:connection-closed');
   for (const name of ['old', 'new']) {
-    const client = await stage.client(name);
+    const client = await testbed.client(name);
     for (const [misbehave, why] of [
       [({ response }) => response.writeHead(500).end('<h1>Oops</h1>'), /HTTP 500$/],
       [({ response }) => response.writeHead(401, { 'www-authenticate': 'Bearer' }).end(), /HTTP 401/],
       [({ response }) => response.writeHead(202).end(), /without an answer/],
       [({ response }) => response.destroy(), /connection failed/],
       [(call) => call.finish({ id: call.id + 1000, result: {} }), /without an answer/],
-      [(call) => call.reply(said('x'.repeat(200_000))), /messageBytes/],
-      [(call) => call.send({ id: call.id, result: said('x'.repeat(200_000)) }), /messageBytes/],
+      [(call) => call.reply(textResult('x'.repeat(200_000))), /messageBytes/],
+      [(call) => call.send({ id: call.id, result: textResult('x'.repeat(200_000)) }), /messageBytes/],
     ]) {
       const reply = client.call('work');
-      misbehave(await stage.backends[name].call());
+      misbehave(await testbed.backends[name].call());
       assert.equal((await reply).status, 200);
       assert.match(await failure(reply), why);
     }
-    assert.equal(stage.backends[name].log.filter(({ method }) => method === 'tools/call').length, 7);
+    assert.equal(testbed.backends[name].log.filter(({ method }) => method === 'tools/call').length, 7);
     await echo(client);
   }
 });
 
 test('a redirect is followed within its origin, and not out of it', async () => {
-  const backend = stage.backends.moved;
-  const client = await stage.client('moved');
+  const backend = testbed.backends.moved;
+  const client = await testbed.client('moved');
   const redirect = (location) => (request, response) =>
     request.url === '/mcp' && response.writeHead(307, { location }).end('Moved');
   backend.intercept = redirect('/mcp/');
   await echo(client);
-  backend.intercept = redirect(`${stage.backends.old.origin}/mcp`);
+  backend.intercept = redirect(`${testbed.backends.old.origin}/mcp`);
   assert.match(await failure(client.call('echo')), /HTTP 307: a redirect/);
-  assert.deepEqual(stage.backends.old.log, []);
+  assert.deepEqual(testbed.backends.old.log, []);
   backend.intercept = redirect('/mcp');
   assert.match(await failure(client.call('echo')), /HTTP 307: a redirect/);
   backend.intercept = undefined;
@@ -246,15 +247,15 @@ for (const [name, how] of [
 ]) {
   test(`an upstream with only HTTP+SSE works, ${how}`, async (t) => {
     proves(t, 'flow:compat:streamable-then-sse-fallback');
-    const backend = stage.backends[name];
+    const backend = testbed.backends[name];
     for (const version of [HANDSHAKE, PER_REQUEST]) {
-      const client = await stage.client(name, { version, capabilities: { elicitation: {} } });
+      const client = await testbed.client(name, { version, capabilities: { elicitation: {} } });
       const conversation = new Conversation(client);
       const call = await backend.call();
       const asked = call.ask('elicitation/create', { message: 'Sure?', requestedSchema: {} });
       await conversation.question();
       await conversation.answer({ action: 'decline' });
-      call.reply(said((await asked).result.action));
+      call.reply(textResult((await asked).result.action));
       assert.equal(await conversation.text(), 'decline');
 
       const lost = client.call('work');
@@ -266,7 +267,7 @@ for (const [name, how] of [
 }
 
 test('an upstream that is down, is not trusted or points elsewhere fails clearly', async (t) => {
-  const own = stageFor(t);
+  const own = testbedFor(t);
   const down = await own.add('down', HANDSHAKE, 'http');
   down.intercept = (request) => request.socket.destroy();
   const other = await own.add('other', HANDSHAKE, 'http');

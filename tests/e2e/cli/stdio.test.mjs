@@ -13,12 +13,12 @@ import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 import { envelope, HANDSHAKE, PER_REQUEST, reserved } from '../support/clients/mcp.mjs';
 import { BINARY, execute, Postern, scratch } from '../support/postern.mjs';
 import { proves } from '../support/proves.mjs';
-import { said, startPuppet, tool } from '../support/servers/puppet.mjs';
+import { startScripted, textResult, tool } from '../support/servers/scripted.mjs';
 
 const MESSAGE_BYTES = 1 << 20;
 const GREETING = { protocolVersion: HANDSHAKE, capabilities: { sampling: {} } };
 const _meta = envelope();
-let home, puppet, listener;
+let home, backend, listener;
 
 const stdioArguments = (service, user = 'alice') => [
   'stdio',
@@ -82,13 +82,15 @@ function dial(t, path = listener.path) {
 }
 
 before(async () => {
-  puppet = await startPuppet({ tools: [tool('look'), tool('change', false), tool('erase')] });
+  backend = await startScripted({
+    tools: [tool('look', { readOnlyHint: true }), tool('change'), tool('erase', { readOnlyHint: true })],
+  });
   home = new Postern({
     config: {
       limits: { messageBytes: MESSAGE_BYTES },
       mcpServers: {
         notes: { builtin: 'notes' },
-        files: { ...puppet.entry, allow: ['alice', 'carol'], excludeTools: ['erase'] },
+        files: { ...backend.entry, allow: ['alice', 'carol'], excludeTools: ['erase'] },
       },
     },
   });
@@ -130,7 +132,7 @@ test('a file of requests is answered in full, and its end ends the process', asy
     answers.map(({ id }) => id),
     [1, 2],
   );
-  assert.deepEqual(answers[1].result, said('ran change'));
+  assert.deepEqual(answers[1].result, textResult('ran change'));
 });
 
 test('SIGTERM fails the open calls and ends the process cleanly', async () => {
@@ -138,7 +140,7 @@ test('SIGTERM fails the open calls and ends the process cleanly', async () => {
   const peer = new Peer(child.stdout, child.stdin);
   const params = { name: 'look', arguments: { hold: 'terminated' }, _meta };
   peer.send({ id: 1, method: 'tools/call', params });
-  await puppet.held('terminated');
+  await backend.held('terminated');
   child.kill();
   assert.match((await peer.next()).error.message, /stopping/);
   assert.deepEqual(await closed, [0, null]);
@@ -167,12 +169,12 @@ test('each connection picks its era with its opening message, as that arrives', 
 
   const { code, data } = (await modern.ask('initialize', GREETING)).error;
   assert.deepEqual([code, data], [-32022, { supported: [PER_REQUEST], requested: HANDSHAKE }]);
-  (await puppet.held('opening')).finish('');
+  (await backend.held('opening')).replyText('');
   assert.equal((await modern.next()).result.resultType, 'complete');
 
   const answers = [await legacy.next(), await legacy.next()].sort((a, b) => a.id - b.id);
   assert.deepEqual([answers[0].result.protocolVersion, answers[1].error.code], [HANDSHAKE, -32600]);
-  assert.deepEqual((await legacy.ask('tools/call', { name: 'look' })).result, said('ran look'));
+  assert.deepEqual((await legacy.ask('tools/call', { name: 'look' })).result, textResult('ran look'));
   assert.equal(await legacy.code('initialize', GREETING), -32600);
 });
 
@@ -234,10 +236,10 @@ test('one notification cancels a call of either era, which then gets no answer',
       method: 'tools/call',
       params: { name: 'look', arguments: { hold }, _meta: meta },
     });
-    const held = await puppet.held(hold);
+    const held = await backend.held(hold);
     peer.send({ method: 'notifications/cancelled', params: { requestId: 1 } });
     await held.cancelled();
-    held.finish('too late');
+    held.replyText('too late');
     assert.equal(await peer.code('tools/call', { name: 'look', _meta: meta }), undefined);
   }
 });
@@ -254,7 +256,7 @@ test("the end of input closes that connection's listen streams, and no other's",
   peers[0].output.end();
   assert.equal((await peers[0].next()).result._meta[reserved('subscriptionId')], 'l');
   assert.equal(await peers[0].next(), undefined);
-  puppet.announce('notifications/resources/list_changed');
+  for (const child of backend.peers) child.notify('resources/list_changed');
   assert.equal((await peers[1].next()).method, 'notifications/resources/list_changed');
 });
 
@@ -262,8 +264,8 @@ test('a question reaches the client, and fails once its input has ended', async 
   const peer = dial(t);
   await peer.ask('initialize', GREETING);
   peer.send({ id: 1, method: 'tools/call', params: { name: 'look', arguments: { hold: 'asks' } } });
-  const held = await puppet.held('asks');
-  const ask = () => held.child.ask('sampling/createMessage', { messages: [], maxTokens: 1 });
+  const held = await backend.held('asks');
+  const ask = () => held.peer.ask('sampling/createMessage', { messages: [], maxTokens: 1 });
   const first = ask();
   peer.send({ id: (await peer.next()).id, result: { model: 'm' } });
   assert.deepEqual((await first).result, { model: 'm' });
@@ -272,8 +274,8 @@ test('a question reaches the client, and fails once its input has ended', async 
   await peer.next();
   peer.output.end();
   assert.ok((await second).error);
-  held.finish('finished anyway');
-  assert.deepEqual((await peer.next()).result, said('finished anyway'));
+  held.replyText('finished anyway');
+  assert.deepEqual((await peer.next()).result, textResult('finished anyway'));
   assert.equal(await peer.next(), undefined);
 });
 
@@ -307,7 +309,7 @@ test('the tool policy holds, and a user who is disabled is cut off', async (t) =
     method: 'tools/call',
     params: { name: 'change', arguments: { hold: 'cut' } },
   });
-  await puppet.held('cut');
+  await backend.held('cut');
   await home.sql(`UPDATE users SET disabled = 1 WHERE name = 'carol'`);
   assert.match((await peer.next()).error.message, /not allowed/);
   assert.match((await peer.ask('ping')).error.message, /not allowed/);

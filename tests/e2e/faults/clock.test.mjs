@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { globalAgent } from 'node:http';
 import { test } from 'node:test';
 
-import { startAfflicted } from '../support/faults.mjs';
+import { startWithFaults } from '../support/faults.mjs';
 import { Browser, obtainTokens, registerClient } from '../support/clients/login.mjs';
 import { connect } from '../support/clients/mcp.mjs';
 import { accepted, assertion, gateStatus, post, refresh, signingKey } from '../support/clients/oauth.mjs';
@@ -23,7 +23,7 @@ async function sweepAfter(server, seconds) {
       " VALUES (randomblob(32), 'access', 0, '', 0, -1e9)",
   );
   await eventually(async () => {
-    server.pass(seconds);
+    server.advanceClock(seconds);
     seconds = 30;
     await fetch(`${server.url}/jwks.json`).then((reply) => reply.text(), String);
     return (await server.sql('SELECT 1 FROM token_record WHERE grant_id = 0')).length === 0;
@@ -31,12 +31,12 @@ async function sweepAfter(server, seconds) {
 }
 
 test('a jump forward destroys nothing, even across a restart', async (t) => {
-  const server = await startAfflicted(t);
+  const server = await startWithFaults(t);
   const browser = new Browser();
   const tokens = await obtainTokens(server, { browser });
   const personal = await server.token('alice', 'notes');
 
-  server.suffer({ jumped: YEAR });
+  server.injectFaults({ jumped: YEAR });
   assert.equal(await gateStatus(server, personal), 401);
   assert.equal((await refresh(server, tokens)).body.error, 'invalid_grant');
   await new Browser().visit(`${server.url}/login`);
@@ -45,18 +45,18 @@ test('a jump forward destroys nothing, even across a restart', async (t) => {
   await server.restart();
   await sweepAfter(server, 30);
 
-  server.suffer();
+  server.injectFaults();
   assert.equal(await gateStatus(server, personal), 200);
   accepted(await refresh(server, tokens));
   assert.ok(!(await browser.open(`${server.url}/login`)).asksPassword);
 });
 
 test('a jump that lasts for a day of running is believed', async (t) => {
-  const server = await startAfflicted(t);
+  const server = await startWithFaults(t);
   await server.token('alice', 'notes');
   const grants = async () => (await server.sql('SELECT 1 FROM grant_record')).length;
   await sweepAfter(server, 30);
-  server.suffer({ jumped: YEAR });
+  server.injectFaults({ jumped: YEAR });
   await sweepAfter(server, 0.6 * DAY);
   assert.equal(await grants(), 1);
   await server.restart();
@@ -65,7 +65,7 @@ test('a jump that lasts for a day of running is believed', async (t) => {
 });
 
 test('what was spent before a jump forward stays spent after it', async (t) => {
-  const server = await startAfflicted(t);
+  const server = await startWithFaults(t);
   const key = await signingKey();
   const metadata = { token_endpoint_auth_method: 'private_key_jwt', jwks: { keys: [key.jwk] } };
   const { client_id: id } = await registerClient(server, metadata);
@@ -81,43 +81,43 @@ test('what was spent before a jump forward stays spent after it', async (t) => {
   assert.equal(await spend(spent), 200);
   const ended = await endSession();
 
-  server.suffer({ jumped: YEAR });
+  server.injectFaults({ jumped: YEAR });
   const exp = Math.floor(Date.now() / 1000) + YEAR + 60;
   assert.equal(await spend(await assertion(server, id, key, { exp })), 200);
   await endSession();
 
-  server.suffer();
+  server.injectFaults();
   assert.equal(await spend(spent), 401);
   assert.equal((await ended.request('ping')).status, 404);
 });
 
 test('what happened during a jump forward gains no time by it', async (t) => {
-  const server = await startAfflicted(t);
-  server.suffer({ jumped: YEAR });
+  const server = await startWithFaults(t);
+  server.injectFaults({ jumped: YEAR });
   const first = await obtainTokens(server);
   const second = { ...first, ...accepted(await refresh(server, first)) };
   const guesser = new Browser({ password: 'not the password' });
   await eventually(async () => (await guesser.visit(`${server.url}/login`)).status === 429);
 
-  server.suffer();
+  server.injectFaults();
   assert.equal(await gateStatus(server, second.access_token), 401);
   const third = accepted(await refresh(server, second));
   assert.equal(await gateStatus(server, third.access_token), 200);
   assert.equal((await refresh(server, first)).body.error, 'invalid_grant');
-  server.pass(60);
+  server.advanceClock(60);
   assert.ok(!(await new Browser().visit(`${server.url}/login`)).asksPassword);
 });
 
 test('a client that refreshes during a jump back is still signed in after it', async (t) => {
-  const server = await startAfflicted(t);
+  const server = await startWithFaults(t);
   const tokens = await obtainTokens(server);
-  server.suffer({ jumped: -YEAR });
+  server.injectFaults({ jumped: -YEAR });
   for (let i = 0; i < 2; i++) Object.assign(tokens, accepted(await refresh(server, tokens)));
   assert.equal(await gateStatus(server, tokens.access_token), 200);
   await sweepAfter(server, 30);
   await server.waitFor('stderr', /the system clock jumped back by 3153\d{4} s/);
 
-  server.suffer();
+  server.injectFaults();
   await sweepAfter(server, 30);
   assert.equal(await gateStatus(server, tokens.access_token), 401);
   accepted(await refresh(server, tokens));

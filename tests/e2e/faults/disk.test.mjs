@@ -6,7 +6,7 @@ import { existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSyn
 import { join } from 'node:path';
 import { test } from 'node:test';
 
-import { startAfflicted } from '../support/faults.mjs';
+import { startWithFaults } from '../support/faults.mjs';
 import { Browser, obtainCode, obtainTokens, REDIRECT_URI } from '../support/clients/login.mjs';
 import { McpClient, PER_REQUEST } from '../support/clients/mcp.mjs';
 import { accepted, assertRefused, gateStatus, post, refresh, register } from '../support/clients/oauth.mjs';
@@ -20,7 +20,7 @@ const note = { title: 'kept', text: 'written before the fault' };
 async function prepare(t) {
   // With no grace, a rotation that failed and yet took hold would look like theft.
   const config = { tokens: { refreshGraceSeconds: 0 }, mcpServers: { notes: { builtin: 'notes' } } };
-  const server = await startAfflicted(t, { config });
+  const server = await startWithFaults(t, { config });
   const browser = new Browser();
   const tokens = await obtainTokens(server, { browser, scope: 'notes:write' });
   const notes = new McpClient(server.urls[0], { token: tokens.access_token, version: PER_REQUEST });
@@ -70,8 +70,8 @@ const WRITE_FAULTS = [
   ['a sync that fails', { sync: 'EIO' }, /Input\/output error/],
 ].map(([what, faults, cause]) => [
   what,
-  ({ server }) => server.suffer(faults),
-  ({ server }) => server.suffer(),
+  ({ server }) => server.injectFaults(faults),
+  ({ server }) => server.injectFaults(),
   cause,
 ]);
 WRITE_FAULTS.push(
@@ -120,10 +120,10 @@ async function assertShut(world) {
 test('a disk that cannot be read shuts the gate until it can', async (t) => {
   const world = await prepare(t);
   await emptyCaches(world);
-  world.server.suffer({ read: 'EIO' });
+  world.server.injectFaults({ read: 'EIO' });
   await assertShut(world);
   await world.server.waitFor('stderr', /database: .*Input\/output error/);
-  world.server.suffer();
+  world.server.injectFaults();
   await assertRecovered(world);
 });
 
@@ -148,9 +148,9 @@ test('a start on a failing disk or a corrupt database says why, and harms nothin
   const world = await prepare(t);
   const { server, database } = world;
   await server.stop();
-  server.suffer({ write: 'ENOSPC' });
+  server.injectFaults({ write: 'ENOSPC' });
   await assertWillNotStart(server, /disk is full|No space left/);
-  server.suffer();
+  server.injectFaults();
 
   const sound = readFileSync(database);
   for (const damaged of [Buffer.from(sound).fill(0xa5, 0, 100), sound.subarray(0, 5 * PAGE_BYTES)]) {

@@ -12,8 +12,8 @@ import { connect, McpClient, PER_REQUEST, send } from '../support/clients/mcp.mj
 import { accepted, FORM, refresh } from '../support/clients/oauth.mjs';
 import { execute, PASSWORD, startPostern } from '../support/postern.mjs';
 import { childrenOf, eventually, isAsleep } from '../support/process.mjs';
-import { said } from '../support/servers/scripted.mjs';
-import { KINDS, Stage } from '../support/stage.mjs';
+import { textResult } from '../support/servers/scripted.mjs';
+import { KINDS, Testbed } from '../support/testbed.mjs';
 import { callTool } from '../support/workload.mjs';
 
 describe('with no descriptors left', () => {
@@ -66,13 +66,13 @@ describe('with no descriptors left', () => {
 
 describe('a backend', { concurrency: true }, () => {
   const MESSAGE_BYTES = 256 * 1024;
-  const stage = new Stage();
+  const testbed = new Testbed();
   before(async () => {
-    for (const [name, kind] of Object.entries(KINDS)) await stage.add(name, ...kind, { callSeconds: 3 });
+    for (const [name, kind] of Object.entries(KINDS)) await testbed.add(name, ...kind, { callSeconds: 3 });
     const limits = { messageBytes: MESSAGE_BYTES, streamBytes: MESSAGE_BYTES };
-    await stage.start({ config: { limits } });
+    await testbed.start({ config: { limits } });
   });
-  after(() => stage.stop());
+  after(() => testbed.stop());
 
   /** The socket or the response that carries the answer to `call`, with a half of it sent. */
   async function beginAnswer(call) {
@@ -94,9 +94,9 @@ describe('a backend', { concurrency: true }, () => {
 
       for (const [what, [mishap, message]] of Object.entries(MISHAPS)) {
         test(`that ${what} in mid-message fails that call, and serves again`, async () => {
-          const client = await stage.client(name);
+          const client = await testbed.client(name);
           const reply = client.call('work');
-          const wire = await beginAnswer(await stage.backends[name].call());
+          const wire = await beginAnswer(await testbed.backends[name].call());
           mishap(wire);
           const answer = await (await reply).answer();
           assert.match(answer.error?.message ?? JSON.stringify(answer), message);
@@ -106,16 +106,16 @@ describe('a backend', { concurrency: true }, () => {
       }
 
       test('that floods a client who does not read costs that client its stream, and no more', async () => {
-        const client = await stage.client(name, { version: PER_REQUEST });
+        const client = await testbed.client(name, { version: PER_REQUEST });
         const reply = client.call('work', {}, { meta: { progressToken: 1 } });
         reply.catch(() => {});
-        const call = await stage.backends[name].call();
+        const call = await testbed.backends[name].call();
         const { progressToken } = call.meta;
         const message = 'x'.repeat(16 * 1024);
         for (let progress = 0; progress < 1000; progress++) {
           call.notify('progress', { progressToken, progress, message });
         }
-        call.reply(said('done'));
+        call.reply(textResult('done'));
         await call.closed;
         await eventually(() => echoes(client));
         await assert.rejects(reply.then((unread) => unread.text()), { code: 'ECONNRESET' });

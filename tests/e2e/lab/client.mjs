@@ -225,7 +225,7 @@ class Client {
     });
   }
 
-  /** False if it takes a login. */
+  /** False if a new login is needed. */
   async refresh() {
     const token = this.held?.refresh_token;
     if (!token || this.breaks('refreshes')) return false;
@@ -272,7 +272,7 @@ class Client {
       this.session = response.headers.get('mcp-session-id') ?? this.session;
       if (method === 'GET' && response.ok) return response.body.cancel();
       const text = await response.text();
-      // A session is its client's, and a client that registers anew is another.
+      // A session belongs to one client_id, so a new registration needs a new session.
       if (response.status === 404 && attempt < attempts) await this.initialize();
       else if (response.ok) return;
       else {

@@ -5,7 +5,7 @@ import { after, test } from 'node:test';
 import { capMemory, startLimited, stopLimited, times } from '../support/limits.mjs';
 import { Browser, obtainTokens } from '../support/clients/login.mjs';
 import { connect, PER_REQUEST, send } from '../support/clients/mcp.mjs';
-import { said, startPuppet } from '../support/servers/puppet.mjs';
+import { startScripted, textResult } from '../support/servers/scripted.mjs';
 
 // Keeping such an event for replay costs from 512 to 1,024 bytes beyond its own.
 const EVENT_BYTES = 4096;
@@ -22,8 +22,8 @@ const LIMITS = {
   auditRows: 100,
 };
 
-const puppet = await startPuppet();
-const mcpServers = { files: { ...puppet.entry, streamAfterMs: 1 }, notes: { builtin: 'notes' } };
+const backend = await startScripted();
+const mcpServers = { files: { ...backend.entry, streamAfterMs: 1 }, notes: { builtin: 'notes' } };
 const server = await startLimited({ config: { limits: LIMITS, mcpServers } });
 after(() => stopLimited(server));
 const urlOf = (service) => `${server.url}/${service}/mcp`;
@@ -43,7 +43,7 @@ const settle = async (client) =>
 async function start(client) {
   const hold = `call ${++serial}`;
   const asked = client.call('look', { hold }, { meta: { progressToken: hold } });
-  const [reply, held] = await Promise.all([asked, puppet.held(hold)]);
+  const [reply, held] = await Promise.all([asked, backend.held(hold)]);
   return { reply, held };
 }
 
@@ -52,9 +52,9 @@ function chatter(held, count, bytes) {
   const { progressToken } = held.params._meta;
   const message = 'x'.repeat(bytes - 256);
   for (let progress = 1; progress <= count; progress++) {
-    held.child.notify('notifications/progress', { progressToken, progress, message });
+    held.peer.notify('progress', { progressToken, progress, message });
   }
-  held.finish('done');
+  held.replyText('done');
 }
 
 for (const [framing, headers] of Object.entries({
@@ -95,8 +95,8 @@ test("a backend's message may have messageBytes and no more", async () => {
   const client = await open('files');
   const answerOf = async (bytes) => {
     const { reply, held } = await start(client);
-    const frame = JSON.stringify({ jsonrpc: '2.0', id: held.id, result: said('') });
-    held.finish('x'.repeat(bytes - frame.length));
+    const frame = JSON.stringify({ jsonrpc: '2.0', id: held.id, result: textResult('') });
+    held.replyText('x'.repeat(bytes - frame.length));
     return reply.answer();
   };
   for (const bytes of past(LIMITS.messageBytes)) {
@@ -111,8 +111,8 @@ test('a message in either direction may nest to jsonDepth and no further', async
   const ask = (depth) => client.call('look', { deep: nested(depth - 3) });
   const hear = async (depth) => {
     const { reply, held } = await start(client);
-    const result = { ...said(''), structuredContent: { deep: nested(depth - 3) } };
-    held.child.answer(held.id, { result });
+    const result = { ...textResult(''), structuredContent: { deep: nested(depth - 3) } };
+    held.reply(result);
     return reply;
   };
   for (const attempt of [ask, hear]) {
@@ -146,7 +146,7 @@ test('events within replayBytes are all replayed, and past it only the newest', 
     chatter(held, count, EVENT_BYTES);
     await settle(client);
     const messages = await (await client.get(reply.lastEventId)).rest();
-    assert.deepEqual(messages.pop().result, said('done'));
+    assert.deepEqual(messages.pop().result, textResult('done'));
     return messages.map(({ params }) => params.progress);
   };
   assert.deepEqual(await replay(4), [1, 2, 3, 4]);
@@ -158,10 +158,10 @@ test('only the latest sessionsPerUser stay in memory, and the others still work'
   // A session that is rebuilt from its id has forgotten its log level.
   const isRemembered = async (client) => {
     const { reply, held } = await start(client);
-    held.child.notify('notifications/message', { level: 'info', data: 'chatter' });
-    held.finish('done');
+    held.peer.notify('message', { level: 'info', data: 'chatter' });
+    held.replyText('done');
     const messages = await reply.rest();
-    assert.deepEqual(messages.pop().result, said('done'));
+    assert.deepEqual(messages.pop().result, textResult('done'));
     return messages.length === 0;
   };
   // The grant has a session of its own, for requests that name none.
@@ -192,7 +192,7 @@ test('while all children are busy, no further client gets one', async () => {
     assert.match((await (await latecomer.call('look')).answer()).error.message, /limits\.children\b/);
   }
   for (const { held, reply } of calls) {
-    held.finish('done');
+    held.replyText('done');
     await reply.result();
   }
   await settle(latecomer);

@@ -9,7 +9,7 @@ import { Browser, obtainCode, obtainTokens, registerClient } from '../support/cl
 import { connect, McpClient, PER_REQUEST } from '../support/clients/mcp.mjs';
 import { accepted, addClient, assertRefused, post, refresh } from '../support/clients/oauth.mjs';
 import { ROOT } from '../support/postern.mjs';
-import { said, startPuppet } from '../support/servers/puppet.mjs';
+import { startScripted, textResult } from '../support/servers/scripted.mjs';
 
 // Under a cap the messages are large enough to pass it several times, were they all held.
 const UNIT = MEMORY_CAP ? 8 * 2 ** 20 : 2 ** 19;
@@ -28,10 +28,10 @@ const LIMITS = {
   unusedRegistrations: 2,
 };
 
-const puppet = await startPuppet();
+const backend = await startScripted();
 const server = await startLimited({
   users: { alice: {}, bob: {}, carol: {} },
-  config: { limits: LIMITS, mcpServers: { files: { ...puppet.entry, streamAfterMs: 1 } } },
+  config: { limits: LIMITS, mcpServers: { files: { ...backend.entry, streamAfterMs: 1 } } },
 });
 after(() => stopLimited(server));
 const [url] = server.urls;
@@ -47,8 +47,8 @@ const ping = async (token) => (await new McpClient(url, { token }).request('ping
 /** A call that has reached the backend. end() has it answered, and reads the answer. */
 async function start(client, pad = '') {
   const hold = `call ${++serial}`;
-  const [reply, held] = await Promise.all([client.call('look', { hold, pad }), puppet.held(hold)]);
-  const end = () => (held.finish('done'), reply.result());
+  const [reply, held] = await Promise.all([client.call('look', { hold, pad }), backend.held(hold)]);
+  const end = () => (held.replyText('done'), reply.result());
   return { reply, held, end };
 }
 
@@ -87,7 +87,7 @@ test('headers and nesting go as far as they are configured to', async () => {
 
   // The message, its params and the arguments are three levels.
   const nested = (depth) => JSON.parse('['.repeat(depth) + ']'.repeat(depth));
-  const result = { ...said('deep'), structuredContent: { deep: nested(LIMITS.jsonDepth - 6) } };
+  const result = { ...textResult('deep'), structuredContent: { deep: nested(LIMITS.jsonDepth - 6) } };
   const deepest = await client.call('look', { reply: { result } });
   assert.deepEqual((await deepest.result()).structuredContent, result.structuredContent);
   for (const depth of [LIMITS.jsonDepth + 1, 10 * LIMITS.jsonDepth]) {
@@ -125,12 +125,12 @@ test('the bodies of open calls have a budget, which small calls do without', asy
 test("what a child has not read counts against its user", async () => {
   const alice = clientOf('alice');
   const first = await start(alice);
-  first.held.child.socket.pause();
+  first.held.peer.socket.pause();
   const stuck = await alice.call('look', { pad: 'x'.repeat(3 * UNIT) });
   const second = await alice.call('look', { pad: 'x'.repeat(8192) });
   assert.equal(second.status, 429);
   stuck.close();
-  first.held.child.socket.resume();
+  first.held.peer.socket.resume();
   await first.end();
   await (await alice.call('look')).result();
   await (await alice.call('look', { pad: 'x'.repeat(UNIT) })).result();
@@ -148,7 +148,7 @@ test('answers that nobody fetches are kept within the budget, across sessions', 
   const bob = clientOf('bob');
   for (const { held } of calls) {
     await (await bob.call('look')).result();
-    held.finish('x'.repeat(UNIT * 0.9));
+    held.replyText('x'.repeat(UNIT * 0.9));
   }
   await (await bob.call('look')).result();
 

@@ -6,27 +6,30 @@ import { obtainTokens } from '../support/clients/login.mjs';
 import { connect, ERAS, HANDSHAKE, McpClient, PER_REQUEST, reserved } from '../support/clients/mcp.mjs';
 import { startPostern } from '../support/postern.mjs';
 import { proves } from '../support/proves.mjs';
-import { CAPABILITIES, said, SERVER_INFO, startPuppet, tool } from '../support/servers/puppet.mjs';
+import { CAPABILITIES, SERVER_INFO, startScripted, textResult, tool } from '../support/servers/scripted.mjs';
 
 const BATCHING = '2025-03-26';
 const TASKS = { tasks: { list: {} }, experimental: { vendor: {} } };
 const PING = { jsonrpc: '2.0', id: 1, method: 'ping' };
-let server, puppet, modern, url, token;
+let server, backend, modern, url, token;
 
 before(async () => {
-  puppet = await startPuppet({
+  backend = await startScripted({
     capabilities: { ...CAPABILITIES, ...TASKS },
     instructions: 'Pull.',
   });
-  modern = await startPuppet({
+  modern = await startScripted({
     version: PER_REQUEST,
     capabilities: { tools: {}, resources: {}, extensions: { [reserved('tasks')]: {} } },
-    tools: [tool('look'), tool('count', true, { outputSchema: { type: 'array' } })],
+    tools: [
+      tool('look', { readOnlyHint: true }),
+      tool('count', { readOnlyHint: true, outputSchema: { type: 'array' } }),
+    ],
   });
-  const empty = await startPuppet({ capabilities: {} });
+  const empty = await startScripted({ capabilities: {} });
   server = await startPostern({
     users: { alice: {}, bob: {} },
-    config: { mcpServers: { files: puppet.entry, modern: modern.entry, empty: empty.entry } },
+    config: { mcpServers: { files: backend.entry, modern: modern.entry, empty: empty.entry } },
   });
   [url] = server.urls;
   token = await server.token('alice', 'files');
@@ -95,7 +98,7 @@ test("the client's identity and capabilities are remembered, across a restart to
   for (const restart of [false, true]) {
     if (restart) await server.restart();
     await (await client.call('look')).result();
-    const { _meta } = modern.received.findLast(({ method }) => method === 'tools/call').params;
+    const { _meta } = modern.log.findLast(({ method }) => method === 'tools/call').params;
     assert.deepEqual(_meta[reserved('clientInfo')], clientInfo);
     assert.deepEqual(_meta[reserved('clientCapabilities')], { sampling: {} });
   }
@@ -109,7 +112,7 @@ test('an outsize greeting still gives a short id, and keeps what matters', async
   });
   assert.ok(client.session.length < 2048);
   await (await client.call('look')).result();
-  const { _meta } = modern.received.findLast(({ method }) => method === 'tools/call').params;
+  const { _meta } = modern.log.findLast(({ method }) => method === 'tools/call').params;
   assert.deepEqual(_meta[reserved('clientInfo')], { name: 'large', version: '1' });
   assert.deepEqual(_meta[reserved('clientCapabilities')], { sampling: {} });
 });
@@ -161,7 +164,7 @@ test('DELETE ends one session for good, with its calls and streams', async (t) =
   const [ended, spared] = [await connect(url, { token }), await connect(url, { token })];
   const standalone = await ended.get();
   const reply = ended.call('look', { hold: 'deleted' });
-  const held = await puppet.held('deleted');
+  const held = await backend.held('deleted');
 
   assert.equal((await ended.delete()).status, 200);
   assert.deepEqual(await (await reply).failure(), [200, -32800]);
@@ -174,7 +177,7 @@ test('DELETE ends one session for good, with its calls and streams', async (t) =
   }
   const former = ended.session;
   assert.notEqual((await ended.connect()).session, former);
-  assert.deepEqual(await (await ended.call('look')).result(), said('ran look'));
+  assert.deepEqual(await (await ended.call('look')).result(), textResult('ran look'));
 });
 
 test('the record of ended sessions is bounded for each user, and drops the expired', async () => {
@@ -199,11 +202,11 @@ test('requests with no session are served on their tokens, many at once', async 
   const replies = tokens.map((token, i) =>
     new McpClient(url, { token }).call('look', { hold: `bare ${i}` }),
   );
-  const held = await Promise.all(tokens.map((_, i) => puppet.held(`bare ${i}`)));
-  for (const i of [2, 1, 0]) held[i].finish(`answer ${i}`);
+  const held = await Promise.all(tokens.map((_, i) => backend.held(`bare ${i}`)));
+  for (const i of [2, 1, 0]) held[i].replyText(`answer ${i}`);
   for (const [i, reply] of (await Promise.all(replies)).entries()) {
     assert.equal(reply.headers['mcp-session-id'], undefined);
-    assert.deepEqual(await reply.result(), said(`answer ${i}`));
+    assert.deepEqual(await reply.result(), textResult(`answer ${i}`));
   }
   const bare = new McpClient(url, { token });
   for (const reply of [await bare.get(), await bare.delete()]) assert.equal(reply.status, 405);
@@ -213,19 +216,19 @@ test("a call with no session reaches its grant's child, which cannot ask", async
   proves(t, 'transport:streamable-http:stateless-restrictions');
   const own = { token: await server.token('bob', 'files'), capabilities: { sampling: {} } };
   const first = (await connect(url, own)).call('look', { hold: 'with session' });
-  const { child } = await puppet.held('with session');
-  (await puppet.held('with session')).finish('');
+  const { peer: child } = await backend.held('with session');
+  (await backend.held('with session')).replyText('');
   await (await first).result();
 
-  const launches = () => puppet.received.filter(({ method }) => method === 'initialize').length;
+  const launches = () => backend.log.filter(({ method }) => method === 'initialize').length;
   const launched = launches();
   for (let i = 0; i < 3; i++) await (await new McpClient(url, own).initialize()).result();
   const reply = new McpClient(url, own).call('look', { hold: 'without' });
-  const held = await puppet.held('without');
-  assert.equal(held.child, child);
+  const held = await backend.held('without');
+  assert.equal(held.peer, child);
   assert.equal(launches(), launched);
   assert.ok((await child.ask('sampling/createMessage', { messages: [], maxTokens: 1 })).error);
-  held.finish('alone');
+  held.replyText('alone');
   assert.equal((await (await reply).rest()).length, 1);
 });
 
@@ -362,9 +365,9 @@ test('nothing of the per-request era reaches a handshake client', async (t) => {
   assert.deepEqual(await (await read({ result: { contents: [], ...stamps } })).result(), {
     contents: [],
   });
-  const reply = { result: { ...said(''), _meta: { ...stamps._meta, 'vendor/key': 1 } } };
+  const reply = { result: { ...textResult(''), _meta: { ...stamps._meta, 'vendor/key': 1 } } };
   const called = await client.call('look', { reply });
-  assert.deepEqual(await called.result(), { ...said(''), _meta: { 'vendor/key': 1 } });
+  assert.deepEqual(await called.result(), { ...textResult(''), _meta: { 'vendor/key': 1 } });
   assert.deepEqual(
     Object.keys(called.headers).filter((name) => name.startsWith('mcp-')),
     [],
@@ -388,7 +391,10 @@ test('nothing of the per-request era reaches a handshake client', async (t) => {
 
 test('structured output that is no object is wrapped for a handshake client', async () => {
   const client = await connectTo('modern');
-  assert.deepEqual((await client.result('tools/list')).tools, [tool('look'), tool('count')]);
+  assert.deepEqual((await client.result('tools/list')).tools, [
+    tool('look', { readOnlyHint: true }),
+    tool('count', { readOnlyHint: true }),
+  ]);
   const reply = { result: { content: [], structuredContent: [1, 2] } };
   const { structuredContent } = await (await client.call('count', { reply })).result();
   assert.deepEqual(structuredContent, { result: [1, 2] });

@@ -7,17 +7,17 @@ import { after, before, test } from 'node:test';
 import { Browser, obtainTokens } from '../support/clients/login.mjs';
 import { connect, McpClient, PER_REQUEST } from '../support/clients/mcp.mjs';
 import { startPostern } from '../support/postern.mjs';
-import { said, startPuppet } from '../support/servers/puppet.mjs';
+import { startScripted, textResult } from '../support/servers/scripted.mjs';
 
 const CALLS_PER_USER = 8;
-let server, puppet, url;
+let server, backend, url;
 let serial = 0;
 
 const configuration = (changes) => ({
   limits: { callsPerUser: CALLS_PER_USER, sessionsPerUser: 4 },
   mcpServers: {
     files: {
-      ...puppet.entry,
+      ...backend.entry,
       allow: ['alice', '@staff'],
       scopeAllow: { 'files:write': ['alice', '@editors'] },
       ...changes,
@@ -26,7 +26,7 @@ const configuration = (changes) => ({
 });
 
 before(async () => {
-  puppet = await startPuppet();
+  backend = await startScripted();
   server = await startPostern({ config: configuration() });
   [url] = server.urls;
 });
@@ -45,7 +45,7 @@ async function newUser() {
 async function startCall(client, name = 'look') {
   const hold = `call ${++serial}`;
   const reply = client.call(name, { hold });
-  return { reply, held: await puppet.held(hold) };
+  return { reply, held: await backend.held(hold) };
 }
 
 const listen = (token, notifications = { toolsListChanged: true }) =>
@@ -94,8 +94,8 @@ test("disabling a client ends its streams and calls, and no other client's", asy
   await assertEnds(token, () =>
     server.sql(`UPDATE clients SET disabled = 1 WHERE client_id = '${client.client_id}'`),
   );
-  other.held.finish('untouched');
-  assert.deepEqual(await (await other.reply).result(), said('untouched'));
+  other.held.replyText('untouched');
+  assert.deepEqual(await (await other.reply).result(), textResult('untouched'));
 });
 
 test('a stream ends when its token runs out, with no write to prompt it', async () => {
@@ -116,8 +116,8 @@ test('losing a scope ends the calls that need it and spares the rest', async () 
   await setGroups(name, 'staff');
   assert.deepEqual(await (await writing.reply).failure(), [200, -32800]);
   assert.deepEqual(await (await client.call('change')).failure(), [200, -32602]);
-  reading.held.finish('read');
-  assert.deepEqual(await (await reading.reply).result(), said('read'));
+  reading.held.replyText('read');
+  assert.deepEqual(await (await reading.reply).result(), textResult('read'));
 });
 
 test("a session's subscriptions lapse with its token and return with the next", async () => {
@@ -125,17 +125,17 @@ test("a session's subscriptions lapse with its token and return with the next", 
   const client = await connect(url, { token });
   const uri = 'file:///lapsing';
   const { reply, held } = await startCall(client);
-  held.finish('started');
+  held.replyText('started');
   await (await reply).result();
   await client.result('resources/subscribe', { uri });
   await server.sql(`UPDATE tokens SET expires_at = datetime('now') WHERE user = '${name}'`);
-  await held.child.heard(({ method }) => method === 'resources/unsubscribe');
+  await held.peer.seen(({ method }) => method === 'resources/unsubscribe');
 
-  held.child.received.length = 0;
+  held.peer.log.length = 0;
   client.token = await server.token(name, 'files');
   const standalone = await client.get();
-  await held.child.heard(({ method }) => method === 'resources/subscribe');
-  held.child.notify('notifications/resources/updated', { uri });
+  await held.peer.seen(({ method }) => method === 'resources/subscribe');
+  held.peer.notify('resources/updated', { uri });
   assert.deepEqual((await standalone.next()).params, { uri });
   standalone.close();
 });
@@ -184,12 +184,12 @@ test('sessions past the limit are forgotten but still work, and one in use is ke
   await idle.result('logging/setLevel', { level: 'error' });
   const kept = await startCall(busy);
   for (let i = 0; i < 8; i++) await connect(url, { token });
-  kept.held.finish('kept');
-  assert.deepEqual(await (await kept.reply).result(), said('kept'));
+  kept.held.replyText('kept');
+  assert.deepEqual(await (await kept.reply).result(), textResult('kept'));
 
   const { reply, held } = await startCall(idle);
-  held.child.notify('notifications/message', { level: 'info', data: 'the level is forgotten' });
-  held.finish('rebuilt');
+  held.peer.notify('message', { level: 'info', data: 'the level is forgotten' });
+  held.replyText('rebuilt');
   assert.equal((await (await reply).rest()).length, 2);
 });
 
@@ -208,7 +208,7 @@ test('a reload ends the calls that it forbids and keeps the streams that it allo
   await held.cancelled();
 
   await listening.next();
-  held.child.notify('notifications/tools/list_changed');
+  held.peer.notify('tools/list_changed');
   for (const stream of [standalone, listening]) {
     assert.equal((await stream.next()).method, 'notifications/tools/list_changed');
     stream.close();
@@ -225,7 +225,7 @@ test('a reload that replaces the backend closes its streams, and sessions go on'
 
   const standalone = await client.get(former.lastEventId);
   const { reply, held } = await startCall(client);
-  held.child.notify('notifications/resources/list_changed');
+  held.peer.notify('resources/list_changed');
   assert.equal((await standalone.next()).method, 'notifications/resources/list_changed');
   await client.delete();
   await reply;

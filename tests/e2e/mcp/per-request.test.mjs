@@ -5,7 +5,7 @@ import { after, before, test } from 'node:test';
 import { connect, envelope, McpClient, PER_REQUEST, reserved, wrapped } from '../support/clients/mcp.mjs';
 import { startPostern } from '../support/postern.mjs';
 import { proves } from '../support/proves.mjs';
-import { CAPABILITIES, said, SERVER_INFO, startPuppet, tool } from '../support/servers/puppet.mjs';
+import { CAPABILITIES, SERVER_INFO, startScripted, textResult, tool } from '../support/servers/scripted.mjs';
 
 const STAMP = { [reserved('serverInfo')]: SERVER_INFO };
 const TAG = reserved('subscriptionId');
@@ -13,26 +13,26 @@ const EXTENSIONS = { extensions: { 'example.vendor/shapes': {} } };
 
 const marked = (type, name) => ({ type, 'x-mcp-header': name });
 const withProperties = (name, properties) =>
-  tool(name, true, { inputSchema: { type: 'object', properties } });
+  tool(name, { readOnlyHint: true, properties });
 
 let server, old, modern, client, native;
 
 before(async () => {
-  old = await startPuppet({
+  old = await startScripted({
     capabilities: { ...CAPABILITIES, tasks: { list: {} } },
     instructions: 'Pull.',
     tools: [
-      tool('look'),
+      tool('look', { readOnlyHint: true }),
       withProperties('spaced', { region: marked('string', 'My Region') }),
       withProperties('route', {
         region: marked('string', 'Region'),
         options: { properties: { size: marked('integer', 'Size'), dry: marked('boolean', 'Dry') } },
       }),
       withProperties('nested', { list: { items: marked('string', 'Item') } }),
-      tool('grüß'),
+      tool('grüß', { readOnlyHint: true }),
     ],
   });
-  modern = await startPuppet({ version: PER_REQUEST, capabilities: { tools: {}, ...EXTENSIONS } });
+  modern = await startScripted({ version: PER_REQUEST, capabilities: { tools: {}, ...EXTENSIONS } });
   const mcpServers = { old: { ...old.entry, streamAfterMs: 0 }, modern: modern.entry };
   server = await startPostern({ config: { mcpServers } });
   const version = PER_REQUEST;
@@ -57,11 +57,11 @@ test('a call needs no handshake, and its result is complete and names the server
   proves(t, 'postern:result:stamp');
   for (const caller of [client, native]) {
     const headers = { 'mcp-session-id': 'ignored', 'last-event-id': 'ignored' };
-    const result = { ...said('hello'), _meta: { 'vendor/key': 1 } };
+    const result = { ...textResult('hello'), _meta: { 'vendor/key': 1 } };
     const reply = await caller.call('look', { reply: { result } }, { headers });
     assert.equal(reply.headers['mcp-session-id'], undefined);
     assert.deepEqual(await reply.result(), {
-      ...said('hello'),
+      ...textResult('hello'),
       resultType: 'complete',
       _meta: { 'vendor/key': 1, ...STAMP },
     });
@@ -92,7 +92,7 @@ test("each request's envelope stands alone, and needs no clientInfo", async (t) 
   for (const capabilities of [{ sampling: {} }, {}]) {
     const meta = { ...envelope(capabilities), [reserved('clientInfo')]: undefined };
     await (await native.call('look', {}, { meta })).result();
-    const { _meta } = modern.received.findLast(({ method }) => method === 'tools/call').params;
+    const { _meta } = modern.log.findLast(({ method }) => method === 'tools/call').params;
     assert.deepEqual(_meta[reserved('clientCapabilities')], capabilities);
   }
 });
@@ -102,11 +102,12 @@ test("an extension's shapes reach only a request that declares it", async (t) =>
   for (const capabilities of [EXTENSIONS, {}]) {
     const hold = JSON.stringify(capabilities);
     const reply = native.call('look', { hold }, { meta: envelope(capabilities) });
-    const { child, id, params } = await modern.held(hold);
+    const held = await modern.held(hold);
     const data = { requiredCapabilities: EXTENSIONS };
-    const declared = params._meta[reserved('clientCapabilities')].extensions;
+    const declared = held.meta[reserved('clientCapabilities')].extensions;
     const error = { code: -32021, message: 'needs shapes', data };
-    child.answer(id, declared ? { result: { resultType: 'shape' } } : { error });
+    if (declared) held.reply({ resultType: 'shape' });
+    else held.finish({ id: held.id, error });
     const answer = await (await reply).answer();
     if (capabilities.extensions) assert.equal(answer.result.resultType, 'shape');
     else assert.deepEqual([(await reply).status, answer.error], [400, error]);
@@ -280,16 +281,16 @@ test('a notification is acknowledged and dropped, and a response is refused', as
     assert.deepEqual([reply.status, await reply.text()], [202, '']);
   }
   assert.deepEqual(await (await client.respond(1, {})).failure(), [400, -32600]);
-  held.finish('whole');
+  held.replyText('whole');
   await (await call).result();
-  assert.ok(!old.received.some(({ method }) => method === 'notifications/vendor'));
+  assert.ok(!old.log.some(({ method }) => method === 'notifications/vendor'));
 });
 
 test('the server sends no request, and never the retired URL error', async (t) => {
   proves(t, 'postern:direction');
   const meta = envelope({ sampling: {} });
   const asking = client.call('look', { hold: 'asking' }, { meta });
-  const { child } = await old.held('asking');
+  const { peer: child } = await old.held('asking');
   child.ask('ping');
   child.ask('sampling/createMessage', { messages: [], maxTokens: 1 });
   const messages = await (await asking).rest();
@@ -313,10 +314,10 @@ test('a reply is JSON unless something goes ahead of the result', async (t) => {
   const reply = client.call('look', { hold: 'lazy' }, { meta: { progressToken: 1 } });
   const held = await old.held('lazy');
   held.progress(1);
-  held.finish('done');
+  held.replyText('done');
   const stream = await reply;
   const [progress, answer] = await stream.rest();
-  assert.deepEqual([progress.params.progress, answer.result.content], [1, said('done').content]);
+  assert.deepEqual([progress.params.progress, answer.result.content], [1, textResult('done').content]);
   assert.deepEqual(stream.events.map(Object.keys), [['data'], ['data']]);
 });
 
@@ -338,8 +339,8 @@ test('closing a reply cancels that call and no other, before or after it streams
   leaving.abort();
   await assert.rejects(waiting);
   await Promise.all([held[0].cancelled(), held[1].cancelled()]);
-  held[2].finish('stayed');
-  assert.deepEqual((await (await staying).result()).content, said('stayed').content);
+  held[2].replyText('stayed');
+  assert.deepEqual((await (await staying).result()).content, textResult('stayed').content);
 });
 
 test('only cacheable results carry hints, private and never negative', async (t) => {
@@ -412,12 +413,12 @@ test('a listen stream gets what it asked for, tagged, then a closing result', as
   const lists = await listen(1, { resourcesListChanged: true });
   const updates = await listen('two', { resourceSubscriptions: ['a:wanted'] });
   await (await client.call('look')).result();
-  const { child } = await old.heard(({ params }) => params?.uri === 'a:wanted');
-  child.notify('notifications/message', { level: 'emergency', data: 'for no call' });
-  child.notify('notifications/prompts/list_changed');
-  child.notify('notifications/resources/updated', { uri: 'b:other' });
-  child.notify('notifications/resources/updated', { uri: 'a:wanted', _meta: { 'vendor/key': 1 } });
-  child.notify('notifications/resources/list_changed');
+  const { peer: child } = await old.seen(({ params }) => params?.uri === 'a:wanted');
+  child.notify('message', { level: 'emergency', data: 'for no call' });
+  child.notify('prompts/list_changed');
+  child.notify('resources/updated', { uri: 'b:other' });
+  child.notify('resources/updated', { uri: 'a:wanted', _meta: { 'vendor/key': 1 } });
+  child.notify('resources/list_changed');
   const changed = await lists.stream.next();
   assert.equal(changed.method, 'notifications/resources/list_changed');
   assert.deepEqual(changed.params, { _meta: { [TAG]: 1 } });

@@ -6,20 +6,20 @@ import { authorizationRequest, Browser, obtainTokens } from '../support/clients/
 import { connect, ERAS, McpClient } from '../support/clients/mcp.mjs';
 import { startPostern } from '../support/postern.mjs';
 import { proves } from '../support/proves.mjs';
-import { said, startPuppet, tool } from '../support/servers/puppet.mjs';
+import { startScripted, textResult, tool } from '../support/servers/scripted.mjs';
 
 const BATCHING = '2025-03-26';
-let server, puppet, url, reader, writer, bob;
+let server, backend, url, reader, writer, bob;
 
 before(async () => {
-  puppet = await startPuppet({
+  backend = await startScripted({
     tools: [
-      tool('look'),
-      tool('change', false),
+      tool('look', { readOnlyHint: true }),
+      tool('change'),
       { name: 'unmarked', inputSchema: { type: 'object' } },
-      tool('truthy', 'true'),
-      tool('move_secret'),
-      tool('erase', false),
+      tool('truthy', { readOnlyHint: 'true' }),
+      tool('move_secret', { readOnlyHint: true }),
+      tool('erase'),
     ],
   });
   const policy = {
@@ -31,9 +31,9 @@ before(async () => {
     users: { alice: { admin: true }, bob: {} },
     config: {
       mcpServers: {
-        files: { ...puppet.entry, ...policy },
-        few: { ...puppet.entry, includeTools: ['look'] },
-        plain: puppet.entry,
+        files: { ...backend.entry, ...policy },
+        few: { ...backend.entry, includeTools: ['look'] },
+        plain: backend.entry,
       },
     },
   });
@@ -59,10 +59,10 @@ function stepUp(reply) {
 
 /** Runs `attempts`, and asserts that the backend got no tool call from them. */
 async function assertNothingRuns(token, attempts) {
-  const from = puppet.called.length;
+  const from = backend.called.length;
   await attempts();
   await (await new McpClient(url, { token }).call('look')).result();
-  assert.deepEqual(puppet.called.slice(from), ['look']);
+  assert.deepEqual(backend.called.slice(from), ['look']);
 }
 
 test('read covers the tools marked read-only, and any other needs a step-up', async (t) => {
@@ -78,7 +78,7 @@ test('read covers the tools marked read-only, and any other needs a step-up', as
     for (const name of ['look', 'change']) {
       assert.deepEqual(
         (await (await client.call(name)).result()).content,
-        said(`ran ${name}`).content,
+        textResult(`ran ${name}`).content,
       );
     }
   }
@@ -99,7 +99,7 @@ test('read covers the other known methods, and an unknown one needs write', asyn
   client.token = writer;
   assert.deepEqual(await client.result('vendor/act', { reply }), reply.result);
   assert.equal((await client.notify('notifications/vendor/act')).status, 202);
-  await puppet.heard(({ method }) => method === 'notifications/vendor/act');
+  await backend.seen(({ method }) => method === 'notifications/vendor/act');
 });
 
 test('one challenge names the scopes held and every scope that the call needs', async (t) => {
@@ -147,7 +147,7 @@ test('with no tool policy, a tool that is not listed is relayed and needs write'
   const client = new McpClient(server.urls[2], { token });
   assert.deepEqual(stepUp(await client.call('unlisted')), ['plain:read', 'plain:write']);
   client.token = await server.token('alice', 'plain');
-  assert.deepEqual(await (await client.call('unlisted')).result(), said('ran unlisted'));
+  assert.deepEqual(await (await client.call('unlisted')).result(), textResult('ran unlisted'));
 });
 
 test('repeated and case-folded keys cannot hide a tool from the gate', async () => {
@@ -212,10 +212,10 @@ test('each element of a batch passes the gate, and a step-up stops them all', as
     answers.map(({ id, error, result }) => [id, error?.code ?? result]),
     [
       [1, -32602],
-      [2, said('ran look')],
+      [2, textResult('ran look')],
     ],
   );
-  assert.ok(!puppet.called.includes('erase'));
+  assert.ok(!backend.called.includes('erase'));
 });
 
 test('after a refusal the consent page selects the missing scope and names the tool', async () => {
@@ -234,8 +234,8 @@ test('calls and refusals are audited without arguments, and mark the grant used'
   const token = await server.token('carol', 'files', 'files:read');
   const client = new McpClient(url, { token });
   for (const reply of [
-    { result: said('confidential') },
-    { result: { ...said('confidential'), isError: true } },
+    { result: textResult('confidential') },
+    { result: { ...textResult('confidential'), isError: true } },
     { error: { code: 7, message: 'confidential' } },
   ]) {
     await (await client.call('look', { reply })).answer();

@@ -8,15 +8,15 @@ import { Browser, obtainTokens } from '../support/clients/login.mjs';
 import { McpClient, PER_REQUEST } from '../support/clients/mcp.mjs';
 import { accepted, post, refresh } from '../support/clients/oauth.mjs';
 import { scratch, startPostern } from '../support/postern.mjs';
-import { said, startPuppet } from '../support/servers/puppet.mjs';
+import { startScripted, textResult } from '../support/servers/scripted.mjs';
 
-const puppet = await startPuppet();
+const backend = await startScripted();
 const signal = join(scratch(), 'start');
 const WHEN_TOLD = 'until [ -e "$0" ]; do sleep 0.05; done; exec "$@"';
-const { command, args } = puppet.entry;
+const { command, args } = backend.entry;
 const cold = { command: 'sh', args: ['-c', WHEN_TOLD, signal, command, ...args], allow: ['*'] };
 const mcpServers = {
-  warm: { ...puppet.entry, streamAfterMs: 1 },
+  warm: { ...backend.entry, streamAfterMs: 1 },
   cold: { ...cold, streamAfterMs: 50 },
 };
 const server = await startPostern({ config: { mcpServers } });
@@ -46,7 +46,7 @@ async function nearExpiry() {
   ]);
   /** Resolves once the token has run out, which ends the stream whatever else is live. */
   const expired = async () => assert.match((await stream.answer()).error.message, /expired/);
-  return { tokens, reply, held: await puppet.held(hold), shorten, expired };
+  return { tokens, reply, held: await backend.held(hold), shorten, expired };
 }
 
 const assertEnded = async (reply, why) => assert.match((await reply.answer()).error.message, why);
@@ -57,8 +57,8 @@ test('a call whose token runs out', { concurrency: true }, async (t) => {
     async 'finishes if its client has refreshed'({ tokens, reply, held, expired }) {
       accepted(await refresh(server, tokens));
       await expired();
-      held.finish('in time');
-      assert.deepEqual((await reply.result()).content, said('in time').content);
+      held.replyText('in time');
+      assert.deepEqual((await reply.result()).content, textResult('in time').content);
     },
     async 'ends if its client has not'({ reply }) {
       await assertEnded(reply, /expired/);
@@ -101,8 +101,8 @@ test('while a backend starts, a reply becomes a stream unless it may yet be a 40
   writeFileSync(signal, '');
   assert.equal((await mayStepUp).status, 403);
   assert.equal((await listing.result()).tools.length, 2);
-  assert.deepEqual((await calling.result()).content, said('ran change').content);
-  assert.equal((await opening.result()).serverInfo.name, 'puppet');
+  assert.deepEqual((await calling.result()).content, textResult('ran change').content);
+  assert.equal((await opening.result()).serverInfo.name, 'scripted');
   handshake.session = opening.headers['mcp-session-id'];
   assert.equal((await handshake.delete()).status, 200);
 });

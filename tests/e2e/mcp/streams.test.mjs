@@ -8,22 +8,22 @@ import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/
 import { connect, ERAS, McpClient } from '../support/clients/mcp.mjs';
 import { startPostern } from '../support/postern.mjs';
 import { proves } from '../support/proves.mjs';
-import { said, startPuppet } from '../support/servers/puppet.mjs';
+import { startScripted, textResult } from '../support/servers/scripted.mjs';
 
 const REPLAY_BYTES = 65536;
 const SAMPLING = { messages: [], maxTokens: 1 };
 const SAMPLED = { role: 'assistant', model: 'm', content: { type: 'text', text: 'hello' } };
 const tokens = {};
-let server, puppet;
+let server, backend;
 let serial = 0;
 
 before(async () => {
-  puppet = await startPuppet();
+  backend = await startScripted();
   const mcpServers = {
-    lazy: puppet.entry,
-    eager: { ...puppet.entry, streamAfterMs: 0 },
-    slow: { ...puppet.entry, streamAfterMs: 30 },
-    polled: { ...puppet.entry, streamAfterMs: 0, pollAfterMs: 50 },
+    lazy: backend.entry,
+    eager: { ...backend.entry, streamAfterMs: 0 },
+    slow: { ...backend.entry, streamAfterMs: 30 },
+    polled: { ...backend.entry, streamAfterMs: 0, pollAfterMs: 50 },
   };
   const config = { mcpServers, limits: { replayBytes: REPLAY_BYTES } };
   server = await startPostern({ config, users: { alice: {}, bob: {} } });
@@ -45,15 +45,15 @@ async function open(t, name, options) {
 async function start(client, options) {
   const hold = `call ${++serial}`;
   const reply = client.call('look', { hold }, { meta: { progressToken: hold }, ...options });
-  return { reply, held: await puppet.held(hold) };
+  return { reply, held: await backend.held(hold) };
 }
 
 /** The child that serves this client. */
 async function childOf(client) {
   const { reply, held } = await start(client);
-  held.finish('');
+  held.replyText('');
   await (await reply).answer();
-  return held.child;
+  return held.peer;
 }
 
 /** Resolves once postern has read all that the client's child wrote so far. */
@@ -62,7 +62,7 @@ const settle = async (client) => (await client.call('look')).answer();
 const brief = ({ params, result, error }) =>
   params?.progress ?? params?.data ?? params?.uri ?? result?.content[0].text ?? error.code;
 
-const log = (child, data, level = 'info') => child.notify('notifications/message', { level, data });
+const log = (child, data, level = 'info') => child.notify('message', { level, data });
 
 test('what a call says comes on its own stream, in order, and the stream then ends', async (t) => {
   proves(t, 'transport:streamable-http:notifications', 'hosting:http:sse-close-after-response');
@@ -75,8 +75,8 @@ test('what a call says comes on its own stream, in order, and the stream then en
     first.held.progress(step);
     second.held.progress(step * 10);
   }
-  second.held.finish('second');
-  first.held.finish('first');
+  second.held.replyText('second');
+  first.held.replyText('first');
   assert.deepEqual((await (await first.reply).rest()).map(brief), [1, 2, 'first']);
   assert.deepEqual((await (await second.reply).rest()).map(brief), [10, 20, 'second']);
   await client.delete();
@@ -87,14 +87,14 @@ test('with streamAfterMs 0 the handshake, calls and failures are all streams', a
   proves(t, 'transport:streamable-http:stateful');
   const opened = await new McpClient(urlOf('eager'), { token: tokens.eager }).initialize();
   const client = await open(t, 'eager');
-  const failure = { ...said('no'), isError: true };
+  const failure = { ...textResult('no'), isError: true };
   const replies = [
     await client.call('look'),
     await client.call('look', { reply: { result: failure } }),
   ];
   assert.ok([opened, ...replies].every((reply) => reply.isStream));
   assert.ok(opened.headers['mcp-session-id']);
-  assert.deepEqual(await replies[0].result(), said('ran look'));
+  assert.deepEqual(await replies[0].result(), textResult('ran look'));
   assert.deepEqual(await replies[1].result(), failure);
 });
 
@@ -105,7 +105,7 @@ test('a slow call of either era becomes a stream that proxies will not buffer', 
     );
     const stream = await reply;
     assert.deepEqual([stream.isStream, stream.headers['x-accel-buffering']], [true, 'no']);
-    held.finish('late');
+    held.replyText('late');
     assert.deepEqual((await stream.rest()).map(brief), ['late']);
   }
 });
@@ -119,9 +119,9 @@ test('what belongs to no call goes to the one GET stream of the session', async 
   assert.equal((await client.get()).status, 409);
 
   const { reply, held } = await start(client);
-  held.child.notify('notifications/resources/list_changed');
+  held.peer.notify('resources/list_changed');
   assert.equal((await standalone.next()).method, 'notifications/resources/list_changed');
-  held.finish('alone');
+  held.replyText('alone');
   assert.deepEqual((await (await reply).rest()).map(brief), ['alone']);
 });
 
@@ -133,7 +133,7 @@ test('until the handshake ends, nothing of the backend reaches a session', async
   t.after(() => early.delete());
   const [heard, standalone] = [await witness.get(), await early.get()];
   const child = await childOf(witness);
-  child.notify('notifications/resources/list_changed');
+  child.notify('resources/list_changed');
   await heard.next();
 
   await early.notify('notifications/initialized');
@@ -154,7 +154,7 @@ test('subscriptions and log levels belong to one session', async (t) => {
   const streams = await Promise.all(clients.map((client) => client.get()));
 
   log(child, 'quiet');
-  child.notify('notifications/resources/updated', { uri: 'a:watched' });
+  child.notify('resources/updated', { uri: 'a:watched' });
   log(child, 'loud', 'critical');
   // A call that was open as they arrived would take the logs for its own.
   const nextTwo = async (stream) => [brief(await stream.next()), brief(await stream.next())];
@@ -168,7 +168,7 @@ test("a question comes on the call's stream, and only that session can answer it
   proves(t, 'transport:streamable-http:server-to-client');
   const [client, sibling] = [await open(t, 'lazy'), await open(t, 'lazy')];
   const { reply, held } = await start(client);
-  const answered = held.child.ask('sampling/createMessage', SAMPLING);
+  const answered = held.peer.ask('sampling/createMessage', SAMPLING);
   const stream = await reply;
   const question = await stream.next();
   assert.deepEqual([question.method, question.params], ['sampling/createMessage', SAMPLING]);
@@ -176,17 +176,17 @@ test("a question comes on the call's stream, and only that session can answer it
   await sibling.respond(question.id, { ...SAMPLED, model: 'forged' });
   assert.equal((await client.respond(question.id, SAMPLED)).status, 202);
   assert.deepEqual((await answered).result, SAMPLED);
-  held.finish('done');
+  held.replyText('done');
   assert.deepEqual((await stream.rest()).map(brief), ['done']);
 });
 
 test('a client is told of a question that its call no longer waits for', async (t) => {
   const client = await open(t, 'lazy');
   const { reply, held } = await start(client);
-  held.child.ask('sampling/createMessage', SAMPLING);
+  held.peer.ask('sampling/createMessage', SAMPLING);
   const stream = await reply;
   const question = await stream.next();
-  held.finish('gave up');
+  held.replyText('gave up');
   const [withdrawal, answer] = await stream.rest();
   assert.equal(withdrawal.method, 'notifications/cancelled');
   assert.deepEqual([withdrawal.params.requestId, brief(answer)], [question.id, 'gave up']);
@@ -198,12 +198,12 @@ test('a JSON-only reply loses notifications and cannot ask, while GET still work
   const client = await open(t, 'eager');
   const { reply, held } = await start(client, { headers: { accept: 'application/json' } });
   held.progress(1);
-  assert.equal((await held.child.ask('sampling/createMessage', SAMPLING)).error.code, -32600);
-  held.finish('plain');
+  assert.equal((await held.peer.ask('sampling/createMessage', SAMPLING)).error.code, -32600);
+  held.replyText('plain');
   assert.equal((await reply).isStream, false);
   assert.deepEqual((await (await reply).rest()).map(brief), ['plain']);
   const standalone = await client.get();
-  log(held.child, 'heard');
+  log(held.peer, 'heard');
   assert.equal(brief(await standalone.next()), 'heard');
 });
 
@@ -215,8 +215,8 @@ test('a cancelled request ends with an error, and its neighbour goes on', async 
   await client.notify('notifications/cancelled', { requestId: 7 });
   assert.deepEqual(await (await doomed.reply).failure(), [200, -32800]);
   await doomed.held.cancelled();
-  spared.held.finish('spared');
-  assert.deepEqual(await (await spared.reply).result(), said('spared'));
+  spared.held.replyText('spared');
+  assert.deepEqual(await (await spared.reply).result(), textResult('spared'));
 });
 
 test('requests with one id each get their own answer, and cancelling it is ignored', async (t) => {
@@ -224,12 +224,12 @@ test('requests with one id each get their own answer, and cancelling it is ignor
   const calls = [];
   for (let i = 0; i < 5; i++) calls.push(await start(client, { id: 1 }));
   await client.notify('notifications/cancelled', { requestId: 1 });
-  for (const i of [3, 0, 4, 2, 1]) calls[i].held.finish(`answer ${i}`);
+  for (const i of [3, 0, 4, 2, 1]) calls[i].held.replyText(`answer ${i}`);
   for (const [i, { reply }] of calls.entries()) {
     assert.deepEqual(await (await reply).answer(), {
       jsonrpc: '2.0',
       id: 1,
-      result: said(`answer ${i}`),
+      result: textResult(`answer ${i}`),
     });
   }
 });
@@ -251,7 +251,7 @@ test('a stream opens with a priming event, and every event has an id of its own'
     const { data, retry } = await stream.nextEvent();
     assert.deepEqual([data, retry], ['', '1000']);
     held.progress(1);
-    held.finish('');
+    held.replyText('');
     await stream.rest();
     ids.push(...stream.events.map(({ id }) => id));
   }
@@ -262,7 +262,7 @@ test('a client from before priming gets no empty event and is never hung up on',
   const old = await start(await open(t, 'polled', { version: '2025-06-18' }));
   const witness = await start(await open(t, 'polled'));
   assert.deepEqual(await (await witness.reply).rest(), []);
-  old.held.finish('whole');
+  old.held.replyText('whole');
   const stream = await old.reply;
   assert.deepEqual((await stream.rest()).map(brief), ['whole']);
   assert.equal(stream.events.length, 1);
@@ -287,7 +287,7 @@ test('a dropped call goes on, and resumes with just its unseen events in order',
   const resumed = await client.get(stream.lastEventId);
   assert.deepEqual([brief(await resumed.next()), brief(await resumed.next())], [2, 3]);
   resumed.close();
-  dropped.held.finish('collected');
+  dropped.held.replyText('collected');
   await settle(client);
   assert.deepEqual((await (await client.get(resumed.lastEventId)).rest()).map(brief), [
     'collected',
@@ -321,7 +321,7 @@ test('an event id that names no stream of this session is refused', async (t) =>
     assert.equal((await client.get(id)).status, 400, id);
   }
   assert.equal((await sibling.get(first)).status, 400);
-  assert.deepEqual(await (await client.get(first)).result(), said('ran look'));
+  assert.deepEqual(await (await client.get(first)).result(), textResult('ran look'));
 });
 
 test('after pollAfterMs a stream is hung up with retry, for the client to resume', async (t) => {
@@ -334,8 +334,8 @@ test('after pollAfterMs a stream is hung up with retry, for the client to resume
   const resumed = await client.get(stream.lastEventId);
   const witness = await start(client);
   await (await witness.reply).rest(); // a resumed stream is held for longer than a new one
-  held.finish('polled');
-  assert.deepEqual(await resumed.result(), said('polled'));
+  held.replyText('polled');
+  assert.deepEqual(await resumed.result(), textResult('polled'));
 });
 
 test('what came before the GET stream opened is delivered, within a small bound', async (t) => {
@@ -370,13 +370,13 @@ test('the official client loses nothing across hang-ups', async (t) => {
   const result = client.callTool({ name: 'look', arguments: { hold: 'sdk' } }, undefined, {
     onprogress,
   });
-  const held = await puppet.held('sdk');
+  const held = await backend.held('sdk');
   for (const step of [1, 2]) {
     held.progress(step);
     await resumed.next();
   }
-  held.finish('complete');
-  assert.deepEqual(await result, said('complete'));
+  held.replyText('complete');
+  assert.deepEqual(await result, textResult('complete'));
   assert.deepEqual(steps, [1, 2]);
 });
 
@@ -392,14 +392,14 @@ test('the replay buffer drops the oldest events, but never the answer that waits
 
   const chatty = await away();
   for (let step = 1; step <= 2000; step++) chatty.held.progress(step);
-  chatty.held.finish('end');
+  chatty.held.replyText('end');
   await quiet();
   const replayed = await chatty.resume();
   assert.ok(JSON.stringify(replayed).length < REPLAY_BYTES);
   assert.deepEqual(replayed.slice(-3).map(brief), [1999, 2000, 'end']);
 
   const large = await away();
-  large.held.finish('x'.repeat(4 * REPLAY_BYTES));
+  large.held.replyText('x'.repeat(4 * REPLAY_BYTES));
   await quiet();
   assert.equal(brief((await large.resume())[0]).length, 4 * REPLAY_BYTES);
 });

@@ -15,7 +15,7 @@ import { connect, ERAS, McpClient, send } from '../support/clients/mcp.mjs';
 import { accepted, addClient, basic, post, refresh } from '../support/clients/oauth.mjs';
 import { PASSWORD, ROOT, scratch, startPostern } from '../support/postern.mjs';
 import { eventually } from '../support/process.mjs';
-import { KINDS, stageFor } from '../support/stage.mjs';
+import { KINDS, testbedFor } from '../support/testbed.mjs';
 import { callTool } from '../support/workload.mjs';
 
 const RELEASE = join(ROOT, 'build-test/release/postern');
@@ -69,9 +69,9 @@ async function useAccounts(server, secrets) {
 }
 
 /** A whole life of one grant, with the mistakes that are logged and audited. */
-async function useService(stage, service, browser, secrets) {
-  const { server } = stage;
-  const url = stage.url(service);
+async function useService(testbed, service, browser, secrets) {
+  const { server } = testbed;
+  const url = testbed.url(service);
   const client = await registerClient(server, { token_endpoint_auth_method: 'client_secret_post' });
   const { client_id, client_secret, registration_access_token } = client;
   const fields = await obtainCode(server, client, { browser, resource: url, scope: `${service}:write` });
@@ -91,7 +91,7 @@ async function useService(stage, service, browser, secrets) {
   for (const stray of [
     new McpClient(`${url}?access_token=${second.access_token}`),
     new McpClient(url, { token: second.refresh_token }),
-    new McpClient(stage.url('notes'), { token: personal }),
+    new McpClient(testbed.url('notes'), { token: personal }),
   ]) {
     assert.equal((await stray.request('ping')).status, 401);
   }
@@ -125,25 +125,25 @@ function keysOf({ data }) {
 }
 
 test('no secret reaches the database, the log, the audit, the metrics or a backend', async (t) => {
-  const stage = stageFor(t);
+  const testbed = testbedFor(t);
   const secrets = { scraper: invented(), ownVariable: invented() };
   const upstreamKey = invented();
   const tokenFile = join(scratch(), 'token');
   fs.writeFileSync(tokenFile, secrets.scraper);
-  stage.services.notes = { builtin: 'notes' };
+  testbed.services.notes = { builtin: 'notes' };
   const received = {};
   for (const [name, [version, transport]] of Object.entries(KINDS)) {
     const given = { [transport === 'http' ? 'headers' : 'env']: { KEY: '${UPSTREAM_KEY}' } };
-    const backend = await stage.add(name, version, transport, given);
+    const backend = await testbed.add(name, version, transport, given);
     received[name] = [];
     backend.onLaunch = ({ env, args }) => received[name].push(env, args);
     backend.intercept = ({ url, rawHeaders }) => void received[name].push(url, rawHeaders);
   }
   const env = { OWN_VARIABLE: secrets.ownVariable, UPSTREAM_KEY: upstreamKey };
-  const { server } = await stage.start({ users: {}, env, config: { metrics: { tokenFile } } });
+  const { server } = await testbed.start({ users: {}, env, config: { metrics: { tokenFile } } });
 
   const browser = await useAccounts(server, secrets);
-  for (const service of Object.keys(KINDS)) await useService(stage, service, browser, secrets);
+  for (const service of Object.keys(KINDS)) await useService(testbed, service, browser, secrets);
   Object.assign(secrets, keysOf(server));
   await registerClient(server); // commits the audit rows that are queued
 
@@ -163,7 +163,7 @@ test('no secret reaches the database, the log, the audit, the metrics or a backe
   await server.stop();
   assertClean('the database', file('postern.db'), '$argon2id$');
   assertClean('the log', server.stderr, 'reloaded');
-  for (const [name, { log }] of Object.entries(stage.backends)) {
+  for (const [name, { log }] of Object.entries(testbed.backends)) {
     const all = JSON.stringify([received[name], log.map(({ raw }) => raw)]);
     assert.ok(all.includes('marker'));
     assertClean(name, all, upstreamKey, secrets);

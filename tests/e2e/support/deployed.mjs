@@ -1,4 +1,4 @@
-// What the tests of a deployment share: certificates, ports, and a client's whole way in.
+// What the tests of a deployment share: certificates, ports, and a client's login from start to end.
 import assert from 'node:assert/strict';
 import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';

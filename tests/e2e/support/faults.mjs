@@ -12,27 +12,27 @@ const built = await execute('cc', ['-shared', '-fPIC', '-D_GNU_SOURCE', '-o', li
 assert.equal(built.status, 0, built.stderr);
 
 /**
- * As startPostern(), and stopped when the test ends. `server.suffer(faults)` replaces the faults
+ * As startPostern(), and stopped when the test ends. `server.injectFaults(faults)` replaces the faults
  * in force: `read`, `write` and `sync` name an errno, and `jumped` is the clock's error in seconds.
- * `server.pass(seconds)` makes that much time go by at once.
+ * `server.advanceClock(seconds)` makes that much time go by at once.
  */
-export async function startAfflicted(t, options) {
+export async function startWithFaults(t, options) {
   const file = join(scratch(), 'orders');
   const orders = new BigInt64Array(5);
   writeFileSync(file, orders);
   const env = { LD_PRELOAD: library, FAULTS_FILE: file, ASAN_OPTIONS: 'verify_asan_link_order=0' };
   const server = await startPostern({ ...options, env });
-  server.suffer = ({ read, write, sync, jumped = 0 } = {}) => {
+  server.injectFaults = ({ read, write, sync, jumped = 0 } = {}) => {
     const errors = [read, write, sync].map((name) => constants.errno[name] ?? 0);
     orders.set([...errors, jumped].map(BigInt));
     writeFileSync(file, orders, { flag: 'r+' });
   };
-  server.pass = (seconds) => {
+  server.advanceClock = (seconds) => {
     orders[4] += BigInt(seconds);
     writeFileSync(file, orders, { flag: 'r+' });
   };
   t.after(() => {
-    server.suffer();
+    server.injectFaults();
     return server.stop();
   });
   return server;

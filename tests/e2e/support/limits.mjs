@@ -1,4 +1,4 @@
-// A server for trying limits, and floods to try them with.
+// A server for the tests of limits, and helpers that send it many requests at once.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
@@ -72,7 +72,7 @@ export function firstOf(count, promises) {
   });
 }
 
-/** Holds the write lock, so that whatever writes has to wait. Returns the way to let it go. */
+/** Holds the write lock, so that whatever writes has to wait. Returns a function that releases it. */
 export async function holdWriteLock(t, server) {
   const shell = spawn('sqlite3', ['-cmd', '.timeout 5000', join(server.data, 'postern.db')]);
   const closed = once(shell, 'close');

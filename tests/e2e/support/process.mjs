@@ -10,13 +10,13 @@ export const figureOf = (pid, name) => Number(read(pid, 'status').match(`${name}
 
 export const childrenOf = (pid) => read(pid, `task/${pid}/children`).match(/\d+/g)?.map(Number) ?? [];
 
-/** Only root may list those of the release build, but since Linux 6.2 anyone may count them. */
+/** Only root may list the release build's descriptors, but since Linux 6.2 anyone may count them. */
 export function descriptorCount(pid) {
   const directory = `/proc/${pid}/fd`;
   return statSync(directory).size || readdirSync(directory).length;
 }
 
-/** A main thread that spins never is, however busy the machine. */
+/** Whether the main thread is blocked. One that spins never is, however busy the machine. */
 export const isAsleep = (pid) => /State:\s*S/.test(read(pid, 'status'));
 
 /** The first truthy value of `look`, for a change that no event announces. */

@@ -1,5 +1,5 @@
-// The things that people and their clients do all day, each of which checks its own outcome. The
-// soak and the thread test repeat them side by side.
+// Everyday activities of users and clients, each of which checks its own outcome. The soak test and
+// the thread test repeat them concurrently.
 import assert from 'node:assert/strict';
 import { setTimeout as pause } from 'node:timers/promises';
 
@@ -63,7 +63,7 @@ export function noteTaking(url, token, prefix = 'note') {
   };
 }
 
-/** Opens a stream of either era, and drops it without a word. */
+/** Opens a stream of either era, and closes the connection without cancelling. */
 export function droppedStreams(url, token) {
   return async (round) => {
     const client = await connect(url, { token, version: ERAS[round % 2] });

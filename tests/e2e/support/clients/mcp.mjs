@@ -1,4 +1,4 @@
-// An MCP client of either era that hides nothing of HTTP and will send whatever it is told to.
+// An MCP client of either era that exposes the HTTP exchange and can send invalid requests.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { request as httpRequest } from 'node:http';

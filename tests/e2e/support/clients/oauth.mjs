@@ -1,4 +1,4 @@
-// Requests to the back channel whose refusals a test wants to see, and keys for private_key_jwt.
+// Requests to the OAuth endpoints that return errors as values, and keys for private_key_jwt.
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 

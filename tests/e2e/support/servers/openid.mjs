@@ -1,4 +1,4 @@
-// OpenID providers on loopback: the oidc-provider package, and one that says what a test tells it.
+// OpenID providers on loopback: the oidc-provider package, and a scripted one.
 import assert from 'node:assert/strict';
 import { createHash, createHmac, generateKeyPairSync, randomUUID, sign } from 'node:crypto';
 import { once } from 'node:events';

@@ -1,6 +1,26 @@
-// A backend that the test itself plays, over stdio, Streamable HTTP or the old HTTP+SSE. Routine
-// requests are answered by `handlers`; every message can be awaited with take().
-import { randomUUID } from 'node:crypto';
+// An MCP server that runs inside the test, in either era, over stdio or HTTP. The test decides what
+// it sends and when, and so never waits for time to pass. Over stdio, each child that postern starts
+// is fixture/stdio-bridge.mjs, which connects back to this process.
+//
+//   const backend = await startScripted({ tools: [tool('look', { readOnlyHint: true })] });
+//   const server = await startPostern({ config: { mcpServers: { files: backend.entry } } });
+//   ...
+//   const reply = client.call('look', { hold: 'first' });
+//   const call = await backend.held('first');
+//   call.progress(1);
+//   call.replyText('done');
+//
+// A request is answered by the first rule that applies:
+//   1. Its arguments (or else its params) have `hold`: it stays open until the test ends it.
+//   2. They have `reply`, a { result } or an { error }: that is the answer.
+//   3. `backend.handlers[method]`, which a test may replace. By default these answer the lifecycle,
+//      tools/list from `backend.tools`, and tools/call with the text "ran NAME".
+//   4. `backend.fallback`, by default "Method not found".
+//
+// held(), call(), take() and seen() wait for a message, and give an Incoming (scripted-messages.mjs).
+// It has `method`, `params` and `meta`; reply(), replyText(), fail() and finish() end it; notify(),
+// progress() and ask() send within it; and its `peer` sends outside any call. notify() adds the
+// prefix "notifications/". For several backends behind one postern, use ../testbed.mjs.
 import { EventEmitter, once } from 'node:events';
 import { createServer as createHttpServer } from 'node:http';
 import { createServer } from 'node:net';
@@ -10,126 +30,51 @@ import { text as readText } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { HANDSHAKE, PER_REQUEST, reserved } from '../clients/mcp.mjs';
 import { scratch } from '../postern.mjs';
+import { Incoming, Peer } from './scripted-messages.mjs';
 
-const PUPPET = fileURLToPath(new URL('../../fixture/puppet.mjs', import.meta.url));
+export { textResult } from './scripted-messages.mjs';
 
-export const tool = (name, readOnlyHint = false, properties = {}) => ({
+const STDIO_BRIDGE = fileURLToPath(new URL('../../fixture/stdio-bridge.mjs', import.meta.url));
+
+export const SERVER_INFO = { name: 'scripted', version: '1.2.3', title: 'The Scripted Server' };
+
+export const CAPABILITIES = {
+  tools: { listChanged: true },
+  prompts: { listChanged: false },
+  resources: { listChanged: true, subscribe: true },
+  logging: {},
+};
+
+/**
+ * An entry of tools/list. As in the specification, a tool is not read-only unless it says so.
+ * `properties` are those of its input schema, and other options become members of the entry.
+ */
+export const tool = (name, { readOnlyHint = false, properties, ...members } = {}) => ({
   name,
-  inputSchema: { type: 'object', properties },
+  inputSchema: { type: 'object', ...(properties && { properties }) },
   annotations: { readOnlyHint },
+  ...members,
 });
 
-export const said = (text) => ({ content: [{ type: 'text', text }] });
+const matcher = (wanted) => (typeof wanted === 'string' ? (seen) => seen.method === wanted : wanted);
 
-const textOf = (message) =>
-  typeof message === 'string' ? message : JSON.stringify({ jsonrpc: '2.0', ...message });
-
-/** One child, or one upstream session. */
-class Peer {
-  #lastId = 0;
-
-  constructor(backend, details) {
-    Object.assign(this, { backend }, details);
-  }
-
-  /** Sends an object or raw text outside any call. */
-  send(message) {
-    this.write(textOf(message));
-  }
-
-  notify(method, params) {
-    this.send({ method: `notifications/${method}`, params });
-  }
-
-  /** Sends a request: { id, response }, where `response` is a promise of the message. */
-  request(method, params, via = this) {
-    const id = `asked-${++this.#lastId}`;
-    via.send({ id, method, params });
-    const response = this.backend.take((seen) => seen.peer === this && seen.id === id);
-    return { id, response: response.then(({ message }) => message) };
-  }
-}
-
-/** A message from postern, or over HTTP a GET or DELETE. */
-class Incoming {
-  constructor(peer, raw, http) {
-    Object.assign(this, { peer, raw, message: raw ? JSON.parse(raw) : {} });
-    Object.assign(this, { id: this.message.id, params: this.message.params });
-    this.method = raw ? this.message.method : http.request.method;
-    this.meta = this.params?._meta;
-    this.headers = http?.request.headers;
-    this.response = http?.response;
-    this.closed = http && new Promise((resolve) => http.response.on('close', resolve));
-  }
-
-  /** Writes raw text to this HTTP request's event stream. */
-  stream(text) {
-    if (!this.response.headersSent) {
-      this.response.writeHead(200, { 'content-type': 'text/event-stream' });
-    }
-    this.response.write(text);
-  }
-
-  /** Sends an object or raw text as a part of this call. */
-  send(message) {
-    if (this.peer.backend.transport === 'http') this.stream(`data: ${textOf(message)}\n\n`);
-    else this.peer.send(message);
-  }
-
-  notify(method, params) {
-    this.send({ method: `notifications/${method}`, params });
-  }
-
-  /** Ends the call with an object or raw text. */
-  finish(message, status = 200) {
-    if (this.peer.backend.transport !== 'http') return this.peer.send(message);
-    if (this.response.headersSent) return this.response.end(`data: ${textOf(message)}\n\n`);
-    this.response.writeHead(status, { 'content-type': 'application/json' });
-    return this.response.end(textOf(message));
-  }
-
-  reply(result) {
-    const modern = this.peer.backend.version === PER_REQUEST;
-    this.finish({ id: this.id, result: modern ? { resultType: 'complete', ...result } : result });
-  }
-
-  fail(code, message = 'scripted failure', data = undefined) {
-    this.finish({ id: this.id, error: { code, message, data } });
-  }
-
-  /** Asks the client in this backend's era: { result } or { error }. Then reply() ends the call. */
-  async ask(method, params) {
-    const { backend } = this.peer;
-    if (backend.version !== PER_REQUEST) return this.peer.request(method, params, this).response;
-    const requestState = `state "é\\ ${randomUUID()}`;
-    const inputRequests = { only: { method, params } };
-    this.reply({ resultType: 'input_required', inputRequests, requestState });
-    const retry = await backend.take((seen) => seen.params?.requestState === requestState);
-    Object.assign(this, retry);
-    return { result: retry.params.inputResponses.only };
-  }
-
-  /** Resolves once postern has cancelled this request, in the way of its era and transport. */
-  cancelled() {
-    const { backend } = this.peer;
-    if (backend.transport === 'http' && backend.version === PER_REQUEST) return this.closed;
-    return backend.take(
-      ({ peer, method, params }) =>
-        peer === this.peer && method === 'notifications/cancelled' && params.requestId === this.id,
-    );
-  }
-}
+const methodNotFound = (call) => call.fail(-32601, 'Method not found');
 
 function routineHandlers(backend) {
-  const { capabilities } = backend;
-  const serverInfo = { name: 'scripted', version: '1.0.0' };
+  const { capabilities, instructions } = backend;
   const empty = (call) => call.reply({});
-  const common = { 'tools/list': (call) => call.reply({ tools: backend.tools }) };
+  const common = {
+    'tools/list': (call) => call.reply({ tools: backend.tools }),
+    'tools/call': (call) => call.replyText(`ran ${call.params.name}`),
+  };
   if (backend.version !== PER_REQUEST) {
     return {
       ...common,
-      'server/discover': (call) => call.fail(-32601),
-      initialize: (call) => call.reply({ protocolVersion: backend.version, capabilities, serverInfo }),
+      'server/discover': methodNotFound,
+      initialize: (call) => {
+        const protocolVersion = backend.version;
+        call.reply({ protocolVersion, capabilities, serverInfo: SERVER_INFO, instructions });
+      },
       ping: empty,
       'logging/setLevel': empty,
       'resources/subscribe': empty,
@@ -145,8 +90,8 @@ function routineHandlers(backend) {
     ...common,
     initialize: (call) => call.fail(-32022, 'Unsupported', { supported: [PER_REQUEST] }),
     'server/discover': (call) => {
-      const _meta = { [reserved('serverInfo')]: serverInfo };
-      call.reply({ supportedVersions: [PER_REQUEST], capabilities, _meta });
+      const _meta = { [reserved('serverInfo')]: SERVER_INFO };
+      call.reply({ supportedVersions: [PER_REQUEST], capabilities, instructions, _meta });
     },
     'subscriptions/listen': (call) => {
       call.peer.listen = call;
@@ -156,30 +101,28 @@ function routineHandlers(backend) {
   };
 }
 
-export class Scripted {
+export class ScriptedServer {
   peers = [];
-  /** All that has come, and what take() has not yet returned. */
+  /** Every message that came, oldest first. */
   log = [];
+  /** Answers a request whose method is not in `handlers`. */
+  fallback = methodNotFound;
   #untaken = [];
   #events = new EventEmitter().setMaxListeners(0);
   #sockets = new Set();
   #server;
 
-  tools = [tool('echo'), tool('work'), tool('look', true)];
-  capabilities = {
-    tools: { listChanged: true },
-    prompts: { listChanged: true },
-    resources: { listChanged: true, subscribe: true },
-    logging: {},
-  };
-
-  /** `transport` is 'stdio', 'http' or 'sse'. */
-  constructor(version = HANDSHAKE, transport = 'stdio') {
-    Object.assign(this, { version, transport });
+  /** `transport` is 'stdio', 'http' (Streamable HTTP) or 'sse' (the older HTTP+SSE). */
+  constructor({
+    version = HANDSHAKE,
+    transport = 'stdio',
+    capabilities = CAPABILITIES,
+    instructions,
+    tools = [tool('look', { readOnlyHint: true }), tool('change')],
+  } = {}) {
+    Object.assign(this, { version, transport, instructions, tools });
+    this.capabilities = structuredClone(capabilities);
     this.handlers = routineHandlers(this);
-    this.handlers['tools/call'] = (call) => {
-      if (call.params.name === 'echo') call.reply(said(call.params.arguments.text ?? 'echo'));
-    };
   }
 
   /** Sets `entry`, for mcpServers. */
@@ -187,7 +130,7 @@ export class Scripted {
     if (this.transport === 'stdio') {
       this.path = join(scratch(), 'socket');
       this.#server = createServer((socket) => this.#acceptChild(socket)).listen(this.path);
-      this.entry = { command: process.execPath, args: [PUPPET, this.path] };
+      this.entry = { command: process.execPath, args: [STDIO_BRIDGE, this.path] };
     } else {
       this.#server = createHttpServer((request, response) => this.#serve(request, response));
       await once(this.#server.listen(0, '127.0.0.1'), 'listening');
@@ -198,6 +141,11 @@ export class Scripted {
     return this;
   }
 
+  /** Lets the test file end while this server is still open. */
+  unref() {
+    this.#server.unref().on('connection', (socket) => socket.unref());
+  }
+
   stop() {
     this.#server.close();
     for (const socket of this.#sockets) socket.destroy();
@@ -205,12 +153,28 @@ export class Scripted {
 
   /** The oldest message not yet taken that has this method, or that satisfies this function. */
   async take(wanted) {
-    const matches = typeof wanted === 'string' ? (seen) => seen.method === wanted : wanted;
     for (;;) {
-      const index = this.#untaken.findIndex(matches);
+      const index = this.#untaken.findIndex(matcher(wanted));
       if (index >= 0) return this.#untaken.splice(index, 1)[0];
       await once(this.#events, 'message');
     }
+  }
+
+  /** As take(), but it looks in the `log` of this server or of a peer, and removes nothing. */
+  async seen(wanted, source = this) {
+    while (!source.log.some(matcher(wanted))) await once(this.#events, 'message');
+    return source.log.find(matcher(wanted));
+  }
+
+  /** The call whose `hold` argument is this label. */
+  held(label) {
+    return this.seen(({ params }) => params?.arguments?.hold === label);
+  }
+
+  /** The names of the tools called so far, however the method was spelled. */
+  get called() {
+    const calls = this.log.filter(({ method }) => /^tools\/call/i.test(method));
+    return calls.map(({ params }) => params.name);
   }
 
   /** The next call of a tool, other than a retry. */
@@ -223,7 +187,7 @@ export class Scripted {
   /** Forgets what came so far, for the next test. */
   reset() {
     this.#untaken = [];
-    this.log = [];
+    for (const source of [this, ...this.peers]) source.log = [];
   }
 
   /** Announces a change in this backend's era. */
@@ -233,10 +197,20 @@ export class Scripted {
     return peer.listen.notify(method, { ...params, _meta });
   }
 
+  #respond(incoming) {
+    const { id, method, params } = incoming;
+    const isRequest = method !== undefined && id !== undefined;
+    const { hold, reply } = (isRequest && (params?.arguments ?? params)) || {};
+    if (hold) return;
+    if (reply?.result) incoming.reply(reply.result);
+    else if (reply) incoming.finish({ id, error: reply.error });
+    else if (this.handlers[method]) this.handlers[method](incoming);
+    else if (isRequest) this.fallback(incoming);
+  }
+
   #receive(incoming) {
-    this.log.push(incoming);
-    this.#untaken.push(incoming);
-    this.handlers[incoming.method]?.(incoming);
+    for (const list of [this.log, incoming.peer.log, this.#untaken]) list.push(incoming);
+    this.#respond(incoming);
     this.#events.emit('message');
   }
 
@@ -296,4 +270,12 @@ export class Scripted {
     if (raw && (incoming.id === undefined || !incoming.method)) response.writeHead(202).end();
     this.#receive(incoming);
   }
+}
+
+/** A started server whose `entry` lets every user in. It needs no stop(). */
+export async function startScripted(options) {
+  const backend = await new ScriptedServer(options).start();
+  backend.entry.allow = ['*'];
+  backend.unref();
+  return backend;
 }

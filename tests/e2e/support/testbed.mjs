@@ -1,8 +1,17 @@
-// A server in front of scripted backends, and clients that converse with them in either era.
+// One postern in front of several scripted backends, and clients of either era for them.
+//
+//   const testbed = testbedFor(t);
+//   const backend = await testbed.add('files', HANDSHAKE, 'http');
+//   await testbed.start();
+//   const reply = (await testbed.client('files')).call('work');
+//   (await backend.call('work')).replyText('done');
+//
+// These backends answer the lifecycle, tools/list and the tool `echo`. Every other request, such as
+// a call of `work` or of the read-only `look`, stays open until the test takes it and answers.
 import assert from 'node:assert/strict';
 import { connect, HANDSHAKE, PER_REQUEST, reserved } from './clients/mcp.mjs';
 import { startPostern } from './postern.mjs';
-import { Scripted } from './servers/scripted.mjs';
+import { ScriptedServer, tool } from './servers/scripted.mjs';
 
 export const TWO_USERS = { alice: { admin: true }, bob: { admin: true } };
 
@@ -20,7 +29,18 @@ export const PAIRINGS = Object.keys(KINDS).flatMap((name) => [
   [name, PER_REQUEST],
 ]);
 
-export class Stage {
+function manualBackend(version, transport) {
+  const tools = [tool('echo'), tool('work'), tool('look', { readOnlyHint: true })];
+  const backend = new ScriptedServer({ version, transport, tools });
+  backend.capabilities.prompts.listChanged = true;
+  backend.fallback = () => {};
+  backend.handlers['tools/call'] = (call) => {
+    if (call.params.name === 'echo') call.replyText(call.params.arguments.text ?? 'echo');
+  };
+  return backend;
+}
+
+export class Testbed {
   backends = {};
   services = {};
   #tokens = new Map();
@@ -28,7 +48,7 @@ export class Stage {
 
   /** Adds a scripted backend, with further settings of its service, and returns it. */
   async add(name, version, transport, settings = {}) {
-    const backend = await new Scripted(version, transport).start();
+    const backend = await manualBackend(version, transport).start();
     this.backends[name] = backend;
     this.services[name] = { ...backend.entry, ...settings };
     return backend;
@@ -47,7 +67,7 @@ export class Stage {
     }
   }
 
-  /** Between tests that share the stage. */
+  /** Closes streams and forgets messages. Call it between tests that share the testbed. */
   reset() {
     for (const reply of this.#replies.splice(0)) reply.close();
     for (const backend of Object.values(this.backends)) backend.reset();
@@ -78,14 +98,14 @@ export class Stage {
   }
 }
 
-/** A stage that is stopped when the test ends. */
-export function stageFor(t) {
-  const stage = new Stage();
-  t.after(() => stage.stop());
-  return stage;
+/** A testbed that is stopped when the test ends. */
+export function testbedFor(t) {
+  const testbed = new Testbed();
+  t.after(() => testbed.stop());
+  return testbed;
 }
 
-/** The `_meta` by which a client gets logs from this level up, having asked first if need be. */
+/** Asks for logs from this level up. Returns the `_meta` that per-request calls must then carry. */
 export async function wantLogs(client, level) {
   if (client.version === PER_REQUEST) return { [reserved('logLevel')]: level };
   await client.result('logging/setLevel', { level });
