@@ -1,7 +1,7 @@
 # What `cmake --install` installs, and the .deb that `cpack` makes of the same files.
 
 install(TARGETS postern)
-install(FILES README.md SECURITY.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES README.md SECURITY.md CONTRIBUTING.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN *.in EXCLUDE)
 install(DIRECTORY contrib DESTINATION ${CMAKE_INSTALL_DOCDIR}
   PATTERN completion EXCLUDE PATTERN quickstart EXCLUDE PATTERN install-packages EXCLUDE)

@@ -28,7 +28,8 @@ function resolves(path, link) {
 }
 
 test('every link in the README and the manual leads to a file and a heading', () => {
-  const links = ['README.md', ...pages.map((name) => `docs/${name}`)].flatMap((page) =>
+  const all = ['README.md', 'SECURITY.md', 'CONTRIBUTING.md', ...pages.map((name) => `docs/${name}`)];
+  const links = all.flatMap((page) =>
     localLinksOf(join(ROOT, page)).map((link) => ({ page, link })),
   );
   assert.ok(links.length > pages.length);
