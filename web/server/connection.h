@@ -134,6 +134,7 @@ bool capacity_charge(struct http_exchange *exchange, size_t bytes);
 void capacity_discharge(struct http_exchange *exchange);
 
 /* receive.c: libmicrohttpd's callbacks for one request. */
+int receive_strictness(void); /* for MHD_OPTION_STRICT_FOR_CLIENT */
 void *receive_target(void *server, const char *target, struct MHD_Connection *connection);
 enum MHD_Result receive_request(void *server, struct MHD_Connection *connection, const char *url,
                                 const char *method, const char *version, const char *upload,

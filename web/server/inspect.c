@@ -102,7 +102,7 @@ const char *inspect_host(struct http_request *request)
     return NULL;
 }
 
-/* Scripts send neither header. They have no ambient cookies to abuse, and still need the token. */
+/* Only a non-browser sends neither header. It has no victim's cookies, and needs the CSRF token. */
 const char *inspect_page_origin(const struct http_request *request)
 {
     const char *origin = http_header(request, "Origin");
@@ -114,8 +114,8 @@ const char *inspect_page_origin(const struct http_request *request)
 }
 
 /*
- * Each proxy appends the address that it heard from, so only the entries at the right end can be
- * believed: the client chose those before the last one that is not a proxy of ours.
+ * Each proxy appends the address of its own peer. The client's address is the last entry that is
+ * not a trusted proxy. The client could have forged any entry before that one.
  */
 struct address inspect_peer(const struct http_request *request, struct address connected)
 {

@@ -2,8 +2,8 @@
  * Takes a request in from libmicrohttpd, which calls once with the target, once with the headers,
  * once for each piece of the body, and then until a response is queued.
  *
- * A request is judged on its headers, but a refusal waits until the body has been read and thrown
- * away: a client that is still writing would see a broken pipe instead of our answer.
+ * The headers decide whether a request is refused, but the refusal is sent only after the body has
+ * been read and discarded. A client that is still writing would otherwise see a broken pipe.
  */
 #include "web/method.h"
 #include "web/server/connection.h"
@@ -19,8 +19,18 @@ static bool library_is_lax(void)
 }
 
 /*
- * Next it would list the query's fields in the connection's memory. If they do not fit, it never
- * answers or completes the request. We read our own copy, so it is left an empty query.
+ * At its default level, libmicrohttpd 1.x joins folded lines and leaves no trace for has_gap() to
+ * find. Level 1 refuses them, and also a bare LF. Version 0.9 gets level 0, because at level 1 it
+ * closes the connection without an answer when the target holds a space.
+ */
+int receive_strictness(void)
+{
+    return library_is_lax() ? 0 : 1;
+}
+
+/*
+ * libmicrohttpd 0.9 lists the query's fields in the connection's memory, and never answers a
+ * request whose fields do not fit. postern parses its own copy, so the library gets an empty query.
  */
 static void hide_query(const char *target)
 {
@@ -74,7 +84,7 @@ static enum MHD_Result read_header(void *context, enum MHD_ValueKind kind, const
     struct slice raw = slice_of(value ? value : "");
     reader->has_gap |= has_gap(reader->line_end, name, strlen("\r\n"));
     reader->line_end = raw.data + raw.length;
-    /* It takes "chunked " for an unknown coding, and would read on until the peer closes. */
+    /* Version 0.9 takes "chunked " for an unknown coding, and reads until the peer closes. */
     reader->has_gap |=
         strcasecmp(name, "Transfer-Encoding") == 0 && slice_trim(raw).length != raw.length;
     struct http_header *header = arena_new(reader->arena, sizeof *header);
@@ -201,7 +211,7 @@ static enum MHD_Result receive_body(struct http_exchange *exchange, struct slice
         buffer_append(&exchange->body, piece);
     if (exchange->body.overflowed)
         refuse_large_body(exchange);
-    /* Only a service's bodies are large; those of strangers are bounded by their number. */
+    /* Only an authenticated body can be large. The connection limit bounds the others. */
     if (exchange->socket->authenticated && !capacity_charge(exchange, exchange->body.length))
         refuse_for_now(exchange, "too many large messages are in transit; try again shortly");
     if (exchange->decided) {

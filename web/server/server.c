@@ -129,6 +129,7 @@ static struct MHD_Daemon *start_daemon(struct http_server *server)
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)limits->header_bytes,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)server->capacity.descriptors,
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)limits->quiet_seconds,
+        MHD_OPTION_STRICT_FOR_CLIENT, receive_strictness(),
         MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1,
         secure ? MHD_OPTION_HTTPS_PRIORITIES : MHD_OPTION_END, TLS_PRIORITIES,
         MHD_OPTION_HTTPS_CERT_CALLBACK, offer_no_certificate,

@@ -1,5 +1,6 @@
 // What the HTTP server refuses before any endpoint sees it, sent as raw bytes.
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { connect as connectSocket } from 'node:net';
 import { after, before, test } from 'node:test';
@@ -9,6 +10,8 @@ import { startPostern } from '../support/postern.mjs';
 
 const METADATA = '/.well-known/oauth-authorization-server';
 const MESSAGE_BYTES = 1 << 20;
+// libmicrohttpd 1.x refuses a bare LF along with folded headers, and trims a header's value itself.
+const LIBRARY_IS_LAX = /^0\./.test(execFileSync('pkgconf', ['--modversion', 'libmicrohttpd']));
 let server, host, token;
 
 before(async () => {
@@ -32,10 +35,16 @@ const head = (line, ...headers) =>
   [`${line} HTTP/1.1`, `Host: ${host}`, ...headers, 'Connection: close', '', ''].join('\r\n');
 const statuses = (reply) => [...reply.matchAll(/HTTP\/1\.1 (\d+)/g)].map(([, code]) => +code);
 
-test('a well-formed request passes, with CRLF or LF and with padded values', async () => {
+test('a well-formed request passes with padded values, and with LF where the library allows', async () => {
   const request = head(`GET ${METADATA}`, 'X-Padded:   a b \t', 'X-Empty:');
   assert.deepEqual(statuses(await raw(request)), [200]);
-  assert.deepEqual(statuses(await raw(request.replaceAll('\r\n', '\n'))), [200]);
+  const withBareLf = request.replaceAll('\r\n', '\n');
+  assert.deepEqual(statuses(await raw(withBareLf)), [LIBRARY_IS_LAX ? 200 : 400]);
+});
+
+test('a space after the coding is refused, unless the library reads the chunks', async () => {
+  const request = head(`GET ${METADATA}`, 'Transfer-Encoding: chunked ') + '0\r\n\r\n';
+  assert.deepEqual(statuses(await raw(request)), [LIBRARY_IS_LAX ? 400 : 200]);
 });
 
 test('a request that could be read in two ways is refused', async () => {
@@ -46,12 +55,13 @@ test('a request that could be read in two ways is refused', async () => {
     'NUL in a header': head(`GET ${METADATA}`, 'Authorization: Bearer a\0b'),
     'NUL in the last header': `GET ${METADATA} HTTP/1.1\r\nHost: ${host}\0evil\r\n\r\n`,
     'NUL in the method': head(`GET\0x ${METADATA}`),
-    'a space after the coding': head('POST /token', 'Transfer-Encoding: chunked '),
     'chunks in HTTP/1.0':
       head(`GET ${METADATA}`, 'Transfer-Encoding: chunked').replace('HTTP/1.1', 'HTTP/1.0') +
       '0\r\n\r\n',
     'a space in the target': head(`GET ${METADATA} x`),
     'a folded header': head(`GET ${METADATA}`, 'X-Folded: a', ' b'),
+    'a header folded with a tab': head(`GET ${METADATA}`, 'X-Folded: a', '\tb'),
+    'a header folded after LF': head(`GET ${METADATA}`, 'X-Folded: a\n b'),
     'a space before the colon': head(`GET ${METADATA}`, 'Content-Length : 0'),
     'two hosts': head(`GET ${METADATA}`, `host: ${host}`),
     'no host': `GET ${METADATA} HTTP/1.1\r\nConnection: close\r\n\r\n`,
