@@ -9,6 +9,7 @@
 #include <jwt.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <stdlib.h>
 
 /* How far the signer's clock may run ahead of ours. */
 #define CLOCK_LEEWAY_SECONDS 60
@@ -49,6 +50,7 @@ bool foreign_jwt_parse(struct arena *arena, const char *text, struct foreign_jwt
         .signed_part = {text, header.length + 1 + claims.length},
         .signature = decode_part(arena, signature),
     };
+    jwt->algorithm = jws_algorithm_named(json_member_text(jwt->header, "alg"));
     return jwt->header && jwt->claims && jwt->signature.data;
 }
 
@@ -71,8 +73,7 @@ static bool has_type(const struct foreign_jwt *jwt, const char *type)
 
 static const char *header_problem(const struct foreign_jwt *jwt, const char *type)
 {
-    const char *algorithm = json_member_text(jwt->header, "alg");
-    if (!text_equal(algorithm, "RS256") && !text_equal(algorithm, "ES256"))
+    if (!jwt->algorithm)
         return "its alg must be RS256 or ES256";
     if (json_object_get(jwt->header, "crit"))
         return "it needs a JWS extension (crit)";
@@ -82,7 +83,7 @@ static const char *header_problem(const struct foreign_jwt *jwt, const char *typ
 }
 
 /* A token that names a second audience could be replayed here by that audience. */
-static bool is_for_us_alone(const json_t *audience, struct strings ours)
+static bool names_only_our_audiences(const json_t *audience, struct strings ours)
 {
     size_t count = json_is_array(audience) ? json_array_size(audience) : 1;
     for (size_t i = 0; i < count; i++) {
@@ -94,7 +95,7 @@ static bool is_for_us_alone(const json_t *audience, struct strings ours)
     return count > 0;
 }
 
-static bool has_come(const json_t *time, int64_t now)
+static bool is_absent_or_past(const json_t *time, int64_t now)
 {
     return !time || (json_is_number(time) &&
                      json_number_value(time) <= (double)(now + CLOCK_LEEWAY_SECONDS));
@@ -105,48 +106,73 @@ static const char *claims_problem(const json_t *claims, const struct foreign_exp
     const json_t *expiry = json_object_get(claims, "exp");
     if (!text_equal(json_member_text(claims, "iss"), expected->issuer))
         return "its iss is wrong";
-    if (!is_for_us_alone(json_object_get(claims, "aud"), expected->audiences))
+    if (!names_only_our_audiences(json_object_get(claims, "aud"), expected->audiences))
         return "its aud must name this server and no other";
     if (!json_is_number(expiry))
         return "it has no exp";
     if (json_number_value(expiry) < (double)(expected->now + 1))
         return "it has expired";
-    if (!has_come(expiry, expected->now + expected->longest_life))
+    if (json_number_value(expiry) >
+        (double)(expected->now + expected->longest_life + CLOCK_LEEWAY_SECONDS))
         return "its exp is too far ahead";
-    if (!has_come(json_object_get(claims, "nbf"), expected->now) ||
-        !has_come(json_object_get(claims, "iat"), expected->now))
+    if (!is_absent_or_past(json_object_get(claims, "nbf"), expected->now) ||
+        !is_absent_or_past(json_object_get(claims, "iat"), expected->now))
         return "it is not valid yet";
     return NULL;
 }
 
-static bool libjwt_verifies(const char *text, EVP_PKEY *key)
+#ifdef HAVE_LIBJWT_3
+/* libjwt 3 takes the key as a JWK. A leeway of -1 turns off its own check of that claim. */
+static bool libjwt_verifies(const char *text, jwt_alg_t algorithm, const json_t *jwk, EVP_PKEY *key)
 {
+    (void)key;
+    char *json = memory_check(json_dumps(jwk, JSON_COMPACT));
+    jwk_set_t *set = memory_check(jwks_create(json));
+    const jwk_item_t *item = jwks_item_get(set, 0);
+    jwt_checker_t *checker = memory_check(jwt_checker_new());
+    jwt_checker_time_leeway(checker, JWT_CLAIM_EXP, -1);
+    jwt_checker_time_leeway(checker, JWT_CLAIM_NBF, -1);
+    bool valid = item && !jwks_item_error(item) &&
+                 jwt_checker_setkey(checker, algorithm, item) == 0 &&
+                 jwt_checker_verify(checker, text) == 0;
+    jwt_checker_free(checker);
+    jwks_free(set);
+    free(json);
+    return valid;
+}
+#else
+/* libjwt 1 and 2 take the key as PEM, and use whichever algorithm the token names. */
+static bool libjwt_verifies(const char *text, jwt_alg_t algorithm, const json_t *jwk, EVP_PKEY *key)
+{
+    (void)jwk;
     BIO *memory = memory_check(BIO_new(BIO_s_mem()));
     char *pem = NULL;
     long length = PEM_write_bio_PUBKEY(memory, key) == 1 ? BIO_get_mem_data(memory, &pem) : 0;
-    jwt_alg_t pinned = EVP_PKEY_is_a(key, "RSA") ? JWT_ALG_RS256 : JWT_ALG_ES256;
     jwt_t *decoded = NULL;
     bool valid = length > 0 &&
                  jwt_decode(&decoded, text, (const unsigned char *)pem, (int)length) == 0 &&
-                 jwt_get_alg(decoded) == pinned;
+                 jwt_get_alg(decoded) == algorithm;
     jwt_free(decoded);
     BIO_free(memory);
-    ERR_clear_error();
     return valid;
 }
+#endif
 
 static bool is_signed_by(struct arena *arena, const struct foreign_jwt *jwt, const json_t *jwk)
 {
-    if (!text_equal(jwk_algorithm(jwk), json_member_text(jwt->header, "alg")))
+    if (!jwk_allows(jwk, jwt->algorithm))
         return false;
     EVP_PKEY *key = jwk_import(arena, jwk);
     if (!key || jwt->signature.length == 0)
         return false;
-    /* libjwt 1.10 refuses every other type. */
+    /* OpenSSL verifies what libjwt may refuse: an algorithm that it lacks, or another "typ". */
     const char *type = json_member_text(jwt->header, "typ");
-    if (!type || text_equal(type, "JWT"))
-        return libjwt_verifies(jwt->text, key);
-    return signature_verify(key, jwt->signed_part, jwt->signature);
+    jwt_alg_t algorithm = jwt_str_alg(jwt->algorithm->name);
+    if (algorithm == JWT_ALG_INVAL || (type && !text_equal(type, "JWT")))
+        return signature_verify(jwt->algorithm, key, jwt->signed_part, jwt->signature);
+    bool valid = libjwt_verifies(jwt->text, algorithm, jwk, key);
+    ERR_clear_error();
+    return valid;
 }
 
 /* Keys come from the set alone: "jwk", "jku", "x5u" and "x5c" in the header are never read. */

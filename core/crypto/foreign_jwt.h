@@ -1,18 +1,20 @@
 /*
  * The one way to verify a JWT that someone else signed, such as a client assertion or an ID token.
  *
- * libjwt checks the signature, but cannot be trusted with the rest: it accepts HS256 keyed with a
- * public PEM, skips the signature when the key is empty, and ignores every claim. So the algorithm
- * is pinned here to the key's type, a key is never empty, and the claims are checked here.
+ * libjwt checks only the signature. Its version 1 accepts HS256 keyed with a public PEM, skips the
+ * signature when the key is empty, and ignores every claim. So this module ties the algorithm to
+ * the key's type, never passes an empty key, and checks the claims itself.
  */
 #pragma once
 
 #include "core/base/text.h"
+#include "core/crypto/jws_algorithm.h"
 
 struct foreign_jwt {
     const char *text;
     const json_t *header;
-    const json_t *claims; /* hearsay until foreign_jwt_verify() says otherwise */
+    const json_t *claims; /* untrusted until foreign_jwt_verify() accepts the token */
+    const struct jws_algorithm *algorithm; /* NULL if "alg" is not one that we accept */
     struct slice signed_part;
     struct slice signature; /* decoded */
 };
@@ -32,7 +34,7 @@ struct foreign_expectation {
 };
 
 enum foreign_outcome {
-    FOREIGN_REFUSED,       /* whatever the keys */
+    FOREIGN_REFUSED,       /* the header or claims are wrong, so no key was tried */
     FOREIGN_UNKNOWN_KEY,   /* no key of the set signed it, but a newer set might have one */
     FOREIGN_BAD_SIGNATURE, /* the key that it names did not sign it */
     FOREIGN_VERIFIED,
@@ -40,7 +42,7 @@ enum foreign_outcome {
 
 struct foreign_verdict {
     enum foreign_outcome outcome;
-    const char *problem; /* unless verified */
+    const char *problem; /* NULL if verified */
     int64_t expires_at;  /* if verified */
 };
 

@@ -14,7 +14,9 @@
 
 #define COORDINATE_BYTES 32
 #define RSA_BITS_MIN 2048 /* RFC 7518 §3.3 */
-#define RSA_BITS_MAX 8192 /* these three bound the work that one signature can cost us */
+
+/* These limits bound the work of verifying one token. */
+#define RSA_BITS_MAX 8192
 #define EXPONENT_BITS_MAX 64
 #define SET_KEYS_MAX 16
 
@@ -30,17 +32,22 @@ static bool may_verify(const json_t *jwk)
     return !operations;
 }
 
-const char *jwk_algorithm(const json_t *jwk)
+bool jwk_allows(const json_t *jwk, const struct jws_algorithm *algorithm)
 {
-    const char *algorithm = NULL;
-    if (text_equal(json_member_text(jwk, "kty"), "RSA"))
-        algorithm = "RS256";
-    else if (text_equal(json_member_text(jwk, "kty"), "EC") &&
-             text_equal(json_member_text(jwk, "crv"), "P-256"))
-        algorithm = "ES256";
-    if (json_object_get(jwk, "alg") && !text_equal(json_member_text(jwk, "alg"), algorithm))
-        return NULL;
-    return may_verify(jwk) ? algorithm : NULL;
+    if (json_object_get(jwk, "alg") && !text_equal(json_member_text(jwk, "alg"), algorithm->name))
+        return false;
+    if (algorithm->curve && !text_equal(json_member_text(jwk, "crv"), algorithm->curve))
+        return false;
+    return text_equal(json_member_text(jwk, "kty"), algorithm->key_type) && may_verify(jwk);
+}
+
+static const struct jws_algorithm *first_allowed_algorithm(const json_t *jwk)
+{
+    for (size_t i = 0;; i++) {
+        const struct jws_algorithm *algorithm = jws_algorithm_at(i);
+        if (!algorithm || jwk_allows(jwk, algorithm))
+            return algorithm;
+    }
 }
 
 /* RFC 7518 §2, Base64urlUInt. NULL if it is missing or malformed. */
@@ -68,7 +75,7 @@ static EVP_PKEY *key_from(const char *type, OSSL_PARAM_BLD *builder)
 }
 
 /* With an exponent of 1, anyone could sign. */
-static bool rsa_is_sound(const BIGNUM *modulus, const BIGNUM *exponent)
+static bool rsa_key_is_acceptable(const BIGNUM *modulus, const BIGNUM *exponent)
 {
     return BN_num_bits(modulus) >= RSA_BITS_MIN && BN_num_bits(modulus) <= RSA_BITS_MAX &&
            BN_is_odd(exponent) && !BN_is_one(exponent) &&
@@ -80,7 +87,7 @@ static EVP_PKEY *import_rsa(const json_t *jwk, OSSL_PARAM_BLD *builder)
     BIGNUM *modulus = read_number(jwk, "n");
     BIGNUM *exponent = read_number(jwk, "e");
     EVP_PKEY *key = NULL;
-    if (modulus && exponent && rsa_is_sound(modulus, exponent) &&
+    if (modulus && exponent && rsa_key_is_acceptable(modulus, exponent) &&
         OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_N, modulus) &&
         OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_E, exponent))
         key = key_from("RSA", builder);
@@ -113,12 +120,12 @@ static void release_key(void *key)
 
 EVP_PKEY *jwk_import(struct arena *arena, const json_t *jwk)
 {
-    const char *algorithm = jwk_algorithm(jwk);
+    const struct jws_algorithm *algorithm = first_allowed_algorithm(jwk);
     if (!algorithm)
         return NULL;
     OSSL_PARAM_BLD *builder = memory_check(OSSL_PARAM_BLD_new());
-    EVP_PKEY *key =
-        text_equal(algorithm, "RS256") ? import_rsa(jwk, builder) : import_p256(jwk, builder);
+    EVP_PKEY *key = text_equal(algorithm->key_type, "RSA") ? import_rsa(jwk, builder)
+                                                           : import_p256(jwk, builder);
     OSSL_PARAM_BLD_free(builder);
     ERR_clear_error();
     if (key)

@@ -46,11 +46,11 @@ bool signature_append(const EVP_PKEY_CTX *signer, struct buffer *token)
     return done && append_as_pair(der, length, token);
 }
 
-static bool verify_sha256(EVP_PKEY *key, struct slice input, const unsigned char *signature,
-                          size_t length)
+static bool verify_with_digest(const char *digest, EVP_PKEY *key, struct slice input,
+                               const unsigned char *signature, size_t length)
 {
     EVP_MD_CTX *context = memory_check(EVP_MD_CTX_new());
-    bool valid = EVP_DigestVerifyInit(context, NULL, EVP_sha256(), NULL, key) == 1 &&
+    bool valid = EVP_DigestVerifyInit_ex(context, NULL, digest, NULL, NULL, key, NULL) == 1 &&
                  EVP_DigestVerify(context, signature, length, (const unsigned char *)input.data,
                                   input.length) == 1;
     EVP_MD_CTX_free(context);
@@ -58,11 +58,12 @@ static bool verify_sha256(EVP_PKEY *key, struct slice input, const unsigned char
     return valid;
 }
 
-bool signature_verify(EVP_PKEY *key, struct slice input, struct slice signature)
+bool signature_verify(const struct jws_algorithm *algorithm, EVP_PKEY *key, struct slice input,
+                      struct slice signature)
 {
     const unsigned char *bytes = (const unsigned char *)signature.data;
-    if (EVP_PKEY_is_a(key, "RSA"))
-        return verify_sha256(key, input, bytes, signature.length);
+    if (!EVP_PKEY_is_a(key, "EC"))
+        return verify_with_digest(algorithm->digest, key, input, bytes, signature.length);
     if (signature.length != PAIR_BYTES)
         return false;
 
@@ -71,7 +72,8 @@ bool signature_verify(EVP_PKEY *key, struct slice input, struct slice signature)
                    memory_check(BN_bin2bn(bytes + NUMBER_BYTES, NUMBER_BYTES, NULL)));
     unsigned char *der = NULL;
     int length = i2d_ECDSA_SIG(numbers, &der);
-    bool valid = length > 0 && verify_sha256(key, input, der, (size_t)length);
+    bool valid =
+        length > 0 && verify_with_digest(algorithm->digest, key, input, der, (size_t)length);
     OPENSSL_free(der);
     ECDSA_SIG_free(numbers);
     return valid;

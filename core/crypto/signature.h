@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/base/buffer.h"
+#include "core/crypto/jws_algorithm.h"
 
 #include <openssl/evp.h>
 
@@ -11,5 +12,6 @@ EVP_PKEY_CTX *signature_prepare(EVP_PKEY *key);
 /* Appends a dot and, in base64url, the ES256 signature of what `token` held. */
 bool signature_append(const EVP_PKEY_CTX *signer, struct buffer *token);
 
-/* RS256 for an RSA key and ES256 for a P-256 key. `signature` is decoded. */
-bool signature_verify(EVP_PKEY *key, struct slice input, struct slice signature);
+/* `key` must be of the algorithm's type. `signature` is decoded. */
+bool signature_verify(const struct jws_algorithm *algorithm, EVP_PKEY *key, struct slice input,
+                      struct slice signature);
