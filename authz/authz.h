@@ -7,7 +7,7 @@
 #include "web/fetch_gate.h"
 #include "web/route.h"
 
-/* The context of every handler in this folder. All of it is safe on any thread. */
+/* The context of every handler in authz/. All of it is safe on any thread. */
 struct authz {
     struct store *store;
     struct keyring *keyring;

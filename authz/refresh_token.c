@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* Rotations within one grace period that a straggler can still catch up with. */
+/* The most rotations that a late request can catch up with inside the grace period. */
 #define SEEK_STEPS_MAX 1000
 
 static struct slice family_of(const char *token)

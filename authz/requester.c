@@ -54,7 +54,7 @@ static const struct credential_field {
     {"token", by_access_token},
 };
 
-/* Anyone can register a client with a secret, so only an administrator's counts. */
+/* Anyone can register a client with a secret, so only a machine client's secret counts. */
 static const char *by_secret(const struct page_request *page)
 {
     struct client_request request = {

@@ -8,7 +8,7 @@
 #include "authz/authz.h"
 
 /*
- * The id of the user or machine client that the request proves a tie to: by a browser session, a
+ * The id of the user or machine client whose credential the request carries: a browser session, a
  * known device, a code, a token or a secret. NULL if the request is unauthenticated. `context` is
  * the struct authz.
  */

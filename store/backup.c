@@ -33,7 +33,7 @@ static const char *path_of(struct work *work, const char *name)
     return arena_format(&work->arena, "%s/%s", work->directory, name);
 }
 
-/* A name in a backup becomes a path, so it is one of ours exactly. */
+/* A name in a backup becomes a path, so only the exact names of key files are accepted. */
 static bool is_key_name(const char *name)
 {
     struct slice stem = slice_after(slice_of(name), strlen("keys/"));
@@ -74,7 +74,7 @@ static struct database *open_database(struct work *work, const char *path)
     return database_open(path, DATABASE_WRITER, NULL, work->log, work->error);
 }
 
-/* Closes it, and says whether every statement succeeded. */
+/* Closes the database, and returns whether every statement succeeded. */
 static bool close_database(struct work *work, struct database *database, const char *action)
 {
     bool done = database->failure == SQLITE_OK ||
@@ -93,7 +93,7 @@ bool store_exists(const char *directory, struct error *error)
     return exists;
 }
 
-/* Unlike a copy of the pages, this leaves out what was deleted. */
+/* Unlike a copy of the pages, VACUUM INTO leaves out deleted data. */
 static bool copy_database(struct work *work, const char *draft)
 {
     struct database *source = open_database(work, path_of(work, "postern.db"));
@@ -131,7 +131,7 @@ static bool add_signing_keys(struct work *work, struct database *copy)
     return done;
 }
 
-/* After the database, so that no token in the copy is newer than the keys. */
+/* The keys are copied after the database, so that no token in the copy is newer than the keys. */
 static bool add_keys(struct work *work, const char *draft)
 {
     struct database *copy = open_database(work, draft);
@@ -245,7 +245,7 @@ static enum store_result note_restored(struct database *database, void *context)
         sql_run(database, "DELETE FROM code_record", NULL);
         sql_run(database, "DELETE FROM browser_session_record", NULL);
     }
-    /* A link that was used after the backup lies in a mailbox, and nobody guards it any more. */
+    /* A link that was used after the backup would work again, and may still be in a mailbox. */
     sql_run(database, "DELETE FROM setup_record", NULL);
     sql_run(database, "DELETE FROM invitation_record", NULL);
     sql_audit(database, &(struct audit_event){

@@ -7,5 +7,5 @@
 /* STORE_NOT_FOUND before the first store_record_mac_fingerprint(). */
 enum store_result store_find_mac_fingerprint(struct store *store, struct digest *fingerprint);
 
-/* Taking the place of another is audited. */
+/* Replacing a different fingerprint is audited. */
 enum store_result store_record_mac_fingerprint(struct store *store, struct digest fingerprint);

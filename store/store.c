@@ -29,7 +29,10 @@ static bool prepare_files(const char *directory, const char *path, struct error 
         return false;
     if (stat(path, &status) == 0)
         return true;
-    /* A directory that was made for us by hand or by mktemp; never a shared one such as /tmp. */
+    /*
+     * Make a directory that was created by hand or by mktemp private, but never a shared one such
+     * as /tmp.
+     */
     if (stat(directory, &status) == 0 && S_ISDIR(status.st_mode) && !(status.st_mode & S_ISVTX))
         chmod(directory, 0700);
     return file_create_private(path, SLICE(""), error) || errno == EEXIST;

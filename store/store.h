@@ -1,6 +1,6 @@
 /*
- * The database. Each header in this folder but sql.h offers operations; no SQL and no SQLite type
- * leaves the folder. Every function is safe on any thread.
+ * The database. The headers in accounts/, audit/, mcp/ and oauth/ offer its operations, and sqlite/
+ * runs them. No SQL and no SQLite type leaves store/. Every function is safe on any thread.
  *
  * A read never waits for a writer, so the event loop may read. A write returns once it is
  * durable, and so belongs on a worker; the few that are queued instead say so.

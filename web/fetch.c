@@ -115,7 +115,7 @@ static const char *protocols_for(struct arena *arena, const struct fetch_request
     return may_be_plain ? "http,https" : "https";
 }
 
-/* A guard that this libcurl does not take must stop the fetch. */
+/* If this libcurl rejects any of these options, the fetch must not go ahead. */
 static bool set_guards(CURL *curl, struct transfer *transfer, const char *protocols)
 {
     const char *ca_file = transfer->outbound->ca_file;
@@ -158,7 +158,7 @@ static CURLcode perform(CURL *curl, struct arena *arena, const struct fetch_requ
 
 static const char *failure(const struct transfer *transfer, CURLcode code)
 {
-    /* One answer for both, or a stranger could learn which names our network has. */
+    /* Both cases get one message, or anyone could learn which names our network has. */
     if ((transfer->refused_address && !transfer->opened_socket) ||
         (code == CURLE_COULDNT_RESOLVE_HOST && !transfer->is_trusted_host))
         return "it has no address, or its address is not public, and is not in "

@@ -1,7 +1,7 @@
 /*
- * A burst of requests for a quick host should all succeed, so a request whose share is taken
- * waits its turn. But waiting holds a thread too, so it lasts only while the fetches ahead are
- * young: once one has proved slow, requests behind it are turned away at once.
+ * A burst of requests for a quick host should all succeed, so a request that is over a limit waits
+ * its turn. But waiting holds a thread too. So once a fetch ahead of it has taken SLOW_FETCH_MS, a
+ * request is refused at once.
  */
 #include "web/fetch_gate.h"
 
@@ -27,8 +27,8 @@ struct fetch_gate {
 
 struct active_fetch {
     const char *origin;
-    const char *requester;   /* a holder, or else a network */
-    bool is_unauthenticated; /* and to a host of the stranger's choosing */
+    const char *requester;   /* a user's or client's id, or else a network */
+    bool is_unauthenticated; /* and to a host that the requester chose */
     int64_t started_ms;
     struct link link;
 };

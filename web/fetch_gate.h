@@ -1,7 +1,7 @@
 /*
- * Who is fetching from which host. A fetch holds a thread of LANE_OUTBOUND while it waits, so the
- * gate lets no host and no requester hold more than a few, and keeps some from strangers
- * altogether. Safe on any thread.
+ * Limits on concurrent outbound fetches. A fetch holds a thread of LANE_OUTBOUND while it waits, so
+ * the gate lets no host and no requester hold more than a few, and reserves some for authenticated
+ * requests. Safe on any thread.
  */
 #pragma once
 
@@ -26,5 +26,8 @@ bool fetch_gate_get(struct fetch_gate *gate, const struct http_request *request,
 bool fetch_gate_send(struct fetch_gate *gate, const struct http_request *request,
                      const struct fetch_request *fetch, struct fetched *fetched);
 
-/* Anyone can make a fetch fail, so only so many failures are logged. Says so once they are not. */
+/*
+ * Anyone can make a fetch fail, so the log lines are limited per minute. Logs one warning when that
+ * limit is reached.
+ */
 bool fetch_gate_may_log(struct fetch_gate *gate, const struct log *log);

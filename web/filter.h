@@ -1,8 +1,8 @@
 /*
  * An optional stage between the network and everything that answers requests. With a filter the
- * server reads each body before it judges the headers, so a filter also sees the requests that
- * would have been refused unread. It never sees one that is malformed or is for another Host.
- * Both functions run on the event loop.
+ * server reads each body before it checks the headers, so a filter also sees the requests that
+ * would have been refused unread. It never sees one that is malformed or is for another Host. Both
+ * functions run on the event loop.
  */
 #pragma once
 

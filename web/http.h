@@ -34,7 +34,7 @@ struct http_request {
     const struct http_header *headers;
     struct slice body;
     struct address peer; /* the client, as far as trusted proxies vouch for it */
-    /* The issuer, but in the loopback spelling that Host used. Never a ground for a decision. */
+    /* The issuer, but in the loopback spelling that Host used. It never decides access. */
     const char *base_url;
     enum lane lane; /* where the handler is running */
 
@@ -62,7 +62,8 @@ struct http_response {
     enum lane lane;
     /*
      * A handler on a worker that has begun a write may leave the waiting, and what follows it, to
-     * this function. It is always called, perhaps on another worker, before the response is sent.
+     * this function. The function is always called, perhaps on another worker, before the response
+     * is sent.
      */
     void (*continuation)(void *context);
     void *continuation_context;

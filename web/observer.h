@@ -18,7 +18,8 @@ struct http_observer {
 };
 
 /*
- * The rest is for handlers on LANE_LOOP, with the request or response that they were given.
+ * The functions below are for handlers on LANE_LOOP, which pass the request or response that they
+ * were given.
  */
 
 struct http_load {

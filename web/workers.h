@@ -2,8 +2,9 @@
  * Threads for work that blocks. Each lane has its own threads and its own bounded queue, so that
  * one kind of slow work never delays another.
  *
- * One sender can fill a queue, so behind it stands a reserve, of which each sender may take only a
- * little. Workers draw on the two in turn. Until a queue is full nobody is asked who they are.
+ * One sender can fill a queue, so each lane also has a reserve queue, of which each sender may take
+ * only a small share. Workers take from the two in turn. Senders are identified for this only when
+ * the main queue is full.
  */
 #pragma once
 
@@ -19,7 +20,7 @@ enum lane {
     LANE_OUTBOUND, /* waits on another host */
     LANE_SERVICE,  /* database writes of MCP calls */
     LANE_READ,     /* their reads, which must not queue behind writes that wait for the lock */
-    LANE_COMMIT,   /* the `continuation` of jobs, which waits for a commit */
+    LANE_COMMIT,   /* the continuations of jobs, which wait for a commit */
     LANE_LOOP,     /* no worker: a route that never blocks runs on the event loop itself */
 };
 
@@ -40,8 +41,8 @@ struct workers *workers_start(uv_loop_t *loop);
 bool workers_submit(struct workers *workers, enum lane which, struct job *job);
 
 /*
- * For a job that workers_submit() refused. `sender` lives as long as the job. One that is only an
- * address is not `authenticated`, and all such share half of the reserve.
+ * For a job that workers_submit() refused. `sender` lives as long as the job. A sender that is only
+ * an address is not `authenticated`, and all such senders share half of the reserve.
  */
 bool workers_submit_to_reserve(struct workers *workers, enum lane which, struct job *job,
                                const char *sender, bool authenticated);

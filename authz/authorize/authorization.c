@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-/* Both travel in URLs, for which a connection and a proxy have only so much room. */
+/* The state and the sealed request travel in URLs, whose length servers and proxies limit. */
 #define STATE_BYTES 4096
 #define SEALED_BYTES 7168
 
@@ -36,7 +36,7 @@ static struct oauth_error repeated(struct arena *arena, const char *name)
     return invalid_request(arena_format(arena, "%.60s was sent more than once", name));
 }
 
-/* OAuth 2.1 §4.1.2.1. Until these two hold, there is nowhere to send an error. */
+/* OAuth 2.1 §4.1.2.1. Until client_id and redirect_uri are valid, an error cannot be redirected. */
 static struct oauth_error read_client(struct page_request *page,
                                       struct authorization *authorization)
 {
@@ -94,7 +94,7 @@ static struct oauth_error read_protocol_parameters(const struct page_request *pa
                                 form_value(query, "code_challenge_method"));
 }
 
-/* RFC 8707 §2. A token is for one service. Some clients send our origin, which names none. */
+/* RFC 8707 §2. A token is for one service. Some clients send our origin, which names no service. */
 static struct oauth_error read_resource(const struct page_request *page,
                                         struct authorization *authorization)
 {

@@ -1,7 +1,7 @@
 /*
  * An authorization request (OAuth 2.1 §4.1.1) that has passed its checks. Nothing of it is stored
- * before the user allows it: it travels from page to page, sealed, as the field `pending`. That
- * is worth no more than the URL that it came from, so it is bound to no browser.
+ * before the user allows it: it travels from page to page, sealed, as the field `pending`. The
+ * sealed value gives no more power than the URL that it came from, so it is not bound to a browser.
  */
 #pragma once
 
@@ -20,7 +20,7 @@ struct freshness {
     int64_t max_age;            /* otherwise, as the client asked; prompt=login is 0 */
 };
 
-/* Followed by the sealed request, this is where it goes on after sign-in. */
+/* This path, followed by the sealed request, resumes an authorization after sign-in. */
 #define AUTHORIZATION_RESUME_PATH "/consent?pending="
 
 struct authorization {
@@ -47,7 +47,7 @@ const char *authorization_seal(const struct page_request *page,
 struct oauth_error authorization_unseal(const struct page_request *page,
                                         struct authorization *authorization);
 
-/* What the request that `path` resumes asks of a sign-in; nothing, for any other path. */
+/* The freshness that the authorization resumed by `path` requires. Zero for any other path. */
 struct freshness authorization_freshness(const struct page_request *page, const char *path);
 
 /* Sets `redirect_uri` and `target` if `uri`, which may be NULL, is one of the client's. */

@@ -67,8 +67,8 @@ void authorization_show_error(struct page_request *page, const struct authorizat
 }
 
 /*
- * RFC 9700 §4.11.2. Anyone may register any site, so sending the browser there with no word from
- * the user would make this server an open redirector.
+ * RFC 9700 §4.11.2. Anyone may register any site, so redirecting there before the user has acted
+ * would make this server an open redirector.
  */
 static bool may_redirect_unasked(const struct authorization *authorization)
 {

@@ -84,7 +84,10 @@ static struct oauth_error find_service(const struct page_request *page, const js
     return OAUTH_OK;
 }
 
-/* A document may change with every fetch, and anyone can cause one. This request keeps its own. */
+/*
+ * A metadata document may change with every fetch, and anyone can cause a fetch. So a pending
+ * request keeps the name and the redirect URI that it began with.
+ */
 static void restore_document(const struct page_request *page, const json_t *members,
                              struct client *client)
 {

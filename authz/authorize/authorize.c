@@ -15,7 +15,7 @@ static const char *resume_path(const struct page_request *page,
                         authorization_seal(page, authorization));
 }
 
-/* OpenID Connect Core §3.1.2.6. False if the client forbade any page, and has been told `code`. */
+/* OpenID Connect Core §3.1.2.6. With prompt=none, sends the error `code` and returns false. */
 static bool may_ask(struct page_request *page, const struct authorization *authorization,
                     const char *code)
 {
@@ -45,7 +45,7 @@ static bool require_service(struct page_request *page, const struct authorizatio
     return false;
 }
 
-/* A page even for a loopback client, since the cure may be another account. */
+/* Even a loopback client gets an error page, since the user may want to switch accounts. */
 static bool require_access(struct page_request *page, const struct authorization *authorization,
                            struct consent *consent)
 {

@@ -79,8 +79,8 @@ enum store_result consent_load(const struct page_request *page,
 }
 
 /*
- * After a 403, some clients ask for their first scopes all over again. The refusal then says
- * what they need, and they should not lose what they had.
+ * After a 403, some clients ask for their first scopes all over again. The refused call then shows
+ * which scopes they need. Their earlier scopes are suggested too, so that they lose none.
  */
 scope_set consent_suggested(const struct consent *consent)
 {

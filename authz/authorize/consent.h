@@ -9,7 +9,7 @@ struct consent {
     scope_set allowed;    /* all that the user may hold; none if the service is closed to them */
     scope_set requested;  /* may go beyond `allowed` */
     scope_set earlier;    /* held by this user's live grants to this client */
-    scope_set remembered; /* the part of that which may be given again unasked */
+    scope_set remembered; /* the part of `earlier` that may be granted without asking */
     scope_set refused;    /* wanted by a call that the gate has just refused, and still lacking */
     const char *refused_call;
 };

@@ -13,7 +13,7 @@
 
 #define URL_BYTES_MAX 2048
 
-/* For how long the last good copy stands in for a host that fails. */
+/* How long the last good copy of a document is used while its host is failing. */
 #define STALE_SECONDS_MAX ((int64_t)7 * 24 * 3600)
 
 bool cimd_is_url(const char *client_id)
@@ -91,7 +91,7 @@ const char *cimd_pin_problem(struct arena *arena, const char *client_id, const j
     return problem ? problem : read_document(arena, document, &client);
 }
 
-/* It is saved as never fetched, so it stands in for nothing once the pin is removed. */
+/* A pinned document is saved as never fetched, so it is not used once the pin is removed. */
 static struct oauth_error use_pinned(struct authz *authz, const struct http_request *request,
                                      const json_t *document, struct stored_client *client)
 {
@@ -119,7 +119,10 @@ static struct oauth_error fetch_document(struct authz *authz, const struct http_
         return save(authz, request, client);
     }
 
-    /* An outage, or a firewall's page, is not the client's word. These are. */
+    /*
+     * Only an invalid document, a 404 or a 410 shows that the client withdrew its document. An
+     * outage or a firewall's page does not.
+     */
     bool withdrawn = fetched.json || fetched.status == 404 || fetched.status == 410;
     bool uses_stale_copy = !withdrawn && client->fetched_at > now - STALE_SECONDS_MAX;
     if (tried && fetch_gate_may_log(authz->fetches, authz->log))

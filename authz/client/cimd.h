@@ -13,6 +13,9 @@ const char *cimd_url_problem(struct arena *arena, const char *client_id, const c
 /* Why no client could use this document if it were pinned; or NULL. */
 const char *cimd_pin_problem(struct arena *arena, const char *client_id, const json_t *document);
 
-/* Sees that the store has a copy of the document that may start an authorization. May move lane. */
+/*
+ * Ensures that the store has a copy of the document that is recent enough to start an
+ * authorization. May move the request to LANE_OUTBOUND.
+ */
 struct oauth_error cimd_update(struct authz *authz, const struct http_request *request,
                                struct http_response *response, const char *client_id);

@@ -27,7 +27,7 @@ static void describe(struct arena *arena, const struct stored_client *stored,
     };
 }
 
-/* `is_new` adds the registration policy, which bars new authorizations and leaves old ones be. */
+/* `is_new` also applies the registration policy, which restricts only new authorizations. */
 static struct oauth_error load(struct authz *authz, const struct http_request *request,
                                const char *client_id, bool is_new, struct client *client)
 {
@@ -48,7 +48,7 @@ static struct oauth_error load(struct authz *authz, const struct http_request *r
     const char *host = NULL;
     if (stored.kind == CLIENT_CIMD && cimd_url_problem(arena, client_id, &host))
         return invalid_client("client_id cannot name a metadata document");
-    /* The row is only as new as the client's last authorization, and a pin holds at once. */
+    /* The row is updated only when an authorization starts, but a pin must apply at once. */
     const json_t *pinned = host ? json_object_get(policy->cimd.pinned, client_id) : NULL;
     if (pinned) {
         struct oauth_error error = client_metadata_accept(arena, pinned, CLIENT_CIMD, &metadata);

@@ -1,4 +1,4 @@
-/* A client as the endpoints see it, however it came to be known. */
+/* A client as the endpoints see it, whether registered, published or added by an admin. */
 #pragma once
 
 #include "authz/authz.h"

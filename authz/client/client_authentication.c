@@ -28,7 +28,10 @@ static bool decode_basic_part(struct arena *arena, struct slice part, const char
     return valid;
 }
 
-/* RFC 6749 §2.3.1. Our secrets hold no colon, so the last one serves even an unescaped URL id. */
+/*
+ * RFC 6749 §2.3.1. Our secrets hold no colon, so splitting at the last colon works even if the
+ * client_id is an unescaped URL.
+ */
 static bool decode_basic(struct arena *arena, const char *encoded, struct credentials *basic)
 {
     struct buffer pair = {0};
@@ -104,7 +107,10 @@ static struct oauth_error add_owner_of_refresh_token(const struct client_request
     return add_client_id(credentials, grant.principal.client_id);
 }
 
-/* Whichever way it travelled: clients mix up the two channels, and both are equally safe. */
+/*
+ * The secret may come in the header or in the body, whichever method the client registered: clients
+ * mix up the two, and both are equally safe.
+ */
 static struct oauth_error check_secret(const struct client *client, const char *secret)
 {
     if (!client->secret_hash)

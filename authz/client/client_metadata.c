@@ -69,7 +69,7 @@ static bool is_empty(const json_t *value)
            (json_is_object(value) && !json_object_size(value));
 }
 
-/* What the member should have been, or NULL if it is that. */
+/* NULL if the member has the right type; otherwise that type, in words. */
 static const char *type_wanted(struct arena *arena, const json_t *given,
                                const struct member *member)
 {
@@ -128,7 +128,10 @@ static struct oauth_error review_name(struct review *review)
     return OAUTH_OK;
 }
 
-/* One URI that we cannot use need not cost a client the others. An administrator is told. */
+/*
+ * An unusable URI is dropped, so that the client keeps its others. For a client that an
+ * administrator adds, it is an error.
+ */
 static struct oauth_error review_redirect_uris(struct review *review)
 {
     struct strings uris = client_metadata_list(review->arena, review->given, "redirect_uris");
@@ -158,7 +161,7 @@ static bool asks_for(struct review *review, const char *list, const char *value)
     return listed.count == 0 || strings_contain(listed, value);
 }
 
-/* client_credentials is never among these: only `postern client add --service` confers it. */
+/* A client cannot ask for client_credentials. Only `postern client add --service` gives it. */
 static struct oauth_error review_grant_types(struct review *review)
 {
     if (!asks_for(review, "grant_types", "authorization_code"))

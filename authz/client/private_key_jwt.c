@@ -7,7 +7,10 @@
 
 #define ASSERTION_SECONDS_MAX 3600
 
-/* Anyone can make up a "kid". After this many fetches that verified nothing, they are spaced. */
+/*
+ * Anyone can make up a "kid". After this many fetches that verified nothing, further fetches are
+ * rate-limited.
+ */
 #define FREE_MISSES 5
 #define MISS_PAUSE_SECONDS 10
 
@@ -29,7 +32,10 @@ static struct foreign_verdict verify(const struct client_request *request,
     return foreign_jwt_verify(request->arena, assertion, keys, &expected);
 }
 
-/* A client discards its tokens if a refresh fails, so a good refresh never waits on its host. */
+/*
+ * A client discards its tokens if a refresh fails, so a refresh that verifies with the cached keys
+ * never waits for a fetch.
+ */
 static bool wants_newer_keys(const struct client_request *request, enum foreign_outcome outcome,
                              const struct client_keys *cached)
 {
@@ -60,7 +66,7 @@ static const char *verify_with_fetch(const struct client_request *request,
     if (problem && fetch_gate_may_log(request->authz->fetches, request->authz->log))
         log_warning(request->authz->log, "jwks_uri %s: %s", cached->uri, problem);
 
-    /* A set with no usable key, or none at all, is how a client takes its last key back. */
+    /* A set with no usable key, or none at all, means that the client withdrew its last key. */
     bool answered = fetched.json || fetched.status == 404 || fetched.status == 410;
     cached->keys = NULL;
     if (answered) {

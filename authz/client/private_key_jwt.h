@@ -6,6 +6,9 @@
 
 #define PRIVATE_KEY_JWT_TYPE "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 
-/* Verifies the assertion as that of `request->client`, and spends it. May move lane. */
+/*
+ * Verifies the assertion as that of `request->client`, and records its jti as used. May move the
+ * request to LANE_OUTBOUND.
+ */
 struct oauth_error private_key_jwt_check(const struct client_request *request,
                                          const struct foreign_jwt *assertion);

@@ -1,5 +1,5 @@
 /*
- * Which clients may introduce themselves. The registration policy covers a metadata document as it
+ * Which clients may register themselves. The registration policy covers a metadata document as it
  * does /register, or publishing one would be a way around it. A document is exempt only if the
  * operator pinned it or named its host.
  */

@@ -1,6 +1,7 @@
 /*
- * The hidden field `csrf`: a MAC of the browser's own cookie and of whom the form was shown to.
- * It is not tied to one session, so signing in again in a second tab does not spoil the first.
+ * The hidden field `csrf`: a MAC of the browser's own cookie and of the user who was shown the
+ * form. It is not tied to one session, so signing in again in a second tab does not spoil the
+ * first.
  */
 #pragma once
 

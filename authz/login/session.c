@@ -6,10 +6,13 @@
 
 #define DEVICE_PURPOSE "known device"
 
-/* Starts the secret of a session by single sign-on. It is hashed too, so it cannot be put on. */
+/*
+ * The prefix of a single sign-on session's secret. The stored hash covers it, so a browser cannot
+ * add it to another session's secret.
+ */
 #define PROVIDER_PREFIX "sso."
 
-/* Older than any max_age allows, yet a sign-in. */
+/* A sign-in time that is too old for any max_age, but still counts as signed in. */
 #define UNKNOWN_TIME_MS 1
 
 static bool is_by_provider(const char *secret)
@@ -17,7 +20,7 @@ static bool is_by_provider(const char *secret)
     return slice_starts_with(slice_of(secret), PROVIDER_PREFIX);
 }
 
-/* With the issuer in it, a provider's sessions stop when it is replaced or taken away. */
+/* The hash covers the issuer, so a provider's sessions end when it is replaced or removed. */
 static struct digest session_hash(const struct page_request *page, const char *secret)
 {
     const char *issuer = page->request->policy->sso.issuer;
@@ -64,7 +67,10 @@ enum store_result session_load(struct page_request *page)
     return STORE_OK;
 }
 
-/* With the hash in it, whoever knew an old password cannot have stocked up on extra guesses. */
+/*
+ * The binding covers the password hash, so a new password invalidates every device cookie.
+ * Otherwise whoever knew the old password could have collected cookies, each worth extra guesses.
+ */
 static struct slice device_binding(const struct page_request *page, const struct user *user)
 {
     return slice_of(arena_format(page->arena, "%s %s", user->id,

@@ -1,9 +1,9 @@
-/* Browser sessions. Each counts only while the way in which it began is still configured. */
+/* Browser sessions. A session is valid only while its sign-in method is still configured. */
 #pragma once
 
 #include "authz/login/page_request.h"
 
-/* Sets `visit->user` if the browser has a live session. */
+/* Sets `page->user` if the browser has a live session. */
 enum store_result session_load(struct page_request *page);
 
 /*
@@ -23,5 +23,5 @@ enum store_result session_start_by_provider(struct page_request *page, const str
 /* Somebody must be signed in. */
 enum store_result session_end(struct page_request *page);
 
-/* This browser's id if it has signed in as `user` with today's password, or else NULL. */
+/* This browser's id if it has signed in as `user` with the current password, or else NULL. */
 const char *session_known_device(const struct page_request *page, const struct user *user);

@@ -1,7 +1,7 @@
 /*
  * Each rule is a leaky bucket, kept as the time at which it will be empty again. Keys are spread
- * over a fixed table by a salted hash. Keys that collide share a bucket, so a flood of new keys
- * can make the throttle stricter but can never wash out a count.
+ * over a fixed table by a salted hash. Keys that collide share a bucket, so a flood of new keys can
+ * make the throttle stricter but can never reset a count.
  */
 #include "authz/login/throttle.h"
 
@@ -29,7 +29,10 @@ struct rule {
     int64_t seconds_each; /* once the burst is spent */
 };
 
-/* The first is tighter than the third in both figures, so one network cannot use up a name. */
+/*
+ * The first rule is stricter than the third in both figures, so attempts from one network cannot
+ * lock a name out for everyone.
+ */
 static const struct rule rules[] = {
     {KEY_NETWORK | KEY_NAME, 5, 60},
     {KEY_NETWORK, 30, 10},

@@ -16,8 +16,8 @@ struct attempt {
     struct address peer;
     const char *name;
     /*
-     * Set if this browser has proved that it signed in under this name before. It then answers
-     * for its own failures alone, so nothing that others do can shut it out.
+     * Set if this browser has proved that it signed in under this name before. Only its own
+     * failures then count against it, so others cannot lock it out.
      */
     const char *device;
 };

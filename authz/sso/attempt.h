@@ -1,7 +1,8 @@
 /*
- * One trip to the provider. It is known by a hash of its `state`, of the browser's cookie and of
- * the provider, so it cannot be found from another browser, nor after the provider has changed.
- * The nonce and the PKCE verifier are MACs of that hash: bound likewise, and never stored.
+ * One sign-in attempt at the provider. It is identified by a hash of its `state`, of the browser's
+ * cookie and of the provider, so it cannot be found from another browser, nor after the provider
+ * has changed. The nonce and the PKCE verifier are MACs of that hash: bound likewise, and never
+ * stored.
  */
 #pragma once
 

@@ -10,7 +10,7 @@
 #include "store/accounts/identities.h"
 #include "web/page.h"
 
-/* What becomes known of the browser that came back, step by step. */
+/* The state of one callback, which the steps below fill in. */
 struct callback {
     struct page_request *page;
     const struct sso_settings *sso;
@@ -86,7 +86,7 @@ static void fail(const struct callback *callback, unsigned status, const char *u
     sso_attempt_fail(callback->page, callback->attempt.next, status, user, problem);
 }
 
-/* Says what the rules had to go on, which is what an administrator needs to mend them. */
+/* The message lists the claims that the rules saw, which an administrator needs to fix them. */
 static void deny_sign_in(const struct callback *callback)
 {
     struct page_request *page = callback->page;

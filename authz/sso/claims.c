@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-/* Core §2 says so of a subject, and no address is longer. */
+/* OpenID Connect Core §2 limits a subject to this length, and no email address is longer. */
 #define IDENTIFIER_BYTES_MAX 255
 
 bool claims_is_identifier(const char *text)
@@ -34,7 +34,10 @@ static const json_t *email_verdict(const json_t *claims)
     return verdict ? verdict : json_object_get(claims, "xms_edov");
 }
 
-/* An address and the verdict on it come from one source, or the verdict could be on another. */
+/*
+ * The address and its verified flag must come from the same source, or the flag could be about
+ * another address.
+ */
 static const char *verified_email(const struct claims *claims)
 {
     const json_t *source = email_verdict(claims->id_token) ? claims->id_token : claims->userinfo;

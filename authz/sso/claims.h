@@ -15,9 +15,12 @@ struct claims {
 bool claims_need_userinfo(struct arena *arena, const struct sso_settings *sso,
                           const json_t *id_token);
 
-/* Where both sources speak, the ID token counts. */
+/* Where both sources have a claim, the ID token's value is used. */
 struct sso_person claims_person(struct arena *arena, const struct sso_settings *sso,
                                 const struct claims *claims);
 
-/* Whether it may be a subject or an address: those are stored as they are, and read in a shell. */
+/*
+ * Whether `text` is safe as a subject or an email address, which are stored unchanged and are read
+ * in a terminal.
+ */
 bool claims_is_identifier(const char *text);

@@ -3,13 +3,13 @@
 #include "authz/sso/claims.h"
 #include "core/crypto/foreign_jwt.h"
 
-/* The nonce is what makes a token fresh, so its lifetime is the provider's affair. */
+/* The nonce is what makes a token fresh, so the provider may choose any lifetime. */
 #define LONGEST_LIFE_SECONDS (INT64_C(10) * 366 * 24 * 3600)
 
 /* How far the provider's clock may lag behind ours. */
 #define CLOCK_LEEWAY_MS 30000
 
-/* Google documents both spellings of itself. */
+/* Google documents its issuer both with and without "https://". */
 static const char *expected_issuer(const struct provider *provider, const struct foreign_jwt *jwt)
 {
     const char *bare = "accounts.google.com";
@@ -24,8 +24,8 @@ static const char *refusal(const struct page_request *page, const char *problem)
 }
 
 /*
- * Core §10.1.1: a key that we lack means that the provider has rolled over. The token came from
- * the provider itself, so no visitor can force these fetches.
+ * Core §10.1.1: a key that we lack means that the provider has rotated its keys. The token came
+ * from the provider itself, so no browser can force these fetches.
  */
 static const char *check_signed(const struct page_request *page, const struct provider *provider,
                                 const struct foreign_jwt *jwt)

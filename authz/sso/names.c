@@ -8,7 +8,7 @@
 #define STEM_BYTES_MAX 32
 #define NAMES_OFFERED 10
 
-/* What comes before "@", in lower case, with one mark between runs of letters and digits. */
+/* What comes before "@", in lower case, with one separator between runs of letters and digits. */
 static const char *stem_of(struct arena *arena, const char *hint)
 {
     char *stem = arena_new(arena, STEM_BYTES_MAX + 1);

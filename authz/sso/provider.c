@@ -34,7 +34,7 @@ static const json_t *find_in_cache(const struct page_request *page, const char *
     return arena_json(page->arena, json_loads(document.body, JSON_DECODE_INT_AS_REAL, NULL));
 }
 
-/* A failure costs only another fetch. */
+/* A failure to save is ignored, since it costs only another fetch. */
 static void save_to_cache(const struct page_request *page, const char *kind, const char *url,
                           const struct fetched *fetched)
 {
@@ -52,7 +52,7 @@ static const char *without_final_slash(struct arena *arena, const char *url)
     return arena_text(arena, slice_first(text, text.length - slice_ends_with(text, "/")));
 }
 
-/* A provider elsewhere may not send the secret, or the browser, to a plain port of this machine. */
+/* A remote provider may not direct the secret, or the browser, to plain http on loopback. */
 static bool is_usable_endpoint(const struct page_request *page, const char *endpoint)
 {
     struct url issuer;
@@ -142,7 +142,9 @@ static const char *basic_credentials(struct arena *arena, const struct sso_setti
     return credentials;
 }
 
-/* The code alone: a description may quote the request, and with it the secret. */
+/*
+ * Reports only the error code, since a description may quote the request, and with it the secret.
+ */
 static const char *token_problem(struct arena *arena, const struct fetched *fetched)
 {
     const json_t *reply = arena_json(arena, json_loads(fetched->body.data, 0, NULL));

@@ -65,7 +65,10 @@ static void send_to_provider(struct page_request *page, const struct provider *p
     redirect_to(page, &url);
 }
 
-/* The provider returns to the public URL, where the cookies of another spelling are not sent. */
+/*
+ * The provider redirects to the public URL, and the browser would not send it cookies that were set
+ * under another loopback name.
+ */
 static void move_to_public_url(struct page_request *page, const char *next)
 {
     struct buffer url = {0};

@@ -37,7 +37,7 @@ static bool names_a_scope(const struct policy *policy, const char *names)
 
 /*
  * RFC 6749 §3.3 and §6. A request never widens a grant. Asking for too much yields the part that
- * was granted, and the reply says so; names that mean nothing here are passed over.
+ * was granted, and the reply says so; unknown scope names are ignored.
  */
 static scope_set scopes_wanted(const struct policy *policy, const struct service *service,
                                const struct grant *grant, const char *asked)

@@ -1,4 +1,4 @@
-/* Access tokens, which are JWTs (RFC 9068), and how far a grant lets one reach. */
+/* Access tokens, which are JWTs (RFC 9068), and the scopes that a grant lets one carry. */
 #pragma once
 
 #include "authz/client/client_request.h"
@@ -10,7 +10,7 @@ struct minted {
 };
 
 /*
- * Signs a token for `grant`, narrowed by the policy of today and by `scope`, which may be NULL. The
+ * Signs a token for `grant`, narrowed by the current policy and by `scope`, which may be NULL. The
  * "resource" of the request may only confirm the service. The token has yet to be recorded.
  */
 struct oauth_error access_token_mint(const struct client_request *request,

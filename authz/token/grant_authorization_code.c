@@ -5,8 +5,8 @@
 #include "store/oauth/codes.h"
 
 /*
- * These come before the code is spent, or is found to have been. So whoever merely saw a code can
- * neither burn it nor get its grant revoked.
+ * These checks run before the code is spent or found to be replayed. So someone who only saw a code
+ * can neither use it up nor get its grant revoked.
  */
 static struct oauth_error check_code(const struct client_request *request,
                                      const struct stored_code *code)

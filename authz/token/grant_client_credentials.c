@@ -1,4 +1,4 @@
-/* OAuth 2.1 §4.2. A token with no user behind it takes an administrator's word. */
+/* OAuth 2.1 §4.2. Only a client that an administrator added may get a token without a user. */
 #include "authz/token/token.h"
 
 struct machine_token {

@@ -1,6 +1,7 @@
 /*
  * OAuth 2.1 §4.3. Every use rotates the token, and reuse revokes the grant (§4.3.1). Clients race
- * from several processes, though, so for a short grace a retired token yields the current one.
+ * from several processes, though, so for a short grace period a retired token yields the current
+ * one.
  */
 #include "authz/refresh_token.h"
 #include "authz/token/token.h"

@@ -4,7 +4,7 @@
 #include "core/policy/scope.h"
 #include "store/oauth/access.h"
 
-/* NULL if the token is not active. §4: to any other service's server, it never is. */
+/* NULL if the token is not active. A token is never active to another service's server (§4). */
 static json_t *describe(const struct client_request *request, const struct access *access)
 {
     const struct principal *principal = &access->principal;

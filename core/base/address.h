@@ -25,7 +25,7 @@ bool address_from_socket(const struct sockaddr *socket_address, struct address *
 bool address_is_ipv4(const struct address *address);
 char *address_text(struct arena *arena, const struct address *address);
 
-/* As text, what one party may be taken to control: an IPv4 address, or an IPv6 site's /48. */
+/* The network that one party is assumed to control, as text: an IPv4 address or an IPv6 /48. */
 char *address_network(struct arena *arena, const struct address *address);
 
 /* "10.1.0.0/16", or one address. */

@@ -37,7 +37,7 @@ bool folder_sync(const char *path, struct error *error)
     return done;
 }
 
-/* Removable media may have no hard links, and network file systems no such rename. */
+/* Removable media may have no hard links, and network file systems may lack RENAME_NOREPLACE. */
 bool folder_publish(const char *draft, const char *path, struct error *error)
 {
     if (link(draft, path) != 0 && renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_NOREPLACE) != 0)

@@ -14,7 +14,7 @@ void folder_remove(const char *path);
 bool folder_sync(const char *path, struct error *error);
 
 /*
- * Gives the file `draft` the name `path`, durably. An existing file is left alone, and a
- * failure.
+ * Gives the file `draft` the name `path`, durably. If `path` exists, it is left alone and the call
+ * fails.
  */
 bool folder_publish(const char *draft, const char *path, struct error *error);

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-/* Zeroed, it is ready. */
+/* A zeroed counter is ready for use. */
 struct rate_counter {
     int64_t since;
     int64_t count;

@@ -34,7 +34,10 @@ struct signing_key {
     struct signing_key *older;
 };
 
-/* Immutable once read. A thread that signs holds it, since a rotation may replace it meanwhile. */
+/*
+ * Immutable once read. A signing thread holds a reference, since a rotation may replace it
+ * meanwhile.
+ */
 struct key_files {
     atomic_size_t references;
     struct arena arena;
@@ -50,8 +53,8 @@ struct keyring {
     pthread_mutex_t lock; /* guards the rest */
     struct key_files *files;
     struct timespec modified; /* of the directory, when `files` was read */
-    bool settled;             /* a further change cannot have that same time */
-    bool failing;             /* and the log says so */
+    bool settled;             /* a later change cannot have the same `modified` */
+    bool failing;             /* the last read failed, and that was logged */
 };
 
 static char *key_path(const struct keyring *keyring, struct arena *arena, int64_t created_at)

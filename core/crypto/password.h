@@ -9,5 +9,8 @@ const char *password_problem(const char *password);
 /* The PHC string to store, or NULL if there was no memory for the work. */
 char *password_hash(struct arena *arena, const char *password);
 
-/* With a NULL `hash` this fails after the same work, so timing tells nothing of who exists. */
+/*
+ * With a NULL `hash` this fails after the same work, so timing does not reveal which accounts
+ * exist.
+ */
 bool password_verify(const char *hash, const char *password);

@@ -6,7 +6,10 @@
 
 #include <openssl/evp.h>
 
-/* What signs with a P-256 key, on any thread; NULL on failure. For EVP_PKEY_CTX_free(). */
+/*
+ * A signing context for a P-256 key, which threads may share. NULL on failure. Free it with
+ * EVP_PKEY_CTX_free().
+ */
 EVP_PKEY_CTX *signature_prepare(EVP_PKEY *key);
 
 /* Appends a dot and, in base64url, the ES256 signature of what `token` held. */

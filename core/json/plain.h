@@ -1,4 +1,4 @@
-/* The inner loop of reading and of writing a JSON string. Private to this folder. */
+/* The inner loop of reading and of writing a JSON string. Private to core/json/. */
 #pragma once
 
 #include "core/base/slice.h"

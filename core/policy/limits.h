@@ -12,7 +12,7 @@ struct limits {
     int64_t json_depth;    /* of that message */
 
     int64_t connections;           /* open at once */
-    int64_t anonymous_connections; /* that we wait on, and that have not passed the gate */
+    int64_t anonymous_connections; /* unauthenticated, and waiting on their peer */
     int64_t quiet_seconds;         /* that a connection may send or read nothing */
     int64_t stream_bytes;          /* waiting for one slow reader, beyond one message */
     int64_t buffered_bytes;        /* being received from, or waiting for, all clients together */
@@ -30,7 +30,7 @@ struct limits {
     int64_t unused_registrations; /* clients that never completed a grant */
     int64_t pending_logins;       /* one user's codes that were not redeemed */
     int64_t grants_per_user;
-    int64_t tokens_per_grant; /* only those of its latest so many issues are kept */
+    int64_t tokens_per_grant; /* older tokens of the grant are deleted */
     int64_t tokens_per_machine;
     int64_t notes_per_user;
     int64_t note_bytes;

@@ -70,7 +70,7 @@ struct service {
     const char *path;     /* "/files/mcp"; NULL for BACKEND_ELSEWHERE */
     const char *url;      /* the canonical resource URI, and so the audience */
     const char *binding;  /* what a grant is tied to: see service_binding() */
-    const char *identity; /* the same but for the URL, which a machine client follows */
+    const char *identity; /* `binding` without the URL; machine clients are tied to it */
 
     bool restricted; /* `allow` was given */
     struct strings allow;
@@ -101,7 +101,8 @@ char *service_binding(struct arena *arena, const char *name, const char *url,
 
 /*
  * Every scope that `principal` may hold today; none if the service is closed to them. A machine
- * client is admitted by the administrator who gave it this service, so its token is its limit.
+ * client needs no allow list, since an administrator gave it this service. Only its token's scopes
+ * limit it.
  */
 scope_set service_scopes_allowed(const struct service *service, const struct principal *principal);
 

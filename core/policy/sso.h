@@ -1,4 +1,4 @@
-/* Single sign-on as configured: the OpenID provider, and what its word about a person is worth. */
+/* Single sign-on as configured: the OpenID provider, and the rules that apply to its claims. */
 #pragma once
 
 #include "core/base/text.h"
@@ -52,14 +52,14 @@ struct sso_person {
     const char *email;     /* NULL unless verified */
     const char *domain;    /* of `email`; NULL unless the person belongs to it */
     struct strings groups; /* the provider's, not ours */
-    const char *name_hint; /* the person's own choice, and no ground for a decision; or NULL */
+    const char *name_hint; /* chosen by the person, so it never decides access; or NULL */
 };
 
-/* Whether `allow` or `admins` names the person. With no rule, nobody is admitted. */
+/* Whether `allow` or `admins` names the person. With no rule, nobody may sign in. */
 bool sso_allows(const struct sso_settings *sso, const struct sso_person *person);
 bool sso_makes_admin(const struct sso_settings *sso, const struct sso_person *person);
 
-/* Our groups for the person. A provider's group confers nothing by its name alone. */
+/* Our groups for the person. A provider's group grants nothing by its name alone. */
 struct strings sso_groups_of(struct arena *arena, const struct sso_settings *sso,
                              const struct sso_person *person);
 

@@ -8,7 +8,7 @@ struct identity {
     const char *subject;
     const char *email; /* or NULL */
 
-    /* These replace what the last sign-in conferred. What an administrator gave is left alone. */
+    /* These replace what the last sign-in granted. What an administrator gave is left alone. */
     struct strings groups;
     bool admin;
 };
@@ -22,8 +22,9 @@ enum store_result store_provision_identity(struct store *store, struct arena *ar
                                            struct user *user);
 
 /*
- * For a person who is no longer admitted: ends their sessions, grants and invitations, and takes
- * back what was conferred. The account and its data stay. STORE_NOT_FOUND if they have none.
+ * For a person whom the rules no longer allow: ends their sessions, grants and invitations, and
+ * takes back the groups and admin rights that sign-in granted. The account and its data stay.
+ * STORE_NOT_FOUND if they have none.
  */
 enum store_result store_deprovision_identity(struct store *store, struct arena *arena,
                                              const char *issuer, const char *subject,

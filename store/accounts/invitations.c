@@ -143,7 +143,7 @@ enum store_result store_find_invitation(struct store *store, struct arena *arena
                       &(struct link_request){arena, hash, invitation, NULL});
 }
 
-/* Adding the user is what ends the link, by a trigger. */
+/* A trigger deletes the invitation when the user is added. */
 static enum store_result accept_invitation(struct database *database, void *context)
 {
     const struct link_request *request = context;

@@ -39,6 +39,6 @@ enum store_result store_find_invitation(struct store *store, struct arena *arena
 enum store_result store_accept_invitation(struct store *store, struct arena *arena,
                                           const struct digest *hash, struct user *user);
 
-/* For another operation in this folder: whether a live invitation holds the name. */
+/* For another operation in store/accounts/: whether a live invitation holds the name. */
 struct database;
 bool sql_is_invited(struct database *database, const char *name);

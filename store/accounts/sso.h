@@ -11,7 +11,10 @@ struct sso_attempt {
     int64_t signed_in_after_ms; /* as in struct authorization */
 };
 
-/* Anyone may begin one, so the oldest give way: first those of the same `network`. */
+/*
+ * Anyone may begin an attempt, so at the limit the oldest are deleted, starting with those from the
+ * same `network`.
+ */
 enum store_result store_begin_sso_attempt(struct store *store, const struct sso_attempt *attempt,
                                           const char *network, int64_t seconds);
 

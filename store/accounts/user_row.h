@@ -1,10 +1,10 @@
-/* Steps that the operations on users share. Private to this folder. */
+/* Steps that the operations on users share. Private to store/accounts/. */
 #pragma once
 
 #include "store/accounts/users.h"
 #include "store/sqlite/sql.h"
 
-/* Of a user `u`. A statement selects these first. */
+/* The columns of a user with the alias `u`. A statement selects these first. */
 #define USER_COLUMNS                                                                               \
     "u.id, u.name, u.password_hash, u.group_names, u.admin, u.disabled, u.created_at"
 #define USER_WIDTH 7

@@ -1,6 +1,6 @@
 /*
- * An administrative operation takes an `actor`: the name of the signed-in user who asked for it,
- * or NULL for the command line. This header is private to its folder.
+ * An administrative operation takes an `actor`: the name of the signed-in user who asked for it, or
+ * NULL for the command line. This header is private to store/.
  */
 #pragma once
 
@@ -11,9 +11,9 @@
 const char *actor_phrase(struct arena *arena, const char *actor);
 
 /*
- * store_write(), unless the actor is no longer an enabled admin: then STORE_NOT_FOUND. A page has
- * checked that too, but an admin who kept asking to be enabled would have a request under way when
- * they were cut off, and it would undo that.
+ * store_write(), unless the actor is no longer an enabled admin: then STORE_NOT_FOUND. The page has
+ * checked that too, but outside the transaction. An admin who kept sending "enable me" would have a
+ * request in flight when they were disabled, and that request would enable them again.
  */
 enum store_result store_write_as_admin(struct store *store, const char *actor,
                                        store_operation *operation, void *context);

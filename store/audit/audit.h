@@ -18,5 +18,5 @@ struct audit_event {
  */
 void store_audit_later(struct store *store, const struct audit_event *event);
 
-/* Queues a row for each such count that has run for a while, or for `all`. */
+/* Queues a summary row for each count that is old enough, or for every count if `all` is set. */
 void store_audit_counts(struct store *store, bool all);

@@ -12,7 +12,7 @@
 #define ROWS_PER_MINUTE 1000
 #define COUNTING_SECONDS 30
 
-/* Events are our own constants and users have accounts, so there are only so many of these. */
+/* Events are our own constants and users have accounts, so the number of tallies is bounded. */
 struct tally {
     struct link link;
     struct arena arena;

@@ -1,6 +1,6 @@
 /*
- * A refusal costs its sender nothing, so only so many of each event and user get a row of their
- * own in a minute. The rest are counted here. Private to this folder, and safe on any thread.
+ * Anyone can cause refusals at no cost, so the rows for each event and user are limited per minute.
+ * The rest are counted here. Private to store/, and safe on any thread.
  */
 #pragma once
 
@@ -11,7 +11,7 @@ struct tallies;
 struct tallies *tallies_new(const struct clock *clock);
 void tallies_free(struct tallies *tallies);
 
-/* The store's own. */
+/* The tallies that belong to `store`. */
 struct tallies *store_tallies(struct store *store);
 
 /* False if the event was counted instead, and is to get no row. */

@@ -1,4 +1,4 @@
-/* What notes.c and note_search.c share. Private to this folder. */
+/* What notes.c and note_search.c share. Private to store/mcp/. */
 #pragma once
 
 #include "store/mcp/notes.h"

@@ -76,7 +76,7 @@ static bool is_prefix(struct slice word)
     return letters >= 3;
 }
 
-/* Between two words, if there is such a place. */
+/* Cuts a long query, between two words if possible. */
 static struct slice shortened(struct slice query)
 {
     if (query.length <= QUERY_BYTES)
@@ -107,7 +107,7 @@ struct search {
     const char *words;      /* likewise, with the indexed words too */
 };
 
-/* Naming the user spares the index a walk through others' notes. Access rests on the SQL. */
+/* Naming the user lets the index skip others' notes. The SQL, not this, enforces access. */
 static const char *index_query(struct search *search, const char *columns, struct slice phrases)
 {
     struct buffer query = {0};
@@ -188,8 +188,9 @@ static struct row *first_match(struct database *database, const struct search *s
 }
 
 /*
- * From around the first word that the text holds as typed, or else from its start. FTS5's snippet()
- * takes time in the square of the number of matches, which one repetitive note makes ruinous.
+ * The excerpt is taken from around the first word that the text holds as typed, or else from its
+ * start. FTS5's snippet() takes time in the square of the number of matches, which one repetitive
+ * note makes ruinous.
  */
 static const char *excerpt(struct database *database, const struct search *search, int64_t id)
 {

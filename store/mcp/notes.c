@@ -80,7 +80,7 @@ enum store_result store_list_notes(struct store *store, struct arena *arena, con
                       &(struct listing){arena, user_id, after, prefix, limit, page});
 }
 
-/* The index reads the words to forget from the record, so it goes first. */
+/* The index entry is deleted first, because FTS5 reads the record to find the words to remove. */
 static void remove_note(struct database *database, int64_t id)
 {
     sql_run(database, "DELETE FROM note_index WHERE rowid = ?1", SQL_VALUES(sql_integer(id)));

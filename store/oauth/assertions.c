@@ -70,7 +70,10 @@ struct room_query {
     bool approved;
 };
 
-/* A client that nobody approved can obtain nothing, so refusing it takes nothing from anybody. */
+/*
+ * Clients that no user approved share one small limit. They can get no token, so refusing them
+ * harms nobody.
+ */
 static enum store_result find_room(struct database *database, void *context)
 {
     struct room_query *query = context;
@@ -114,7 +117,7 @@ static enum store_result spend_assertion(struct database *database, void *contex
 {
     const struct spending *spending = context;
     int64_t now = sql_now(database);
-    /* It expired while it waited here, so the record of an earlier use may be gone. */
+    /* The assertion expired while it was queued, so the record of an earlier use may be gone. */
     if (spending->expires_at <= now)
         return STORE_CONFLICT;
     sql_run(database,

@@ -25,14 +25,14 @@ struct stored_client {
     const char *service_identity; /* likewise: noted by the store when the client is added */
     int64_t fetched_at;           /* of a metadata document; 0 if it was withdrawn */
     int64_t fresh_until;          /* likewise */
-    const char *network;          /* that asked for it to be added, or NULL; never read back */
+    const char *network;          /* the requester's network, or NULL; never read back */
 };
 
 /* As the `clients` view spells it. */
 const char *client_kind_name(enum client_kind kind);
 
 /*
- * Adds the client, or renews the metadata document of a CLIENT_CIMD. Of the clients that came by
+ * Adds the client, or renews the metadata document of a CLIENT_CIMD. Of the clients that registered
  * themselves and never completed a grant, those beyond `unused_limit` are evicted.
  */
 enum store_result store_add_client(struct store *store, const struct stored_client *client,

@@ -1,14 +1,15 @@
 /*
  * Anyone can register, so a full table cannot refuse: that would let one flood close registration.
- * Instead the network that holds the most gives up its oldest client. A flood thus evicts its own,
- * and reaches a client in mid-login only by coming from as many networks as the table has places.
+ * Instead the oldest client of the network that holds the most is evicted. A flood thus evicts its
+ * own clients. To evict a client in mid-login, it must come from as many networks as the table has
+ * places.
  */
 #include "store/oauth/eviction.h"
 
-/* More than one write adds, so that a lowered limit is reached in time. */
+/* One write evicts more than it adds, so a lowered limit is reached eventually. */
 #define EVICTIONS_MAX 64
 
-/* A client that holds a live code is about to be used, so it neither counts nor goes. */
+/* A client that holds a live code is about to be used, so it is neither counted nor evicted. */
 #define CLIENTS_WITH_CODES                                                                         \
     "(SELECT client_id FROM code_record WHERE grant_id IS NULL AND expires_at > ?1)"
 
@@ -20,7 +21,7 @@ static int64_t unused_weight(struct database *database)
                       SQL_VALUES(sql_integer(sql_now(database))));
 }
 
-/* Returns the weight that went, or 0 if nothing could. */
+/* Returns the weight of the evicted client, or 0 if none could be evicted. */
 static int64_t evict_one(struct database *database, const char *spared)
 {
     return sql_scalar(database,
@@ -43,7 +44,10 @@ void sql_evict_unused_clients(struct database *database, const char *client_id, 
     }
 }
 
-/* Or a user could register, approve and revoke without end, and leave a client each time. */
+/*
+ * Makes a user's oldest clients without a grant evictable again. Otherwise a user could register,
+ * approve and revoke without end, and leave a client behind each time.
+ */
 static void mark_old_clients_unused(struct database *database, const char *user_id, int64_t limit)
 {
     sql_run(database,
@@ -54,7 +58,10 @@ static void mark_old_clients_unused(struct database *database, const char *user_
             SQL_VALUES(sql_text(user_id), sql_integer(limit), sql_integer(EVICTIONS_MAX)));
 }
 
-/* Clients seldom revoke, so a refusal would come of grants that were abandoned long ago. */
+/*
+ * At the limit the least recently used grant is revoked. Clients seldom revoke, so refusing the new
+ * grant would let long-abandoned ones lock the user out.
+ */
 static bool end_least_used_grant(struct database *database, const struct grant *newest,
                                  int64_t limit)
 {

@@ -1,10 +1,13 @@
-/* What makes way when clients or grants reach their limits. Private to this folder. */
+/* Eviction of clients and grants at their limits. Private to store/oauth/. */
 #pragma once
 
 #include "store/oauth/grant_row.h"
 
-/* After a write that made `client_id` heavier. That client itself stays. */
+/* Call this after a write that added to the weight of `client_id`, which is never evicted. */
 void sql_evict_unused_clients(struct database *database, const char *client_id, int64_t limit);
 
-/* After `grant` was made: keeps its client for good, and its user within `limit` grants. */
+/*
+ * Call this after creating `grant`. Marks its client as used, which exempts it from eviction, and
+ * keeps its user within `limit` grants.
+ */
 void sql_make_room_for_grant(struct database *database, const struct grant *grant, int64_t limit);

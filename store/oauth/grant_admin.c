@@ -3,7 +3,9 @@
 #include "store/audit/actor.h"
 #include "store/oauth/grant_row.h"
 
-/* Of a grant `g`. ?1 to ?3 are the filter's user, client and service, and ?4 is the time. */
+/*
+ * Clauses for a grant `g`. ?1 to ?3 are the filter's user, client and service, and ?4 is the time.
+ */
 #define JOIN_USER " LEFT JOIN user_record u ON u.id = g.user_id"
 #define MATCHES_FILTER                                                                             \
     " (?1 IS NULL OR u.name = ?1) AND (?2 IS NULL OR g.client_id = ?2)"                            \

@@ -1,10 +1,13 @@
-/* Steps that the operations on codes and grants share. Private to this folder. */
+/* Steps that the operations on codes and grants share. Private to store/oauth/. */
 #pragma once
 
 #include "store/oauth/grants.h"
 #include "store/sqlite/sql.h"
 
-/* Of a grant or code `g` and its user `u`. A statement selects the grant's id and then these. */
+/*
+ * The columns of a grant or code `g` and its user `u`. A statement selects the grant's id and then
+ * these.
+ */
 #define GRANT_COLUMNS                                                                              \
     "g.user_id, u.name, g.client_id, u.group_names, u.admin, g.service, g.binding, g.scope"
 #define GRANT_WIDTH 9

@@ -31,7 +31,7 @@ static enum issue_outcome run(struct store *store, struct issue *issue)
     return store_write(store, run_step, issue) == STORE_OK ? issue->outcome : ISSUE_UNAVAILABLE;
 }
 
-/* The grant's one live refresh token always stays. */
+/* Numbers this issue, and deletes tokens beyond `limit`, but never the live refresh token. */
 static void take_position(struct database *database, struct issue *issue, int64_t limit)
 {
     issue->position = 1 + sql_scalar(database,
@@ -60,7 +60,10 @@ static void add_access_token(struct database *database, const struct issue *issu
     sql_audit_grant(database, event, &issue->grant, tokens->scope);
 }
 
-/* It is never older than the token before it, so a clock that is behind takes no life from it. */
+/*
+ * The new token is never dated before its predecessor, so a clock that is behind cannot shorten its
+ * life.
+ */
 static void add_refresh_token(struct database *database, const struct issue *issue,
                               int64_t predecessor_issued_at)
 {
@@ -117,7 +120,9 @@ enum issue_outcome store_redeem_code(struct store *store, const struct digest *c
                &(struct issue){.step = redeem_code, .tokens = tokens, .presented = code_hash});
 }
 
-/* A retired token needs its row only during its grace: afterwards its family gives it away. */
+/*
+ * A retired token needs its row only during the grace period. After that, its family identifies it.
+ */
 static void retire_current(struct database *database, const struct issue *issue, int64_t now_ms)
 {
     sql_run(database,
@@ -129,7 +134,7 @@ static void retire_current(struct database *database, const struct issue *issue,
             SQL_VALUES(sql_digest(issue->presented), sql_integer(now_ms)));
 }
 
-/* Either way from now, or a clock that was put back would stretch the grace by as much. */
+/* The distance is absolute, or a clock that was put back would lengthen the grace period. */
 static bool is_in_grace(struct database *database, const struct issue *issue, int64_t now_ms)
 {
     return sql_scalar(database,

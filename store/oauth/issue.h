@@ -16,7 +16,7 @@ struct new_tokens {
     int64_t access_expires_at;
     const struct token_hashes *refresh; /* NULL if the client does not refresh */
     int64_t refresh_expires_at;
-    const struct limits *limits; /* past them, the oldest grants and tokens make way */
+    const struct limits *limits; /* past them, the oldest grants and tokens are deleted */
 };
 
 enum issue_outcome {

@@ -23,7 +23,7 @@ const char *personal_token_label_problem(const char *label);
 
 /*
  * STORE_NOT_FOUND if the user is gone or disabled. STORE_CONFLICT if the user already has
- * PERSONAL_TOKENS_PER_USER, a bound that the command line is free of.
+ * PERSONAL_TOKENS_PER_USER, a limit that does not apply to the command line.
  */
 enum store_result store_create_personal_token(struct store *store, struct arena *arena,
                                               struct personal_token *token);

@@ -1,7 +1,7 @@
-/* The end of a refusal that store/oauth/step_up.h noted. */
+/* Deletes a refusal that store/oauth/step_up.h recorded. */
 #pragma once
 
 #include "store/oauth/codes.h"
 
-/* Queued. For the user, client and service of an approval that gives what was lacking. */
+/* Queued. Call this when `approval` grants the scopes that the refused call lacked. */
 void store_forget_refusal_later(struct store *store, const struct approval *approval);

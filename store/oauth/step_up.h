@@ -1,4 +1,4 @@
-/* What the MCP host knows and the consent page shows. */
+/* Refused calls and tool lists, which the MCP host records and the consent page shows. */
 #pragma once
 
 #include "core/base/arena.h"

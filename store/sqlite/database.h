@@ -1,4 +1,7 @@
-/* One SQLite connection with its prepared statements. Private to the store's own machinery. */
+/*
+ * One SQLite connection with its prepared statements. Private to store/. Operations use sql.h
+ * instead.
+ */
 #pragma once
 
 #include "store/sqlite/sql.h"

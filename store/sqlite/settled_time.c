@@ -3,7 +3,7 @@
  * must not delete them, nor the rows that stop a replay. So deletion goes by the settled time: the
  * last time on record, plus what the steady clock has counted since.
  *
- * A wall clock that is ahead of that is believed once it has stayed so for a day of running. A
+ * A wall clock that is ahead of that is accepted once it has stayed so for a day of running. A
  * start after a long stop looks just like a jump, and merely keeps its expired rows a day longer.
  */
 #include "store/sqlite/settled_time.h"

@@ -1,4 +1,4 @@
-/* The time by which expired rows are deleted. Private to this folder. */
+/* The time by which expired rows are deleted. Private to store/. */
 #pragma once
 
 #include "store/sqlite/sql.h"

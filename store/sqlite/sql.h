@@ -1,5 +1,5 @@
 /*
- * How the files of store/ talk to SQLite. Private to this folder.
+ * How the files of store/ talk to SQLite. Private to store/.
  *
  * An operation is a function that is handed a connection. The first error on that connection
  * sticks: later statements do nothing and find no rows, the operation's own result is replaced

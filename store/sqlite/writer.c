@@ -8,7 +8,7 @@
  *
  * Operations run in the order of their arrival. Queued ones, which nobody waits for, linger for a
  * moment to share a commit. While another process holds the lock, waiting callers are told
- * STORE_BUSY once their patience is spent, and queued operations stay queued.
+ * STORE_BUSY after DATABASE_BUSY_TIMEOUT_MS, and queued operations stay queued.
  */
 #include "store/sqlite/writer.h"
 
@@ -197,7 +197,10 @@ static void complete_group(const struct writer *writer, struct list *group,
 static void *run(void *argument)
 {
     struct writer *writer = argument;
-    /* On a busy core it then lets the workers finish their turns, which makes groups larger. */
+    /*
+     * With SCHED_BATCH on a busy core, the writer lets the workers finish their turns, which makes
+     * groups larger.
+     */
     pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     while (wait_for_work(writer)) {
         struct list group = {0};
@@ -213,7 +216,7 @@ static void *run(void *argument)
     return NULL;
 }
 
-/* The thread takes no signal but its own faults, or it would get those that a caller holds back. */
+/* The thread blocks all signals but faults, or it would receive those that a caller blocks. */
 static void start_thread(struct writer *writer)
 {
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};

@@ -1,4 +1,4 @@
-/* The one thread that writes. Private to the store's own machinery. */
+/* The one thread that writes. Private to store/. Operations use sql.h instead. */
 #pragma once
 
 #include "store/sqlite/database.h"

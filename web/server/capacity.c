@@ -1,11 +1,11 @@
 /*
- * Keeps connections and buffered bytes within their limits, at the expense of whoever is making
- * us wait rather than of whoever comes next.
+ * Keeps connections and buffered bytes within their limits. At a limit it closes the connection
+ * that has kept the server waiting longest, rather than refusing the new one.
  *
  * A connection is waiting while the next move is its peer's: it is idle, or is sending a request,
- * or is reading a finished response. It is a stranger's unless its latest request passed the gate.
- * Strangers share a small allowance and a deadline, and the longest waiting gives way to a new
- * one. So holding connections open shuts nobody out, and never touches a call or a stream.
+ * or is reading a finished response. It is unauthenticated unless its latest request passed the
+ * gate. Unauthenticated connections share a small limit and a deadline, and are closed first. So
+ * holding connections open locks nobody out, and never ends a call or a stream.
  */
 #include "web/server/connection.h"
 
@@ -21,7 +21,7 @@
 /* A buffer this small counts as part of its connection. */
 #define SMALL_BYTES ((size_t)16 * 1024)
 
-/* A peer that has held its memory for this long gives way to any other. */
+/* An exchange that has held its memory for this long may be evicted for any other. */
 #define SLOW_MS 10000
 
 #define BARE_REPLY(status)                                                                         \
@@ -125,7 +125,9 @@ void capacity_discharge(struct http_exchange *exchange)
     list_remove(&exchange->charge.link);
 }
 
-/* An upload can be refused, but an answer is already in memory, so the oldest has to go. */
+/*
+ * An upload can be refused, but a response is already in memory, so the oldest response is evicted.
+ */
 static bool may_evict(const struct http_exchange *holder, const struct http_exchange *claimant)
 {
     bool is_slow = uv_now(holder->server->parts.loop) - holder->charge.since >= SLOW_MS;

@@ -1,9 +1,9 @@
 /*
- * What the server's own files share. Private to this folder.
+ * What the server's own files share. Private to web/server/.
  *
  * An exchange has two holders: libmicrohttpd, until the request completes or its connection dies,
- * and whoever is producing the answer, a worker or a service. It is freed when both have let go.
- * While there is nothing to send its connection is suspended, which libmicrohttpd then neither
+ * and whoever is producing the answer, a worker or a service. It is freed when both have released
+ * it. While there is nothing to send its connection is suspended, which libmicrohttpd then neither
  * polls nor times out; the server watches such a socket itself for the peer's leaving.
  */
 #pragma once
@@ -15,7 +15,7 @@
 /* See capacity.c. */
 struct capacity {
     size_t descriptors;          /* that connections may take */
-    size_t closing;              /* connections that were dismissed and are not yet gone */
+    size_t closing;              /* connections that were evicted and are not yet closed */
     struct list unauthenticated; /* of waiting sockets, the longest waiting first */
     struct list authenticated;   /* likewise */
     uv_timer_t deadline;
@@ -87,7 +87,7 @@ struct event_stream {
 struct http_exchange {
     struct arena arena; /* holds this structure too */
     struct http_server *server;
-    struct MHD_Connection *connection; /* NULL once libmicrohttpd has let go */
+    struct MHD_Connection *connection; /* NULL once libmicrohttpd has released it */
     struct http_socket *socket;
     struct link suspension;
     enum exchange_phase phase;
@@ -107,7 +107,7 @@ struct http_exchange {
     const struct route *route; /* NULL for a service */
     void *route_context;
     struct job job;
-    bool awaits_filter; /* nobody has judged the headers yet */
+    bool awaits_filter; /* the headers have not been checked yet */
     void *filter_state;
 
     void *state;

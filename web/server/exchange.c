@@ -73,7 +73,10 @@ void exchange_release(struct http_exchange *exchange)
     exchange->held = false;
     if (exchange->connection)
         return;
-    /* Routes carry passwords and tokens. A service's bytes are many, and hold none of ours. */
+    /*
+     * Routes carry passwords and tokens. A service's bodies are large and hold no secret of ours,
+     * so they are not wiped.
+     */
     void (*release)(struct buffer *) = exchange->route ? buffer_wipe : buffer_free;
     release(&exchange->body);
     release(&exchange->response.body);

@@ -38,7 +38,7 @@ bool http_list_next(struct http_list *list, struct slice *item)
     return true;
 }
 
-/* A sibling host can plant a second cookie of the same name, so two values are none. */
+/* A sibling host can plant a second cookie of the same name, so two values count as no cookie. */
 const char *http_cookie(const struct http_request *request, const char *name)
 {
     struct slice found = SLICE_ABSENT;

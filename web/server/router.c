@@ -75,7 +75,10 @@ static void check_route(struct http_exchange *exchange, unsigned methods)
     }
 }
 
-/* A browser-based client probes for metadata, and takes a 404 that it may not read for a fault. */
+/*
+ * A browser-based client probes for metadata, and treats a 404 without CORS headers as a network
+ * error.
+ */
 static void refuse_unknown_path(struct http_exchange *exchange)
 {
     const struct http_request *request = &exchange->request;

@@ -66,7 +66,10 @@ static void on_hangups(uv_poll_t *handle, int status, int events)
         if (exchange && (exchange->route ? exchange->stream.begun : exchange->held)) {
             exchange_abandon(exchange);
         } else {
-            /* Its last request may be unread yet. Watching it again will tell of this again. */
+            /*
+             * The socket's last request may still be unread. The hang-up is reported again when the
+             * socket is next watched.
+             */
             epoll_ctl(server->hangup_descriptor, EPOLL_CTL_DEL, socket->descriptor, NULL);
             socket->watched = false;
         }

@@ -28,7 +28,7 @@ static void note_write(struct http_exchange *exchange)
     exchange_resume(exchange);
 }
 
-/* Streams that are nearly due go along, so that many streams cost few wake-ups. */
+/* Streams that are nearly due get their heartbeat too, so that many streams cost few wake-ups. */
 static void on_heartbeat(uv_timer_t *timer)
 {
     struct http_server *server = timer->data;

@@ -7,7 +7,7 @@
 #include "core/base/error.h"
 #include "core/base/log.h"
 
-/* libmicrohttpd's default would admit TLS 1.0, and key exchange without forward secrecy. */
+/* libmicrohttpd's default would allow TLS 1.0, and key exchange without forward secrecy. */
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-RSA:%SERVER_PRECEDENCE"
 
 struct tls;
