@@ -8,6 +8,7 @@
 #include "core/base/clock.h"
 #include "core/base/rate_counter.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
@@ -49,6 +50,7 @@ void fetch_gate_free(struct fetch_gate *gate)
 {
     if (!gate)
         return;
+    assert(gate->active.count == 0);
     pthread_cond_destroy(&gate->slot_freed);
     pthread_mutex_destroy(&gate->lock);
     free(gate);
@@ -103,6 +105,7 @@ static bool send_for(struct fetch_gate *gate, const struct http_request *request
                      const char *requester, const struct fetch_request *fetch,
                      struct fetched *fetched)
 {
+    assert(request->lane == LANE_OUTBOUND);
     struct url parsed;
     if (!url_parse(request->arena, fetch->url, &parsed)) {
         *fetched = (struct fetched){.problem = "it is not a well-formed URL"};

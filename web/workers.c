@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
@@ -165,6 +166,7 @@ static void add_thread(struct lane_state *lane)
 
 bool workers_submit(struct workers *workers, enum lane which, struct job *job)
 {
+    assert(which < LANE_LOOP);
     struct lane_state *lane = &workers->lanes[which];
     const struct lane_size *size = &lane_sizes[which];
     pthread_mutex_lock(&workers->mutex);
@@ -190,6 +192,7 @@ static size_t count_in_reserve(const struct lane_state *lane, const char *sender
 bool workers_submit_to_reserve(struct workers *workers, enum lane which, struct job *job,
                                const char *sender, bool authenticated)
 {
+    assert(which < LANE_LOOP && sender);
     struct lane_state *lane = &workers->lanes[which];
     size_t size = lane_sizes[which].queue;
     job->sender = sender;
@@ -230,5 +233,6 @@ static void release(uv_handle_t *handle)
 
 void workers_free(struct workers *workers)
 {
+    assert(workers->stopping && workers->finished.count == 0);
     uv_close((uv_handle_t *)&workers->async, release);
 }

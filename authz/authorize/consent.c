@@ -3,6 +3,8 @@
 #include "core/policy/scope.h"
 #include "store/oauth/step_up.h"
 
+#include <assert.h>
+
 /* How long a refused call counts as the reason for a new request. */
 #define REFUSAL_SECONDS 600
 
@@ -64,6 +66,7 @@ static enum store_result load_refusal(const struct page_request *page, struct co
 enum store_result consent_load(const struct page_request *page,
                                const struct authorization *authorization, struct consent *consent)
 {
+    assert(page->user && authorization->service);
     const struct service *service = authorization->service;
     struct principal principal = user_principal(page->user, authorization->client.id);
     scope_set named = scope_parse(service, authorization->scope);

@@ -3,6 +3,8 @@
 #include "authz/client/client_authentication.h"
 #include "store/audit/audit.h"
 
+#include <assert.h>
+
 /* RFC 6749 §3.2. RFC 8707 §2 lets "resource" repeat. */
 static struct oauth_error read_form(struct client_request *request)
 {
@@ -76,6 +78,7 @@ static void finish(void *context)
 void client_request_defer(const struct client_request *request,
                           client_request_continuation *continuation, void *context)
 {
+    assert(!request->response->continuation);
     struct deferred_request *deferred = arena_new(request->arena, sizeof *deferred);
     *deferred = (struct deferred_request){*request, continuation, context};
     request->response->continuation = finish;

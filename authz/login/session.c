@@ -4,6 +4,8 @@
 #include "core/crypto/random.h"
 #include "store/accounts/browser_sessions.h"
 
+#include <assert.h>
+
 #define DEVICE_PURPOSE "known device"
 
 /*
@@ -126,6 +128,7 @@ enum store_result session_start_by_provider(struct page_request *page, const str
 
 enum store_result session_end(struct page_request *page)
 {
+    assert(page->user);
     enum store_result result =
         store_end_browser_session(page->authz->store, presented_hash(page), page->user->name);
     if (result == STORE_OK)

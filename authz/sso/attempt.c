@@ -5,6 +5,7 @@
 #include "core/base/encoding.h"
 #include "store/audit/audit.h"
 
+#include <assert.h>
 #include <string.h>
 
 #define ATTEMPT_SECONDS 900
@@ -22,6 +23,7 @@ static struct digest attempt_hash(const struct page_request *page, const char *b
 enum store_result sso_attempt_begin(const struct page_request *page, const char *state,
                                     struct sso_attempt *attempt)
 {
+    assert(cookie_get_all(page, COOKIE_BROWSER).count > 0);
     attempt->hash = attempt_hash(page, cookie_get_all(page, COOKIE_BROWSER).items[0], state);
     return store_begin_sso_attempt(page->authz->store, attempt,
                                    address_network(page->arena, &page->request->peer),

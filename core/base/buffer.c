@@ -2,6 +2,7 @@
 
 #include "core/base/memory.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -45,12 +46,14 @@ char *buffer_reserve(struct buffer *buffer, size_t count)
 
 void buffer_commit(struct buffer *buffer, size_t count)
 {
+    assert(count < buffer->capacity - buffer->length);
     buffer->length += count;
     buffer->data[buffer->length] = '\0';
 }
 
 void buffer_append(struct buffer *buffer, struct slice bytes)
 {
+    assert(!bytes.length || (uintptr_t)bytes.data - (uintptr_t)buffer->data >= buffer->capacity);
     char *room = bytes.length ? buffer_reserve(buffer, bytes.length) : NULL;
     if (!room)
         return;

@@ -1,7 +1,10 @@
 #include "core/base/list.h"
 
+#include <assert.h>
+
 void list_append(struct list *list, struct link *link)
 {
+    assert(!link->list);
     *link = (struct link){.previous = list->last, .list = list};
     *(list->last ? &list->last->next : &list->first) = link;
     list->last = link;

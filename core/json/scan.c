@@ -4,6 +4,7 @@
 #include "core/base/text.h"
 #include "core/json/plain.h"
 
+#include <assert.h>
 #include <ctype.h>
 
 struct scanner {
@@ -205,6 +206,7 @@ static bool scan_text(struct scanner *scanner)
 
 struct slice json_scan_within(struct slice bytes, size_t depth_max, struct scan_error *error)
 {
+    assert(depth_max <= JSON_DEPTH_CEILING);
     char closers[JSON_DEPTH_CEILING];
     const char *start = bytes.data ? bytes.data : "";
     struct scanner scanner = {

@@ -2,6 +2,7 @@
 
 #include "core/base/memory.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,12 +24,14 @@ struct policy *policy_new(void)
 /* The count is the one member that changes, hence the casts. */
 const struct policy *policy_retain(const struct policy *policy)
 {
+    assert(policy->references > 0);
     ((struct policy *)policy)->references++;
     return policy;
 }
 
 void policy_release(const struct policy *policy)
 {
+    assert(!policy || policy->references > 0);
     struct policy *owned = (struct policy *)policy;
     if (!owned || --owned->references > 0)
         return;

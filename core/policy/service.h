@@ -89,7 +89,7 @@ struct service {
     struct backend_settings backend;
 };
 
-/* `user_name` may be NULL if the text has no ${user}. NULL if the text has no parts. */
+/* A NULL `user_name` expands ${user} to nothing. NULL if the text has no parts. */
 char *user_text_expand(struct arena *arena, struct user_text text, const char *user_name);
 
 /*

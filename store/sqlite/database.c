@@ -2,6 +2,7 @@
 
 #include "core/base/memory.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -157,6 +158,7 @@ struct row *sql_first(struct database *database, const char *sql, const struct s
 
 struct row *sql_next(struct row *row)
 {
+    assert(row->in_use);
     if (row->database->failure != SQLITE_OK)
         return NULL;
     int status = sqlite3_step(row->statement);
@@ -213,16 +215,19 @@ struct sql_value sql_integer(int64_t integer)
 
 bool row_is_null(struct row *row, int column)
 {
+    assert(row->in_use);
     return sqlite3_column_type(row->statement, column) == SQLITE_NULL;
 }
 
 int64_t row_integer(struct row *row, int column)
 {
+    assert(row->in_use);
     return sqlite3_column_int64(row->statement, column);
 }
 
 struct digest row_digest(struct row *row, int column)
 {
+    assert(row->in_use);
     struct digest digest = {0};
     const void *bytes = sqlite3_column_blob(row->statement, column);
     if (bytes && sqlite3_column_bytes(row->statement, column) == sizeof digest.bytes)

@@ -14,6 +14,7 @@
 
 #include "core/base/list.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -249,18 +250,22 @@ void writer_stop(struct writer *writer)
     pthread_cond_signal(&writer->wake);
     pthread_mutex_unlock(&writer->mutex);
     pthread_join(writer->thread, NULL);
+    assert(writer->pending.count == 0 && writer->awaited == 0);
     database_close(writer->database);
     pthread_cond_destroy(&writer->wake);
     pthread_mutex_destroy(&writer->mutex);
     free(writer);
 }
 
+/* An operation may not start a write that it waits for: the writer would wait for itself. */
 static void submit(struct writer *writer, struct write *write)
 {
+    assert(!pthread_equal(pthread_self(), writer->thread));
     write->awaited = true;
     write->deadline = clock_monotonic_ms() + DATABASE_BUSY_TIMEOUT_MS;
     sem_init(&write->finished, 0, 0);
     pthread_mutex_lock(&writer->mutex);
+    assert(!writer->stopping);
     list_append(&writer->pending, &write->link);
     writer->awaited++;
     pthread_mutex_unlock(&writer->mutex);
@@ -300,6 +305,7 @@ void writer_queue(struct writer *writer, store_operation *operation, void *conte
     *arena = (struct arena){0};
 
     pthread_mutex_lock(&writer->mutex);
+    assert(!writer->stopping);
     bool was_idle = writer->pending.count == 0;
     bool accepted = writer->pending.count < QUEUED_MAX;
     if (accepted)

@@ -11,6 +11,7 @@
 #include "web/server/server.h"
 
 #include <microhttpd.h>
+#include <pthread.h>
 
 /* See capacity.c. */
 struct capacity {
@@ -40,6 +41,7 @@ struct http_server {
     struct http_server_parts parts;
     const struct policy *policy;
     struct MHD_Daemon *daemon;
+    pthread_t loop_thread;
     uv_poll_t readiness; /* of the daemon's epoll descriptor */
     uv_idle_t again;     /* active while the daemon has work that no descriptor announces */
     uv_timer_t timeouts;
@@ -116,6 +118,7 @@ struct http_exchange {
 };
 
 /* server.c */
+bool server_is_on_loop_thread(const struct http_server *server);
 void server_wake(struct http_server *server);
 void server_watch_socket(struct http_server *server, struct http_socket *socket);
 

@@ -1,5 +1,6 @@
 #include "web/server/connection.h"
 
+#include <assert.h>
 #include <strings.h>
 #include <sys/socket.h>
 
@@ -35,6 +36,8 @@ void http_exchange_watch(struct http_exchange *exchange, void (*gone)(void *stat
 
 void http_exchange_reply(struct http_exchange *exchange)
 {
+    assert(server_is_on_loop_thread(exchange->server));
+    assert(!exchange->decided && !exchange->stream.ended);
     exchange->decided = true;
     exchange_resume(exchange);
     exchange_release(exchange);
@@ -42,6 +45,7 @@ void http_exchange_reply(struct http_exchange *exchange)
 
 void exchange_suspend(struct http_exchange *exchange)
 {
+    assert(exchange->connection);
     if (!exchange->route)
         server_watch_socket(exchange->server, exchange->socket);
     list_append(&exchange->server->suspended, &exchange->suspension);
@@ -73,6 +77,8 @@ void exchange_release(struct http_exchange *exchange)
     exchange->held = false;
     if (exchange->connection)
         return;
+    assert(!exchange->suspension.list && !exchange->stream.link.list);
+    assert(!exchange->charge.link.list);
     /*
      * Routes carry passwords and tokens. A service's bodies are large and hold no secret of ours,
      * so they are not wiped.

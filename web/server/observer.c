@@ -1,9 +1,11 @@
 #include "web/server/connection.h"
 
+#include <assert.h>
 #include <netinet/in.h>
 
 static const struct http_exchange *exchange_of(const struct http_request *request)
 {
+    assert(request->lane == LANE_LOOP);
     return CONTAINER_OF(request, struct http_exchange, request);
 }
 

@@ -1,6 +1,7 @@
 /* Composing a response. */
 #include "web/http.h"
 
+#include <assert.h>
 #include <strings.h>
 
 #define RETRY_AFTER_SECONDS "2"
@@ -104,6 +105,7 @@ void http_redirect(struct http_response *response, const char *location)
 bool http_move_to_lane(const struct http_request *request, struct http_response *response,
                        enum lane lane)
 {
+    assert(!response->continuation);
     response->moved = request->lane != lane;
     response->lane = lane;
     return response->moved;

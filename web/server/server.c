@@ -1,5 +1,6 @@
 #include "web/server/connection.h"
 
+#include <assert.h>
 #include <gnutls/abstract.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -26,8 +27,14 @@ static void on_readiness(uv_poll_t *handle, int status, int events)
     run_daemon(handle->data);
 }
 
+bool server_is_on_loop_thread(const struct http_server *server)
+{
+    return pthread_equal(pthread_self(), server->loop_thread);
+}
+
 void server_wake(struct http_server *server)
 {
+    assert(server_is_on_loop_thread(server));
     uv_idle_start(&server->again, on_again);
 }
 
@@ -162,6 +169,7 @@ struct http_server *http_server_start(const struct http_server_parts *parts,
 {
     struct http_server *server = memory_new(sizeof *server);
     server->parts = *parts;
+    server->loop_thread = pthread_self();
     server->policy = policy_retain(policy);
     server->capacity.descriptors = capacity_of_process();
     server->hangup_descriptor = epoll_create1(EPOLL_CLOEXEC);
@@ -179,6 +187,7 @@ struct http_server *http_server_start(const struct http_server_parts *parts,
 
 void http_server_configure(struct http_server *server, const struct policy *policy)
 {
+    assert(server_is_on_loop_thread(server));
     const struct policy *old = server->policy;
     server->policy = policy_retain(policy);
     policy_release(old);
@@ -193,6 +202,7 @@ static void on_handle_closed(uv_handle_t *handle)
 
 void http_server_stop(struct http_server *server)
 {
+    assert(server_is_on_loop_thread(server));
     for (int i = 0; i < FLUSH_ROUNDS && uv_is_active((uv_handle_t *)&server->again); i++)
         run_daemon(server);
     /* libmicrohttpd cannot stop with a connection suspended. */

@@ -36,7 +36,7 @@ struct http_server_parts {
     struct http_filter filter; /* zeroed for none */
 };
 
-/* NULL on failure. */
+/* Call this on the thread that runs the loop. NULL on failure. */
 struct http_server *http_server_start(const struct http_server_parts *parts,
                                       const struct policy *policy, struct error *error);
 

@@ -1,6 +1,7 @@
 /* Server-sent events. Bytes wait in the response's body until libmicrohttpd asks for them. */
 #include "web/server/connection.h"
 
+#include <assert.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -49,6 +50,8 @@ static void on_heartbeat(uv_timer_t *timer)
 
 void http_exchange_begin_stream(struct http_exchange *exchange)
 {
+    assert(server_is_on_loop_thread(exchange->server));
+    assert(!exchange->decided && !exchange->stream.begun);
     http_send(&exchange->response, 200, "text/event-stream", SLICE_ABSENT);
     http_add_header(&exchange->response, "Cache-Control", "no-store, no-transform");
     http_add_header(&exchange->response, "X-Accel-Buffering", "no");
@@ -75,6 +78,8 @@ static void append_data(struct buffer *out, struct slice data)
 
 void http_exchange_send_event(struct http_exchange *exchange, const struct stream_event *event)
 {
+    assert(server_is_on_loop_thread(exchange->server));
+    assert(exchange->stream.begun && !exchange->stream.ended);
     struct event_stream *stream = &exchange->stream;
     struct buffer *out = &exchange->response.body;
     size_t limit = (size_t)exchange->request.policy->limits.stream_bytes;
@@ -107,6 +112,8 @@ void http_exchange_send_event(struct http_exchange *exchange, const struct strea
 
 void http_exchange_end(struct http_exchange *exchange)
 {
+    assert(server_is_on_loop_thread(exchange->server));
+    assert(exchange->held && exchange->stream.begun && !exchange->stream.ended);
     exchange->stream.ended = true;
     list_remove(&exchange->stream.link);
     if (!exchange->abandoned)

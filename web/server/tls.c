@@ -3,6 +3,7 @@
 #include "core/base/file.h"
 #include "core/base/memory.h"
 
+#include <assert.h>
 #include <gnutls/gnutls.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -29,6 +30,7 @@ struct tls {
 
 void tls_identity_release(struct tls_identity *identity)
 {
+    assert(!identity || identity->references > 0);
     if (!identity || --identity->references > 0)
         return;
     gnutls_certificate_free_credentials(identity->credentials);
