@@ -1,6 +1,6 @@
 #include "store/sweep.h"
 
-#include "store/sqlite/settled_time.h"
+#include "store/settled_time.h"
 #include "store/sqlite/sql.h"
 
 #define TOKEN_BATCH 200

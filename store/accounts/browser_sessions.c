@@ -1,7 +1,7 @@
 #include "store/accounts/browser_sessions.h"
 
 #include "store/audit/audit.h"
-#include "store/sqlite/settled_time.h"
+#include "store/settled_time.h"
 #include "store/sqlite/sql.h"
 
 #define SESSIONS_PER_USER 256

@@ -3,7 +3,7 @@
 #include "core/crypto/random.h"
 #include "store/accounts/user_row.h"
 #include "store/audit/actor.h"
-#include "store/sqlite/settled_time.h"
+#include "store/settled_time.h"
 
 #define SELECT_LIVE                                                                                \
     "SELECT name, group_names, admin, inviter, expires_at FROM invitation_record"                  \

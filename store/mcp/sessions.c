@@ -1,6 +1,6 @@
 #include "store/mcp/sessions.h"
 
-#include "store/sqlite/settled_time.h"
+#include "store/settled_time.h"
 #include "store/sqlite/sql.h"
 
 #define KEPT_PER_SUBJECT 10000

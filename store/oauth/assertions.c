@@ -1,7 +1,7 @@
 #include "store/oauth/assertions.h"
 
 #include "store/oauth/eviction.h"
-#include "store/sqlite/settled_time.h"
+#include "store/settled_time.h"
 
 #define ASSERTIONS_PER_CLIENT 10000
 #define UNAPPROVED_ASSERTIONS_MAX 1024

@@ -6,7 +6,7 @@
  * A wall clock that is ahead of that is accepted once it has stayed so for a day of running. A
  * start after a long stop looks just like a jump, and merely keeps its expired rows a day longer.
  */
-#include "store/sqlite/settled_time.h"
+#include "store/settled_time.h"
 
 #include "store/sqlite/database.h"
 
