@@ -78,7 +78,7 @@ static struct strings identify_backend(const struct config_options *options, str
     bool is_relative = false;
     for (size_t i = 0; i < options->command.count; i++)
         is_relative |= is_relative_path(options->command.items[i]);
-    char *directory = is_relative ? getcwd(NULL, 0) : NULL;
+    char *directory = is_relative ? realpath(".", NULL) : NULL;
     if (directory)
         parts[count++] = arena_string(arena, directory);
     free(directory);

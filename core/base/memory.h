@@ -18,8 +18,7 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* The structure that holds `pointer` as its `member`. */
-#define CONTAINER_OF(pointer, type, member)                                                        \
-    ((type *)(void *)(((char *)(pointer)) - offsetof(type, member)))
+#define CONTAINER_OF(pointer, type, member) ((type *)(((char *)(pointer)) - offsetof(type, member)))
 
 /* Zeroed. Release with free(). */
 void *memory_new(size_t size) __attribute__((returns_nonnull));

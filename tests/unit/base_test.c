@@ -57,7 +57,7 @@ static void base64_agrees_with_openssl_and_round_trips(void **state)
         base64_encode(&text[0], input);
         base64url_encode(&text[1], input);
         percent_encode(&text[2], input);
-        assert_string_equal(buffer_text(&text[0]), expected);
+        assert_string_equal(buffer_text(&text[0]), (const char *)expected);
         assert_true(base64_decode(&back[0], buffer_slice(&text[0])));
         assert_true(base64url_decode(&back[1], buffer_slice(&text[1])));
         assert_true(percent_decode(&back[2], buffer_slice(&text[2]), true));
