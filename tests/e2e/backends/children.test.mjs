@@ -372,6 +372,7 @@ describe('supervision', { concurrency: true }, () => {
       proves(t, 'transport:stdio:shutdown-escalation', 'transport:stdio:clean-shutdown');
       const testbed = testbedFor(t);
       const backend = await testbed.add('s', HANDSHAKE, 'stdio');
+      testbed.services.s.command = process.execPath;
       testbed.services.s.args = ['--input-type=module', '-e', STUBBORN, backend.path];
       await testbed.start();
       for (let i = 0; i < 3; i++) await backend.take('up');

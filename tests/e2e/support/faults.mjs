@@ -1,15 +1,11 @@
 // A server whose disk and clock the test controls, through fixture/faults.c.
-import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { constants } from 'node:os';
 import { join } from 'node:path';
 
-import { execute, ROOT, scratch, startPostern } from './postern.mjs';
+import { compileFixture, scratch, startPostern } from './postern.mjs';
 
-const library = join(scratch(), 'faults.so');
-const source = join(ROOT, 'tests/e2e/fixture/faults.c');
-const built = await execute('cc', ['-shared', '-fPIC', '-D_GNU_SOURCE', '-o', library, source]);
-assert.equal(built.status, 0, built.stderr);
+const library = await compileFixture('faults', '-shared', '-fPIC');
 
 /**
  * As startPostern(), and stopped when the test ends. `server.injectFaults(faults)` replaces the faults

@@ -41,6 +41,14 @@ export async function execute(program, args, { input = '', env = {}, cwd } = {})
   return { status, ...output };
 }
 
+/** Compiles fixture/NAME.c, and returns the path of the result. */
+export async function compileFixture(name, ...flags) {
+  const [source, output] = [join(ROOT, `tests/e2e/fixture/${name}.c`), join(scratch(), name)];
+  const { status, stderr } = await execute('cc', ['-D_GNU_SOURCE', '-o', output, source, ...flags]);
+  assert.equal(status, 0, stderr);
+  return output;
+}
+
 export const run = (args, options) => execute(BINARY, args, options);
 
 export class Postern {

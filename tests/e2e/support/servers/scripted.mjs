@@ -1,6 +1,6 @@
 // An MCP server that runs inside the test, in either era, over stdio or HTTP. The test decides what
 // it sends and when, and so never waits for time to pass. Over stdio, each child that postern starts
-// is fixture/stdio-bridge.mjs, which connects back to this process.
+// is fixture/stdio-bridge.c, which connects back to this process.
 //
 //   const backend = await startScripted({ tools: [tool('look', { readOnlyHint: true })] });
 //   const server = await startPostern({ config: { mcpServers: { files: backend.entry } } });
@@ -27,14 +27,13 @@ import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { text as readText } from 'node:stream/consumers';
-import { fileURLToPath } from 'node:url';
 import { HANDSHAKE, PER_REQUEST, reserved } from '../clients/mcp.mjs';
-import { scratch } from '../postern.mjs';
+import { compileFixture, scratch } from '../postern.mjs';
 import { Incoming, Peer } from './scripted-messages.mjs';
 
 export { textResult } from './scripted-messages.mjs';
 
-const STDIO_BRIDGE = fileURLToPath(new URL('../../fixture/stdio-bridge.mjs', import.meta.url));
+const STDIO_BRIDGE = await compileFixture('stdio-bridge', '-pthread', '-ljansson');
 
 export const SERVER_INFO = { name: 'scripted', version: '1.2.3', title: 'The Scripted Server' };
 
@@ -130,7 +129,7 @@ export class ScriptedServer {
     if (this.transport === 'stdio') {
       this.path = join(scratch(), 'socket');
       this.#server = createServer((socket) => this.#acceptChild(socket)).listen(this.path);
-      this.entry = { command: process.execPath, args: [STDIO_BRIDGE, this.path] };
+      this.entry = { command: STDIO_BRIDGE, args: [this.path] };
     } else {
       this.#server = createHttpServer((request, response) => this.#serve(request, response));
       await once(this.#server.listen(0, '127.0.0.1'), 'listening');
