@@ -110,8 +110,8 @@ static size_t take_body(const char *bytes, size_t size, size_t count, void *cont
  * When a reused connection breaks with no reply, libcurl sends the request again. The server may
  * have acted on the first, and a tool must not run twice.
  */
-static int allow_one_sending(void *context, const char *peer, const char *local, int peer_port,
-                             int local_port)
+/* NOLINTNEXTLINE(readability-non-const-parameter): libcurl sets the parameters' types. */
+static int allow_one_sending(void *context, char *peer, char *local, int peer_port, int local_port)
 {
     (void)peer;
     (void)local;
