@@ -4,9 +4,10 @@
  * and what a child has yet to read. Bytes on their way to or from a client are
  * web/server/capacity.c's.
  *
- * Each user has a share, and all shares have one total. Whoever is about to hold more asks for the
- * room, and refuses or lets go if there is none. Room is judged by what is held already, so that
- * any one message fits an empty share. All of it runs on the event loop.
+ * Each user has a share, and all shares have one total. Code that is about to hold more asks
+ * whether there is room, and if not it refuses the request or drops what it would have kept. Only
+ * what is held already counts, so that any one message fits an empty share. All of this runs on
+ * the event loop.
  */
 #pragma once
 
@@ -19,7 +20,7 @@
 struct budget;
 struct share;
 
-/* What one owner has put down to one share. Zeroed, it holds nothing. */
+/* The bytes that one object counts against one share. Zeroed, it holds nothing. */
 struct holding {
     struct share *share;
     size_t bytes;
@@ -28,7 +29,8 @@ struct holding {
 enum room {
     ROOM_NONE_FOR_USER,
     ROOM_NONE_AT_ALL,
-    ROOM_SCARCE, /* enough for what is needed, but not for what is only kept in case */
+    ROOM_SCARCE, /* enough for what is needed, but not for what is only kept for a possible replay
+                  */
     ROOM_AMPLE,
 };
 

@@ -1,11 +1,11 @@
 /*
- * The one internal form, between the fronts (HTTP, stdio) and the backends (notes, children,
+ * The form in which the fronts (HTTP, stdio) hand work to the backends (notes, children,
  * upstreams). A front has checked access before anything gets here.
  *
  * A front removes what its era wraps around a request, and adds what its era wants in a result.
- * A backend does the same on its side. Questions are bridged behind this interface: a handshake
+ * A backend does the same on its side. Questions are translated behind this interface: a handshake
  * call is asked through `ask` and never ends in input_required, and a per-request call is never
- * asked and may end so.
+ * asked and may end in input_required.
  *
  * Spans and strings handed to a callback are valid until it returns. A callback may run before
  * the function that started the work returns, and may call any function of backends.h.
@@ -14,39 +14,10 @@
 
 #include "core/base/list.h"
 #include "core/policy/policy.h"
+#include "mcp/catalogue.h"
 #include "mcp/message.h"
 
-enum era {
-    ERA_HANDSHAKE,
-    ERA_PER_REQUEST,
-};
-
-#define VERSION_PER_REQUEST "2026-07-28"
-#define VERSION_HANDSHAKE "2025-11-25"
-
-#define META_VERSION "io.modelcontextprotocol/protocolVersion"
-#define META_CAPABILITIES "io.modelcontextprotocol/clientCapabilities"
-#define META_CLIENT_INFO "io.modelcontextprotocol/clientInfo"
-#define META_LOG_LEVEL "io.modelcontextprotocol/logLevel"
-#define META_SERVER_INFO "io.modelcontextprotocol/serverInfo"
-#define META_SUBSCRIPTION_ID "io.modelcontextprotocol/subscriptionId"
-
-/* The quietest log message that a client wants. */
-enum log_level {
-    LEVEL_NONE,
-    LEVEL_DEBUG,
-    LEVEL_INFO,
-    LEVEL_NOTICE,
-    LEVEL_WARNING,
-    LEVEL_ERROR,
-    LEVEL_CRITICAL,
-    LEVEL_ALERT,
-    LEVEL_EMERGENCY,
-};
-
-/* LEVEL_NONE unless `name` is a string span that names a level. */
-enum log_level log_level_read(struct slice name);
-const char *log_level_name(enum log_level level);
+struct backend;
 
 /* Who asks, of which service. The front keeps all of it alive while a backend holds the caller. */
 struct caller {
@@ -85,34 +56,25 @@ struct call {
     struct slice meta;   /* params._meta, whose envelope keys and progressToken are not relayed */
     enum log_level log_level;
 
-    /* Progress, with the client's own token restored, and logs at `log_level` or louder. */
+    /*
+     * Set if the call was authorized only because of what the catalogue said about its tool. A
+     * backend whose tools can change must then ask again, with a current list, each time that it
+     * is about to send the call.
+     */
+    bool (*is_still_authorized)(const struct call *call, const struct catalogue *catalogue);
+
+    /* Progress, with the client's own token restored, and logs at `log_level` or above. */
     struct sink sink;
 
     /* Called once. The result or error may be in the vocabulary of either era. */
     void (*finish)(struct call *call, const struct outcome *outcome);
 
-    void *backend_state;
+    struct backend *backend;
+    void *backend_state; /* NULL unless `backend` has the call */
 };
-
-enum change {
-    CHANGE_TOOLS = 1 << 0,
-    CHANGE_PROMPTS = 1 << 1,
-    CHANGE_RESOURCES = 1 << 2,
-};
-
-/* The three lists that can change, in the words of each part of the protocol. */
-struct change_kind {
-    enum change change;
-    const char *capability;
-    const char *notification;
-    const char *filter; /* of subscriptions/listen */
-};
-
-#define CHANGE_KINDS 3
-extern const struct change_kind change_kinds[CHANGE_KINDS];
 
 /*
- * Interest in what a backend says outside any call: a handshake session, or a listen stream. The
+ * Receives what a backend says outside any call, for a handshake session or a listen stream. The
  * front owns it. It lasts through restarts of the backend, and does not keep an idle one running.
  */
 struct watch {
@@ -120,39 +82,23 @@ struct watch {
     unsigned changes;         /* of enum change */
     enum log_level log_level; /* after changing it, the front calls backends_watch() again */
     struct sink sink;         /* gets notifications with no subscription id */
-    void *backend_state;      /* NULL at first */
-};
 
-/* A backend's identity and tools. */
-struct catalogue_tool {
-    const char *name;
-    bool read_only;
-    struct slice definition;
+    struct backend *backend;
+    void *backend_state; /* NULL at first, and whenever `backend` does not have the watch */
 };
-
-struct catalogue {
-    enum era era;              /* the backend's */
-    struct slice server_info;  /* an object */
-    struct slice capabilities; /* an object, in the backend's era */
-    struct slice instructions; /* a string, or absent */
-    const struct catalogue_tool *tools;
-    size_t tool_count;
-};
-
-/* NULL if the backend lists no such tool. */
-const struct catalogue_tool *catalogue_find_tool(const struct catalogue *catalogue,
-                                                 const char *name);
 
 /* A wait for the catalogue. The front owns it, and keeps it until `ready` or backends_forget(). */
 struct lookup {
     const struct caller *caller;
     /*
      * For initialize, discovery and subscriptions: the catalogue may lack its tools, and so needs
-     * no child of the caller's own. Otherwise they are what that child lists now.
+     * no child of the caller's own. Otherwise the tools are those that this child lists now.
      */
     bool identity_only;
     /* Called once, with one of the two: a backend that cannot start gives an error. */
     void (*ready)(struct lookup *lookup, const struct catalogue *catalogue,
                   const struct rpc_error *error);
-    void *backend_state;
+
+    struct backend *backend;
+    void *backend_state; /* NULL unless the look-up is waiting at `backend` */
 };

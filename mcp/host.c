@@ -13,8 +13,8 @@ struct mcp_host {
     bool stopped;
 };
 
-/* What the headers of a request earned it. */
-struct admission {
+/* The gate's decision on a request's headers, and when it was made. */
+struct admitted {
     struct auth_context auth;
     uint64_t at;
 };
@@ -33,7 +33,7 @@ void mcp_host_configure(struct mcp_host *host, const struct policy *policy)
 }
 
 /* Replies, and returns true, if the verb or the media types are not the transport's. */
-static bool refuse_form(struct http_exchange *exchange)
+static bool refuse_malformed(struct http_exchange *exchange)
 {
     const struct http_request *request = http_exchange_request(exchange);
     bool accepts_stream = http_accepts(request, "text/event-stream");
@@ -54,7 +54,7 @@ static bool refuse_form(struct http_exchange *exchange)
     return true;
 }
 
-/* The token comes before the form, so that any first request starts a client's login. */
+/* The token is checked first, so that even a malformed request starts a client's login. */
 static void admit(void *context, struct http_exchange *exchange, const struct service *service)
 {
     const struct mcp_environment *environment = ((struct mcp_host *)context)->front.environment;
@@ -68,29 +68,29 @@ static void admit(void *context, struct http_exchange *exchange, const struct se
     if (http_header(request, "Origin"))
         cors_allow(response);
 
-    struct admission *admission = arena_new(request->arena, sizeof *admission);
-    admission->at = uv_now(environment->loop);
-    if (!gate_admit(environment, request, response, service, &admission->auth))
+    struct admitted *admitted = arena_new(request->arena, sizeof *admitted);
+    admitted->at = uv_now(environment->loop);
+    if (!gate_admit(environment, request, response, service, &admitted->auth))
         http_exchange_reply(exchange);
-    else if (!refuse_form(exchange))
-        http_exchange_set_state(exchange, admission);
+    else if (!refuse_malformed(exchange))
+        http_exchange_set_state(exchange, admitted);
 }
 
 /*
  * A client decides how slowly its body comes, and must not outlast a revocation that way. So the
  * token is checked again unless the body came with the headers.
  */
-static enum verdict current_pass(struct mcp_host *host, struct http_exchange *exchange,
+static enum verdict current_auth(struct mcp_host *host, struct http_exchange *exchange,
                                  struct auth_context *auth)
 {
     const struct mcp_environment *environment = host->front.environment;
     const struct policy *policy = leases_policy(host->front.leases);
-    const struct admission *admission = http_exchange_state(exchange);
-    *auth = admission->auth;
-    if (auth->policy == policy && uv_now(environment->loop) == admission->at)
+    const struct admitted *admitted = http_exchange_state(exchange);
+    *auth = admitted->auth;
+    if (auth->policy == policy && uv_now(environment->loop) == admitted->at)
         return VERDICT_VALID;
     return auth_context_check_again(environment, http_exchange_request(exchange)->arena, policy,
-                                    &admission->auth, auth);
+                                    &admitted->auth, auth);
 }
 
 static void serve(void *context, struct http_exchange *exchange)
@@ -104,10 +104,10 @@ static void serve(void *context, struct http_exchange *exchange)
         return;
     }
     struct auth_context auth;
-    enum verdict verdict = current_pass(host, exchange, &auth);
+    enum verdict verdict = current_auth(host, exchange, &auth);
     if (verdict != VERDICT_VALID) {
-        const struct admission *admission = http_exchange_state(exchange);
-        gate_refuse(request, response, admission->auth.service, verdict);
+        const struct admitted *admitted = http_exchange_state(exchange);
+        gate_refuse(request, response, admitted->auth.service, verdict);
         http_exchange_reply(exchange);
     } else if (request->method == HTTP_POST) {
         post_serve(&host->sessions, exchange, &auth);

@@ -4,7 +4,7 @@
 
 bool lines_next(struct lines *lines, struct slice *rest, struct line *line)
 {
-    struct gather *partial = &lines->partial;
+    struct message_buffer *partial = &lines->partial;
     if (lines->delivered)
         lines_free(lines);
 
@@ -17,7 +17,7 @@ bool lines_next(struct lines *lines, struct slice *rest, struct line *line)
         *line = (struct line){.text = piece};
         return true;
     }
-    gather_add(partial, piece);
+    message_buffer_add(partial, piece);
     *line = (struct line){buffer_slice(&partial->bytes), partial->oversized};
     lines->delivered = whole;
     return whole;
@@ -25,7 +25,7 @@ bool lines_next(struct lines *lines, struct slice *rest, struct line *line)
 
 void lines_free(struct lines *lines)
 {
-    gather_reset(&lines->partial);
+    message_buffer_reset(&lines->partial);
     lines->delivered = false;
 }
 

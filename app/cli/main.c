@@ -1,6 +1,6 @@
 #include "app/cli/commands.h"
 #include "core/base/memory.h"
-#include "mcp/backend/keeper.h"
+#include "mcp/backend/channel/keeper.h"
 
 #include <jansson.h>
 #include <malloc.h>

@@ -1,7 +1,16 @@
-/* Every service's backend, behind the internal form of mcp/call.h. */
+/*
+ * Every service's backend, behind the interface of mcp/call.h. Each folder below includes only
+ * the folders that follow it here:
+ *
+ *   kinds/     one file for each kind of backend, which implements base/backend.h
+ *   relay/     one client's request on its way through, and the questions that it causes
+ *   instance/  the children or upstream sessions of a relayed server
+ *   channel/   how messages reach one child or upstream
+ *   base/      what all kinds use
+ */
 #pragma once
 
-#include "mcp/backend/health.h"
+#include "mcp/backend/base/health.h"
 #include "mcp/call.h"
 #include "mcp/environment.h"
 
@@ -11,12 +20,12 @@ struct backends;
 struct backends *backends_new(const struct mcp_environment *environment);
 
 /*
- * Warms up the snapshot's new services. A service that is gone or whose fingerprint changed is
- * stopped: its calls fail, and its watches fall silent until the front ends them.
+ * Warms up the policy's new services. A service that is gone or whose fingerprint changed is
+ * stopped: its calls fail, and its watches get nothing more until the front ends them.
  */
 void backends_configure(struct backends *backends, const struct policy *policy);
 
-/* Fails what is open and ends every child. The memory goes as the loop runs out of handles. */
+/* Fails what is open and ends every child. The memory is freed as the loop closes its handles. */
 void backends_close(struct backends *backends);
 
 /*
@@ -26,31 +35,36 @@ void backends_close(struct backends *backends);
 bool backends_health(struct backends *backends, struct arena *arena, const char *service,
                      struct backend_health *health);
 
-/* The catalogue as this caller's backend has it; usually at once. */
+/* Finds the catalogue as this caller's backend has it. `ready` usually runs at once. */
 void backends_look_up(struct backends *backends, struct lookup *lookup);
-void backends_forget(struct backends *backends, struct lookup *lookup);
+void backends_forget(struct lookup *lookup);
 
 /*
  * Any request but those that a front answers itself: initialize, server/discover, ping,
  * logging/setLevel, resources/subscribe, resources/unsubscribe and, unless its filter is an
  * extension's, subscriptions/listen.
+ *
+ * A front that calls this from the `ready` of the same caller's look-up passes on that catalogue,
+ * and the call goes to the instance that the look-up found. Otherwise `catalogue` is NULL.
  */
-void backends_call(struct backends *backends, struct call *call);
+void backends_call(struct backends *backends, struct call *call, const struct catalogue *catalogue);
 
-/* No callback of the call runs after this, and its open questions are void. */
-void backends_cancel(struct backends *backends, struct call *call);
+/* No callback of the call runs after this, and its open questions must not be answered. */
+void backends_cancel(struct call *call);
 
-/* A client's notification that is not the front's own, such as notifications/roots/list_changed. */
+/* A client's notification that the front does not handle itself, such as roots/list_changed. */
 void backends_notify(struct backends *backends, const struct caller *caller, const char *method,
                      struct slice params);
 
-/* Starts no child. No callback runs after backends_unwatch(), and open questions are void. */
+/* Starts no child. */
 void backends_watch(struct backends *backends, struct watch *watch);
-void backends_unwatch(struct backends *backends, struct watch *watch);
+
+/* No callback of the watch runs after this, and its open questions must not be answered. */
+void backends_unwatch(struct watch *watch);
 
 /*
  * Starts or stops notifications/resources/updated for a URI. Subscribing starts the backend, as a
- * call does. False past the bound for a watch.
+ * call does. False if the watch has as many subscriptions as it may.
  */
-bool backends_subscribe(struct backends *backends, struct watch *watch, const char *uri);
-void backends_unsubscribe(struct backends *backends, struct watch *watch, const char *uri);
+bool backends_subscribe(struct watch *watch, const char *uri);
+void backends_unsubscribe(struct watch *watch, const char *uri);

@@ -2,6 +2,7 @@
 
 #include "core/policy/scope.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 /* Each account may open this many whatever the others have open, so that nobody is shut out. */
@@ -22,6 +23,7 @@ void front_open(struct front *front, const struct mcp_environment *environment,
 
 void front_close(struct front *front)
 {
+    assert(front->calls == 0);
     leases_free(front->leases);
     deadlines_free(&front->deadlines);
     map_free(&front->accounts);

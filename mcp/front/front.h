@@ -1,8 +1,8 @@
 /*
- * What the fronts share. A transport (http/, stdio.c) turns what a client sent into a submission,
- * whose requests are judged, served and translated alike on every transport:
+ * What the fronts share. A transport (http/, stdio/) turns what a client sent into a submission,
+ * whose requests are authorized, served and translated alike on every transport:
  *
- *   era, greeting    which revision a message speaks, and what the client said of itself
+ *   era              which revision a message speaks
  *   submission       one POST body or one line, from the gate's decision to its last answer
  *   method           the table of methods; `identity`, `listen` and `session` serve its own rows
  *   request, result  one request at a backend, and its answer in the client's vocabulary
@@ -34,7 +34,7 @@ struct account {
     struct list sessions; /* least recently used first */
 };
 
-/* Which limit turns a request away. */
+/* Which limit refuses a request. */
 struct overload {
     const char *reason; /* NULL if none does */
     bool is_own;        /* it is the account's, rather than the server's */
@@ -72,7 +72,7 @@ struct caller front_caller(struct arena *arena, const struct auth_context *auth)
 void outlet_request(struct outlet *outlet, struct slice id, const char *method,
                     struct slice params);
 
-/* Whether an error is one; see struct rpc_error. */
+/* False for RPC_OK. */
 bool rpc_failed(struct rpc_error error);
 
 #define RPC_OK ((struct rpc_error){0})

@@ -52,8 +52,3 @@ void identity_discover(struct request *request, const struct catalogue *catalogu
     write_span(&result, "supportedVersions", SLICE("[\"" VERSION_PER_REQUEST "\"]"));
     describe(request, catalogue, &result);
 }
-
-bool identity_declares(const struct catalogue *catalogue, const char *capability, const char *flag)
-{
-    return span_type(span_get(span_get(catalogue->capabilities, capability), flag)) == SPAN_TRUE;
-}

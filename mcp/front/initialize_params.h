@@ -17,7 +17,7 @@ struct rpc_error initialize_params_read(struct arena *arena, struct slice params
 
 /*
  * Params that initialize_params_read() takes, small enough for a session id to carry in a header.
- * Of an outsize greeting, the capabilities of the core protocol and the client's name are kept
+ * If they are too large, the capabilities of the core protocol and the client's name are kept
  * first.
  */
 struct slice initialize_params_abridge(struct arena *arena,

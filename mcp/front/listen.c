@@ -1,7 +1,6 @@
 #include "mcp/front/listen.h"
 
 #include "core/json/write.h"
-#include "mcp/front/identity.h"
 #include "mcp/front/submission.h"
 
 #include <string.h>
@@ -52,7 +51,7 @@ static void notify(struct sink *sink, const char *method, struct slice params)
 
 static void stop_watching(struct request *request)
 {
-    backends_unwatch(request->submission->front->backends, &request->listen->watch);
+    backends_unwatch(&request->listen->watch);
 }
 
 static bool filter_is_valid(struct slice filter)
@@ -78,7 +77,7 @@ static unsigned choose_changes(struct buffer *honoured, struct slice filter,
     unsigned changes = 0;
     for (size_t i = 0; i < CHANGE_KINDS; i++) {
         if (span_type(span_get(filter, change_kinds[i].filter)) == SPAN_TRUE &&
-            identity_declares(catalogue, change_kinds[i].capability, "listChanged")) {
+            catalogue_declares(catalogue, change_kinds[i].capability, "listChanged")) {
             changes |= change_kinds[i].change;
             write_boolean(honoured, change_kinds[i].filter, true);
         }
@@ -88,7 +87,6 @@ static unsigned choose_changes(struct buffer *honoured, struct slice filter,
 
 static void subscribe(struct buffer *honoured, struct listen *listen, struct slice uris)
 {
-    struct backends *backends = listen->request->submission->front->backends;
     write_array(honoured, "resourceSubscriptions");
     bool has_room = true;
     struct slice element;
@@ -96,7 +94,7 @@ static void subscribe(struct buffer *honoured, struct listen *listen, struct sli
         struct arena arena = {0};
         const char *uri = element.length <= SUBSCRIBED_URI_MAX ? span_text(&arena, element) : NULL;
         if (uri)
-            has_room = backends_subscribe(backends, &listen->watch, uri);
+            has_room = backends_subscribe(&listen->watch, uri);
         if (uri && has_room)
             write_span(honoured, NULL, element);
         arena_free(&arena);
@@ -140,12 +138,12 @@ static void ended_by_backend(struct call *call, const struct outcome *outcome)
         request_fail(request, outcome->error);
 }
 
-static void relay_to_backend(struct request *request)
+static void relay_to_backend(struct request *request, const struct catalogue *catalogue)
 {
     request_prepare_call(request);
     request->call.sink.notify = notify_from_backend;
     request->call.finish = ended_by_backend;
-    backends_call(request->submission->front->backends, &request->call);
+    backends_call(request->submission->front->backends, &request->call, catalogue);
 }
 
 void listen_serve(struct request *request, const struct catalogue *catalogue)
@@ -161,7 +159,7 @@ void listen_serve(struct request *request, const struct catalogue *catalogue)
     struct listen *listen = request->listen = arena_new(&submission->arena, sizeof *listen);
     listen->request = request;
     if (is_for_backend(filter, catalogue)) {
-        relay_to_backend(request);
+        relay_to_backend(request, catalogue);
         return;
     }
 
@@ -174,7 +172,7 @@ void listen_serve(struct request *request, const struct catalogue *catalogue)
     request->stop = stop_watching;
     backends_watch(submission->front->backends, &listen->watch);
     struct slice uris = span_get(filter, "resourceSubscriptions");
-    if (span_type(uris) == SPAN_ARRAY && identity_declares(catalogue, "resources", "subscribe"))
+    if (span_type(uris) == SPAN_ARRAY && catalogue_declares(catalogue, "resources", "subscribe"))
         subscribe(&params, listen, uris);
 
     write_object_end(&params);

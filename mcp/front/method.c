@@ -55,7 +55,7 @@ static void set_level(struct request *request, const struct catalogue *catalogue
 /* NULL once the request has been refused. */
 static const char *subscribed_uri(struct request *request, const struct catalogue *catalogue)
 {
-    if (!identity_declares(catalogue, "resources", "subscribe")) {
+    if (!catalogue_declares(catalogue, "resources", "subscribe")) {
         not_found(request, catalogue);
         return NULL;
     }
@@ -217,7 +217,7 @@ static bool is_visible_ascii(const char *name)
 }
 
 /*
- * A backend that folds case or trims might take "Tools/Call" for tools/call, and one that ignores
+ * A backend that ignores case or trims might take "Tools/Call" for tools/call, and one that ignores
  * ids might run a request that came as a notification, or the reverse. Neither has passed the
  * check of what it would then be, so neither is relayed.
  */

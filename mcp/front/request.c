@@ -13,8 +13,9 @@ void request_open(struct request *request)
 {
     struct submission *submission = request->submission;
     request->method = method_of(&request->message, submission->caller.era);
+    request->requirement.scopes = request->method->scope;
     if (request->method->traits & METHOD_CALLS_TOOL)
-        request->need.tool =
+        request->requirement.tool =
             span_text(&submission->arena, span_get(request->message.params, "name"));
     if (request->message.kind == MESSAGE_REQUEST) {
         submission_hold(submission);
@@ -23,15 +24,16 @@ void request_open(struct request *request)
 }
 
 /*
- * JSON, because the name is the client's text and a query has to tell it from the rest. Hidden
- * characters are spelled out first: done afterwards, as the store would, that spoils the JSON.
+ * The detail is JSON, so that a query can tell the client's text from the rest. Hidden characters
+ * are escaped first, because the store's own escaping afterwards would spoil the JSON.
  */
 static void audit_tool_call(const struct request *request, const char *outcome)
 {
     const struct submission *submission = request->submission;
     struct buffer detail = {0};
     struct buffer name = {0};
-    text_append_visible(&name, slice_first(slice_of(request->need.tool), AUDITED_NAME_BYTES));
+    text_append_visible(&name,
+                        slice_first(slice_of(request->requirement.tool), AUDITED_NAME_BYTES));
     write_object(&detail, NULL);
     write_bytes(&detail, "tool", slice_first(buffer_slice(&name), AUDITED_NAME_BYTES));
     buffer_free(&name);
@@ -43,7 +45,8 @@ static void audit_tool_call(const struct request *request, const char *outcome)
     buffer_free(&detail);
 }
 
-/* The answers of a batch are held until the last, so together they are one message's worth. */
+/* A batch's answers are held until the last one, so the limit on one message applies to their sum.
+ */
 static const char *batch_problem(const struct submission *submission, const struct outcome *outcome)
 {
     size_t length = outcome->result.length + outcome->error.data.length;
@@ -88,7 +91,7 @@ static void conclude(struct request *request, const struct outcome *outcome, enu
         request->stop(request);
 
     const char *summary = outcome ? write_answer(request, outcome) : NULL;
-    if (request->need.tool && how != CONCLUDED_BY_GATE)
+    if (request->requirement.tool && how != CONCLUDED_BY_GATE)
         audit_tool_call(request, how == CONCLUDED_BY_CANCEL ? "cancelled" : summary);
     front_count_calls(submission->front, submission->account, -1);
     submission_release(submission);
@@ -161,7 +164,13 @@ static void call_finished(struct call *call, const struct outcome *outcome)
 
 static void stop_call(struct request *request)
 {
-    backends_cancel(request->submission->front->backends, &request->call);
+    backends_cancel(&request->call);
+}
+
+static bool is_still_authorized(const struct call *call, const struct catalogue *catalogue)
+{
+    const struct request *request = CONTAINER_OF(call, struct request, call);
+    return authorize_call_again(&request->submission->auth, &request->requirement, catalogue);
 }
 
 void request_prepare_call(struct request *request)
@@ -176,12 +185,13 @@ void request_prepare_call(struct request *request)
         .sink = {notify, submission->can_ask ? ask : NULL, submission->can_ask ? withdraw : NULL},
         .finish = call_finished,
     };
+    if (authorization_needs_read_only(&submission->auth, &request->requirement))
+        request->call.is_still_authorized = is_still_authorized;
     request->stop = stop_call;
 }
 
 void request_relay(struct request *request, const struct catalogue *catalogue)
 {
-    (void)catalogue;
     request_prepare_call(request);
-    backends_call(request->submission->front->backends, &request->call);
+    backends_call(request->submission->front->backends, &request->call, catalogue);
 }

@@ -1,8 +1,9 @@
 /* One message of a submission, from its arrival to its answer. */
 #pragma once
 
+#include "mcp/call.h"
+#include "mcp/gate/authorize_call.h"
 #include "mcp/gate/lease.h"
-#include "mcp/gate/permission.h"
 
 enum request_state {
     REQUEST_WAITING, /* for the catalogue and the gate's decision */
@@ -14,7 +15,7 @@ struct request {
     struct submission *submission;
     struct message message;
     const struct method *method;
-    struct need need;
+    struct requirement requirement;
     enum request_state state;
 
     /* Set by whoever serves it later: stops the work, after which nothing answers. */

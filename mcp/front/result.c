@@ -5,7 +5,8 @@
 #include "mcp/front/submission.h"
 #include "mcp/param_headers.h"
 
-/* For the envelope and the stamps, so that a large result is copied once and never moved. */
+/* Room for the envelope and the members that are added, so that a large result is copied once and
+ * never moved. */
 #define ADDED_BYTES 256
 
 static bool is_handshake(const struct submission *submission)
@@ -73,17 +74,11 @@ static bool has_valid_marks(struct submission *submission, const char *name,
     return !problem;
 }
 
-/* A tool that a step-up could unlock is shown: calling it is how the step-up starts. */
 static bool is_shown(struct submission *submission, struct slice definition)
 {
-    struct need need = {
-        .tool = span_text(&submission->arena, span_get(definition, "name")),
-        .listed = true,
-        .read_only =
-            span_type(span_get(span_get(definition, "annotations"), "readOnlyHint")) == SPAN_TRUE,
-    };
-    return need.tool && permission_of(&submission->auth, &need) != PERMISSION_DENIED &&
-           (is_handshake(submission) || has_valid_marks(submission, need.tool, definition));
+    struct catalogue_tool tool = catalogue_read_tool(&submission->arena, definition);
+    return authorize_listing(&submission->auth, &tool) &&
+           (is_handshake(submission) || has_valid_marks(submission, tool.name, definition));
 }
 
 /*
@@ -122,7 +117,7 @@ static void write_tools(struct buffer *out, struct submission *submission, struc
 }
 
 /* The members of a result that depend on the era, set aside while the others are copied. */
-struct stamps {
+struct era_members {
     struct slice type;
     struct slice ttl;
     struct slice meta;
@@ -130,25 +125,25 @@ struct stamps {
     bool is_error;
 };
 
-static struct stamps copy_members(struct buffer *out, const struct request *request,
-                                  struct slice result)
+static struct era_members copy_members(struct buffer *out, const struct request *request,
+                                       struct slice result)
 {
     struct submission *submission = request->submission;
     unsigned traits = request->method->traits;
-    struct stamps stamps = {0};
+    struct era_members members = {0};
     struct span_member member;
     for (struct slice rest = span_inside(result); span_next_member(&rest, &member);) {
         if (span_is(member.key, "isError"))
-            stamps.is_error = span_type(member.value) == SPAN_TRUE;
+            members.is_error = span_type(member.value) == SPAN_TRUE;
 
         if (span_is(member.key, "resultType"))
-            stamps.type = member.value;
+            members.type = member.value;
         else if (span_is(member.key, "_meta"))
-            stamps.meta = member.value;
+            members.meta = member.value;
         else if (span_is(member.key, "cacheScope"))
-            stamps.has_cache_scope = true;
+            members.has_cache_scope = true;
         else if (traits & METHOD_CACHEABLE && span_is(member.key, "ttlMs"))
-            stamps.ttl = member.value;
+            members.ttl = member.value;
         else if (traits & METHOD_LISTS_TOOLS && span_is(member.key, "tools"))
             write_tools(out, submission, member.value);
         else if (is_downgrade(submission) && span_is(member.key, "structuredContent") &&
@@ -157,7 +152,7 @@ static struct stamps copy_members(struct buffer *out, const struct request *requ
         else
             write_member(out, &member);
     }
-    return stamps;
+    return members;
 }
 
 static bool is_reserved(struct slice key)
@@ -165,11 +160,11 @@ static bool is_reserved(struct slice key)
     return span_is(key, META_SERVER_INFO) || span_is(key, META_SUBSCRIPTION_ID);
 }
 
-static void stamp_for_handshake(struct buffer *out, const struct stamps *stamps)
+static void finish_for_handshake(struct buffer *out, const struct era_members *members)
 {
     bool opened = false;
     struct span_member member;
-    for (struct slice rest = span_inside(stamps->meta); span_next_member(&rest, &member);) {
+    for (struct slice rest = span_inside(members->meta); span_next_member(&rest, &member);) {
         if (is_reserved(member.key))
             continue;
         if (!opened)
@@ -181,22 +176,22 @@ static void stamp_for_handshake(struct buffer *out, const struct stamps *stamps)
         write_object_end(out);
 }
 
-/* Every result is private: it was fetched with one user's token, whatever the backend thinks. */
-static void stamp_for_per_request(struct buffer *out, const struct request *request,
-                                  const struct stamps *stamps)
+/* Every result is private: it was fetched with one user's token, whatever the backend says. */
+static void finish_for_per_request(struct buffer *out, const struct request *request,
+                                   const struct era_members *members)
 {
     static const char *const replaced[] = {META_SERVER_INFO, NULL};
-    bool complete = !stamps->type.data || span_is(stamps->type, "complete");
+    bool complete = !members->type.data || span_is(members->type, "complete");
     bool cacheable = complete && request->method->traits & METHOD_CACHEABLE;
-    write_span(out, "resultType", complete ? SLICE("\"complete\"") : stamps->type);
+    write_span(out, "resultType", complete ? SLICE("\"complete\"") : members->type);
     if (cacheable) {
         int64_t ttl;
-        write_integer(out, "ttlMs", span_integer(stamps->ttl, &ttl) && ttl > 0 ? ttl : 0);
+        write_integer(out, "ttlMs", span_integer(members->ttl, &ttl) && ttl > 0 ? ttl : 0);
     }
-    if (cacheable || (complete && stamps->has_cache_scope))
+    if (cacheable || (complete && members->has_cache_scope))
         write_text(out, "cacheScope", "private");
     write_object(out, "_meta");
-    write_members(out, stamps->meta, replaced);
+    write_members(out, members->meta, replaced);
     write_span(out, META_SERVER_INFO, request->submission->server_info);
     write_object_end(out);
 }
@@ -219,15 +214,15 @@ struct written result_write(struct buffer *out, const struct request *request,
     write_text(out, "jsonrpc", "2.0");
     write_span(out, "id", request->message.id);
     write_object(out, "result");
-    struct stamps stamps = copy_members(out, request, outcome->result);
+    struct era_members members = copy_members(out, request, outcome->result);
     if (is_handshake(submission))
-        stamp_for_handshake(out, &stamps);
+        finish_for_handshake(out, &members);
     else
-        stamp_for_per_request(out, request, &stamps);
+        finish_for_per_request(out, request, &members);
     write_object_end(out);
     write_object_end(out);
 
-    if (span_is(stamps.type, "input_required"))
+    if (span_is(members.type, "input_required"))
         return (struct written){0, "input_required"};
-    return (struct written){0, stamps.is_error ? "tool_error" : "ok"};
+    return (struct written){0, members.is_error ? "tool_error" : "ok"};
 }

@@ -2,10 +2,11 @@
 
 #include "mcp/front/question.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* The session keeps a URI, and so do its watch and that watch's tenant. */
+/* The session keeps a URI, and so do its watch and that watch's isolation group. */
 #define SUBSCRIPTION_COPIES 3
 #define SUBSCRIPTION_OVERHEAD_BYTES 128
 
@@ -42,7 +43,7 @@ static void stop_watching(struct session *session)
     session->watching = false;
     lease_release(&session->lease);
     questions_void(&session->questions, &session->watch.sink);
-    backends_unwatch(session->front->backends, &session->watch);
+    backends_unwatch(&session->watch);
     arena_free(&session->watch_arena);
 }
 
@@ -59,8 +60,7 @@ static void start_watching(struct session *session, const struct auth_context *a
     lease_hold(session->front->leases, &session->lease);
     backends_watch(backends, &session->watch);
     LIST_EACH (link, &session->subscriptions)
-        backends_subscribe(backends, &session->watch,
-                           CONTAINER_OF(link, struct subscription, link)->uri);
+        backends_subscribe(&session->watch, CONTAINER_OF(link, struct subscription, link)->uri);
 }
 
 static void lease_ended(struct lease *lease, struct ending ending)
@@ -81,12 +81,13 @@ void session_open(struct session *session, struct front *front)
         .watch.sink = {.notify = notify, .withdraw = withdraw},
         .lease = {.auth = &session->auth, .end = lease_ended},
     };
-    /* Until the client says otherwise it hears what the backend sees fit to log. */
+    /* Until the client says otherwise it gets every log message. */
     session_set_log_level(session, LEVEL_DEBUG);
 }
 
 void session_close(struct session *session)
 {
+    assert(session->submissions.count == 0);
     stop_watching(session);
     for (struct link *link; (link = list_shift(&session->subscriptions));)
         free(CONTAINER_OF(link, struct subscription, link));
@@ -96,7 +97,7 @@ void session_close(struct session *session)
 
 void session_initialize(struct session *session, const struct initialize_params *initialize)
 {
-    stop_watching(session); /* the watch borrows the greeting */
+    stop_watching(session); /* the watch borrows the capabilities */
     struct buffer *bytes = &session->initialize_bytes;
     buffer_clear(bytes);
     buffer_append(bytes, initialize->capabilities);
@@ -158,7 +159,7 @@ bool session_subscribe(struct session *session, const char *uri)
         return false;
     session->holding.share = front_account(session->front, &session->auth.principal)->share;
     if (share_problem(session->holding.share, cost_of(uri)) ||
-        !backends_subscribe(session->front->backends, &session->watch, uri))
+        !backends_subscribe(&session->watch, uri))
         return false;
     holding_set(&session->holding, session->holding.bytes + cost_of(uri));
     size_t size = strlen(uri) + 1;
@@ -177,5 +178,5 @@ void session_unsubscribe(struct session *session, const char *uri)
     list_remove(&subscription->link);
     free(subscription);
     if (session->watching)
-        backends_unsubscribe(session->front->backends, &session->watch, uri);
+        backends_unsubscribe(&session->watch, uri);
 }

@@ -1,9 +1,9 @@
 /*
  * What a client keeps between its requests: those still open, so that it can cancel them, and in
- * the handshake era its greeting, log level, subscriptions and unanswered questions.
+ * the handshake era its capabilities, log level, subscriptions and unanswered questions.
  *
- * A session watches its backend on the pass that last used it. When that pass ends the watch is
- * paused, and the next valid request restores it, so a token refresh loses no subscription.
+ * A session watches its backend under the token that last used it. When that token ends the watch
+ * is paused, and the next valid request restores it, so a token refresh loses no subscription.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 struct session {
     struct front *front;
     struct outlet outlet; /* for what belongs to no call; `send` is NULL if there is no such way */
-    void (*paused)(struct session *session); /* by the end of its pass; may be NULL */
+    void (*paused)(struct session *session); /* because its token ended; may be NULL */
 
     struct initialize_params initialize; /* no revision until session_initialize() */
     bool ready;                          /* the handshake is over */
@@ -36,7 +36,7 @@ void session_open(struct session *session, struct front *front);
 /* With no submission open. */
 void session_close(struct session *session);
 
-/* Copies the greeting. */
+/* Copies the params. */
 void session_initialize(struct session *session, const struct initialize_params *initialize);
 
 /* For each request that passed the gate. */
@@ -47,6 +47,6 @@ void session_set_reachable(struct session *session, bool reachable);
 
 void session_set_log_level(struct session *session, enum log_level level);
 
-/* After session_use(). False if the session cannot watch, or has its fill of subscriptions. */
+/* After session_use(). False if the session cannot watch, or has too many subscriptions. */
 bool session_subscribe(struct session *session, const char *uri);
 void session_unsubscribe(struct session *session, const char *uri);

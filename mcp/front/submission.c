@@ -2,8 +2,10 @@
 
 #include "core/json/write.h"
 #include "core/policy/scope.h"
-#include "mcp/front/judge.h"
+#include "mcp/front/authorize_submission.h"
 #include "mcp/front/method.h"
+
+#include <assert.h>
 
 #define BATCH_MAX 128
 
@@ -24,6 +26,7 @@ struct submission *submission_new(struct front *front, const struct transport *t
 
 void submission_discard(struct submission *submission)
 {
+    assert(submission->holds == 0 && !submission->lookup.backend_state && !submission->link.list);
     struct arena arena = submission->arena;
     holding_set(&submission->holding, 0);
     buffer_free(&submission->body);
@@ -148,10 +151,11 @@ void submission_hold(struct submission *submission)
 
 void submission_release(struct submission *submission)
 {
+    assert(submission->holds > 0);
     if (--submission->holds > 0)
         return;
     if (submission->looking_up)
-        backends_forget(submission->front->backends, &submission->lookup);
+        backends_forget(&submission->lookup);
     lease_release(&submission->lease);
     list_remove(&submission->link);
     if (submission->batch && submission->answer.length > 0)
@@ -181,7 +185,7 @@ static bool lease_allows(struct lease *lease, const struct auth_context *now)
     for (size_t i = 0; i < submission->count; i++) {
         const struct request *request = &submission->requests[i];
         if (request->state == REQUEST_SERVED &&
-            permission_of(now, &request->need) != PERMISSION_GRANTED)
+            authorize_call(now, &request->requirement) != PERMISSION_GRANTED)
             return false;
     }
     return true;
@@ -200,7 +204,7 @@ static void fail_all(struct submission *submission, struct rpc_error error)
 
 static void serve_all(struct submission *submission, const struct catalogue *catalogue)
 {
-    judge_submission(submission, catalogue);
+    authorize_submission(submission, catalogue);
     for (size_t i = 0; i < submission->count; i++) {
         struct request *request = &submission->requests[i];
         if (request->state != REQUEST_WAITING)
@@ -225,7 +229,7 @@ struct rpc_error submission_check_auth_again(struct submission *submission)
         lease_check(submission->front->leases, &submission->arena, &submission->lease, &now);
     if (verdict != VERDICT_VALID)
         return RPC_ERROR(RPC_CANCELLED, verdict_reason(verdict));
-    /* The lease tells a shortened token by its expiry at the start. */
+    /* The lease compares with the first expiry to notice that a token was shortened. */
     now.expires_at = submission->auth.expires_at;
     submission->auth = auth_context_keep(&submission->arena, &now);
     submission->caller.scope = scope_names(&submission->arena, now.service, now.held);
@@ -241,7 +245,7 @@ static void catalogue_ready(struct lookup *lookup, const struct catalogue *catal
     submission->has_looked_up = true;
     submission_hold(submission);
     struct rpc_error error = catalogue ? RPC_OK : *failure;
-    /* A backend can take minutes to start, and the pass may have narrowed by then. */
+    /* A backend can take minutes to start, and the caller may have lost access by then. */
     if (catalogue && waited)
         error = submission_check_auth_again(submission);
     if (catalogue && !rpc_failed(error)) {
@@ -282,14 +286,14 @@ static void join_session(struct submission *submission, struct session *session)
     if (submission->caller.era != ERA_HANDSHAKE)
         return;
     submission->log_level = session->log_level;
-    /* Some clients skip notifications/initialized; getting to work says as much. */
+    /* Some clients skip notifications/initialized; their first real request counts instead. */
     if (any_method_has(submission, METHOD_NEEDS_BACKEND) &&
         !submission_is(submission, "initialize"))
         session->ready = true;
     session_use(session, &submission->auth);
 }
 
-/* Answers and cancellations are what frees a user's calls, so they are never turned away. */
+/* Answers and cancellations are never refused, because they are what ends a user's calls. */
 static struct overload take_room(struct submission *submission)
 {
     int64_t calls = count_calls(submission);
@@ -303,7 +307,7 @@ static struct overload take_room(struct submission *submission)
     return overload;
 }
 
-static void turn_away(struct submission *submission, struct overload overload)
+static void refuse_overload(struct submission *submission, struct overload overload)
 {
     submission->obstacle = overload.is_own ? OBSTACLE_BUSY : OBSTACLE_OVERLOAD;
     auth_context_audit(submission->front->environment, &submission->auth, "call.refused",
@@ -329,7 +333,7 @@ void submission_start(struct submission *submission)
     lease_hold(front->leases, &submission->lease);
 
     if (overload.reason) {
-        turn_away(submission, overload);
+        refuse_overload(submission, overload);
     } else if (any_method_has(submission, METHOD_NEEDS_BACKEND)) {
         look_up(submission);
     } else {

@@ -2,8 +2,8 @@
  * What a client sent in one piece, a POST body or a line: one message, or a batch of them.
  *
  * A transport creates it, has it parsed, settles its era and session, and then either discards or
- * starts it. Every message is judged before any is served, so a batch that needs more scope has no
- * effect. Once the last request is answered, `finish` is called and the memory is freed.
+ * starts it. Every message is authorized before any is served, so a batch that needs more scope has
+ * no effect. Once the last request is answered, `finish` is called and the memory is freed.
  */
 #pragma once
 
@@ -11,7 +11,7 @@
 #include "mcp/front/session.h"
 
 struct transport {
-    /* A last word on a permitted tools/call, given the tool's definition. May be NULL. */
+    /* A further check of an authorized tools/call, given the tool's definition. May be NULL. */
     struct rpc_error (*check_call)(struct request *request, struct slice definition);
     /* The gate cannot decide until the backend has started. May be NULL. */
     void (*loading)(struct submission *submission);
@@ -91,10 +91,10 @@ void submission_set_initialize_params(struct submission *submission,
 struct rpc_error submission_check_batch(const struct submission *submission,
                                         const struct revision *revision);
 
-/* Checks the pass again, for one that was not checked just now. */
+/* For a submission whose `auth` was checked on an earlier turn of the loop. */
 struct rpc_error submission_check_auth_again(struct submission *submission);
 
-/* For one that was not started. */
+/* For a submission that was not started. */
 void submission_discard(struct submission *submission);
 
 /* It may be finished and freed before either of these returns. */

@@ -12,7 +12,7 @@ struct auth_context {
     scope_set held;    /* by this token, under today's policy */
     scope_set allowed; /* that a step-up could reach */
 
-    bool has_token; /* or else it is the pass of `postern stdio`, which holds all that is allowed */
+    bool has_token; /* false for `postern stdio`, whose user holds all that is allowed */
     struct digest token;
     int64_t grant_id;
     int64_t expires_at;
@@ -21,7 +21,7 @@ struct auth_context {
 
 enum verdict {
     VERDICT_UNAVAILABLE, /* the database could not answer */
-    VERDICT_UNKNOWN,     /* never issued, or revoked; the pass has no principal */
+    VERDICT_UNKNOWN,     /* never issued, or revoked; the context has no principal */
     VERDICT_EXPIRED,
     VERDICT_FOREIGN, /* issued for another service, or for what this one used to be */
     VERDICT_CLOSED,  /* the policy no longer admits its holder */
@@ -35,7 +35,7 @@ const char *verdict_reason(enum verdict verdict);
 enum verdict auth_context_check(const struct mcp_environment *environment, struct arena *arena,
                                 struct auth_context *auth);
 
-/* Checks an earlier pass again, against the service of the same name in `policy`. */
+/* Checks an earlier context again, against the service of the same name in `policy`. */
 enum verdict auth_context_check_again(const struct mcp_environment *environment,
                                       struct arena *arena, const struct policy *policy,
                                       const struct auth_context *earlier,

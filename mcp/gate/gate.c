@@ -58,7 +58,7 @@ void gate_ask_for_scopes(const struct http_request *request, struct http_respons
     http_send_error(response, 403, "insufficient_scope", reason);
 }
 
-enum origin_standing {
+enum origin_check {
     ORIGIN_UNAVAILABLE,
     ORIGIN_REFUSED,
     ORIGIN_ACCEPTED,
@@ -69,9 +69,9 @@ enum origin_standing {
  * nothing says which client it is. On https, where a rebound name cannot present our certificate,
  * it is let through to the 401 that starts its login; this departs from MCP.
  */
-static enum origin_standing judge_origin(const struct mcp_environment *environment,
-                                         const struct http_request *request,
-                                         const struct auth_context *auth, enum verdict verdict)
+static enum origin_check check_origin(const struct mcp_environment *environment,
+                                      const struct http_request *request,
+                                      const struct auth_context *auth, enum verdict verdict)
 {
     const char *origin = http_header(request, "Origin");
     if (!origin || origin_is_trusted(request->arena, request->policy, origin))
@@ -116,7 +116,7 @@ bool gate_admit(const struct mcp_environment *environment, const struct http_req
         verdict = auth_context_check(environment, request->arena, auth);
     }
 
-    enum origin_standing origin = judge_origin(environment, request, auth, verdict);
+    enum origin_check origin = check_origin(environment, request, auth, verdict);
     if (origin == ORIGIN_ACCEPTED && verdict == VERDICT_VALID) {
         if (clock_seconds(environment->clock) - auth->last_used_at >= TOUCH_SECONDS)
             store_touch_grant_later(environment->store, auth->grant_id);

@@ -3,6 +3,7 @@
 #include "core/policy/scope.h"
 #include "store/oauth/access.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #define TICK_MS 500
@@ -30,13 +31,13 @@ struct leases *leases_new(const struct mcp_environment *environment)
     return leases;
 }
 
-static void unsettle_all(struct leases *leases)
+static void mark_all_due(struct leases *leases)
 {
     for (struct link *link; (link = list_shift(&leases->settled));)
         list_append(&leases->due, link);
 }
 
-static void unsettle_expired(struct leases *leases)
+static void mark_expired_due(struct leases *leases)
 {
     int64_t now = clock_seconds(leases->environment->clock);
     if (now < leases->first_expiry)
@@ -58,7 +59,7 @@ static bool same_backend(const struct service *a, const struct service *b)
     return a == b || text_equal(a->backend.fingerprint, b->backend.fingerprint);
 }
 
-/* A call gains nothing from a later token, nor from a later policy, that it did not come with. */
+/* An open call never gains a scope from a later token or a later policy. */
 static enum verdict check_as(struct leases *leases, struct arena *arena, const struct lease *lease,
                              const struct digest *token, struct auth_context *now)
 {
@@ -74,12 +75,12 @@ static enum verdict check_as(struct leases *leases, struct arena *arena, const s
 static enum verdict follow_refresh(struct leases *leases, struct arena *arena, struct lease *lease,
                                    struct auth_context *now)
 {
-    struct live_tokens heirs = {0};
-    if (store_find_live_tokens(leases->environment->store, lease->auth->grant_id, &heirs) !=
+    struct live_tokens successors = {0};
+    if (store_find_live_tokens(leases->environment->store, lease->auth->grant_id, &successors) !=
         STORE_OK)
         return VERDICT_UNAVAILABLE;
-    for (size_t i = 0; i < heirs.count; i++) {
-        if (check_as(leases, arena, lease, &heirs.hashes[i], now) == VERDICT_VALID &&
+    for (size_t i = 0; i < successors.count; i++) {
+        if (check_as(leases, arena, lease, &successors.hashes[i], now) == VERDICT_VALID &&
             (!lease->allows || lease->allows(lease, now))) {
             lease->auth->token = now->token;
             lease->auth->expires_at = now->expires_at;
@@ -93,13 +94,14 @@ enum verdict lease_check(struct leases *leases, struct arena *arena, struct leas
                          struct auth_context *now)
 {
     enum verdict verdict = check_as(leases, arena, lease, &lease->auth->token, now);
-    bool ran_its_course = verdict == VERDICT_EXPIRED && now->expires_at == lease->auth->expires_at;
-    return ran_its_course && lease->follows_refresh ? follow_refresh(leases, arena, lease, now)
-                                                    : verdict;
+    bool expired_naturally =
+        verdict == VERDICT_EXPIRED && now->expires_at == lease->auth->expires_at;
+    return expired_naturally && lease->follows_refresh ? follow_refresh(leases, arena, lease, now)
+                                                       : verdict;
 }
 
-/* No reason if the lease may go on. */
-static struct ending judge(struct leases *leases, struct arena *arena, struct lease *lease)
+/* The reason is NULL if the lease may go on. */
+static struct ending reason_to_end(struct leases *leases, struct arena *arena, struct lease *lease)
 {
     const struct service *service =
         policy_service_named(leases->policy, lease->auth->service->name);
@@ -121,7 +123,7 @@ static void check_due(struct leases *leases)
     struct arena arena = {0};
     for (size_t i = 0; i < CHECKS_PER_TURN && leases->due.first; i++) {
         struct lease *lease = CONTAINER_OF(list_shift(&leases->due), struct lease, link);
-        struct ending ending = judge(leases, &arena, lease);
+        struct ending ending = reason_to_end(leases, &arena, lease);
         if (ending.reason) {
             lease->end(lease, ending);
             continue;
@@ -139,9 +141,9 @@ static void tick(uv_timer_t *timer)
     int64_t epoch = -1;
     if (store_access_epoch(leases->environment->store, &epoch) != STORE_OK ||
         epoch != leases->epoch)
-        unsettle_all(leases);
+        mark_all_due(leases);
     leases->epoch = epoch;
-    unsettle_expired(leases);
+    mark_expired_due(leases);
     check_due(leases);
     if (leases->due.first || leases->settled.first)
         uv_timer_start(timer, tick, leases->due.first ? 1 : TICK_MS, 0);
@@ -153,7 +155,7 @@ void leases_configure(struct leases *leases, const struct policy *policy)
     leases->policy = policy_retain(policy);
     if (former)
         policy_release(former);
-    unsettle_all(leases);
+    mark_all_due(leases);
     if (leases->due.first)
         uv_timer_start(&leases->timer, tick, 0, 0);
 }
@@ -178,7 +180,7 @@ void lease_release(struct lease *lease)
 
 void leases_end_all(struct leases *leases)
 {
-    unsettle_all(leases);
+    mark_all_due(leases);
     for (struct link *link; (link = list_shift(&leases->due));) {
         struct lease *lease = CONTAINER_OF(link, struct lease, link);
         lease->end(lease, (struct ending){"the server is stopping", true});
@@ -193,6 +195,7 @@ static void closed(uv_handle_t *timer)
 
 void leases_free(struct leases *leases)
 {
+    assert(leases->due.count == 0 && leases->settled.count == 0);
     if (leases->policy)
         policy_release(leases->policy);
     uv_close((uv_handle_t *)&leases->timer, closed);

@@ -6,9 +6,9 @@
  * again only if it grew, if the policy changed, or as they expire. A new lease is checked once
  * regardless, which covers a revocation between its request's check and its start.
  *
- * A call may take longer than its token has left. If the token runs its full course and the client
- * has refreshed, the call passes to the newer token, and from then on stands or falls with that.
- * A stream does not: it has no end of its own, so a stolen token would be good for ever.
+ * A call may take longer than its token has left. If the token expires as scheduled and the client
+ * has refreshed, the call goes on under the newer token. A stream does not: it has no end of its
+ * own, so a stolen token would keep it open for ever.
  */
 #pragma once
 
@@ -22,7 +22,7 @@ struct ending {
 struct lease {
     struct auth_context *auth; /* the owner keeps it, and its policy */
     bool follows_refresh;      /* it is a call, whose token and expiry in `auth` may be replaced */
-    /* Whether what is open may go on under a pass that is still valid. NULL: it may. */
+    /* Whether what is open may go on under a token that is still valid. NULL: it may. */
     bool (*allows)(struct lease *lease, const struct auth_context *now);
     /* Called at most once, with the lease already released. */
     void (*end)(struct lease *lease, struct ending ending);
@@ -39,7 +39,7 @@ struct leases *leases_new(const struct mcp_environment *environment);
 void leases_configure(struct leases *leases, const struct policy *policy);
 const struct policy *leases_policy(const struct leases *leases);
 
-/* Also for a lease that is held already, after its pass changed. */
+/* Also for a lease that is held already, after its `auth` changed. */
 void lease_hold(struct leases *leases, struct lease *lease);
 
 /* auth_context_check_again() under the policy in force, following a refresh if the lease does. */

@@ -1,6 +1,6 @@
 /* This program is also the keeper and the stdio server that its tests run. */
 #include "app/server/runtime.h"
-#include "mcp/backend/keeper.h"
+#include "mcp/backend/channel/keeper.h"
 #include "tests/unit/support.h"
 
 #include <stdio.h>
@@ -202,11 +202,11 @@ static void dismiss(struct party *party)
 {
     struct backends *backends = party->rig->runtime->backends;
     if (party->doing == CALLING)
-        backends_cancel(backends, &party->call);
+        backends_cancel(&party->call);
     else if (party->doing == LOOKING)
-        backends_forget(backends, &party->lookup);
+        backends_forget(&party->lookup);
     else
-        backends_unwatch(backends, &party->watch);
+        backends_unwatch(&party->watch);
     leave(party);
 }
 
@@ -294,12 +294,12 @@ static void join(struct rig *rig, uint32_t choice)
         (struct watch){caller, CHANGE_TOOLS, LEVEL_DEBUG, {.notify = watch_notified}, NULL};
     list_append(&rig->parties, &party->link);
     if (party->doing == CALLING) {
-        backends_call(backends, &party->call);
+        backends_call(backends, &party->call, NULL);
     } else if (party->doing == LOOKING) {
         backends_look_up(backends, &party->lookup);
     } else {
         backends_watch(backends, &party->watch);
-        backends_subscribe(backends, &party->watch, "a:b");
+        backends_subscribe(&party->watch, "a:b");
     }
 }
 

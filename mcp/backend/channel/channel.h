@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include "mcp/backend/chores.h"
+#include "mcp/backend/base/deferred.h"
 #include "mcp/call.h"
 #include "mcp/environment.h"
 
 /* What HTTP repeats outside a message. */
-struct label {
+struct message_info {
     int64_t request;     /* its id, if it is a request; otherwise 0 */
     const char *method;  /* NULL for a response */
     const char *version; /* of the protocol; NULL until one is agreed */
@@ -19,19 +19,20 @@ struct label {
 };
 
 /* Why a request will get no answer. */
-struct loss {
+struct delivery_failure {
     const char *why;
     long status;       /* of HTTP; 0 if the backend was not reached */
     bool session_lost; /* the upstream refused it unread, having forgotten our session */
 };
 
 struct channel_events {
-    /* `request` is that of the stream that brought it, or 0. See mcp/gather.h for `oversized`. */
+    /* `request` is that of the stream that brought it, or 0. See mcp/message_buffer.h for
+     * `oversized`. */
     void (*received)(void *context, struct slice text, bool oversized, int64_t request);
     /* With a `request` of 0, only to say that the session is lost. */
-    void (*lost)(void *context, int64_t request, const struct loss *loss);
+    void (*lost)(void *context, int64_t request, const struct delivery_failure *failure);
     void (*uncongested)(void *context);
-    void (*remarked)(void *context, struct slice line); /* on stderr */
+    void (*stderr_line)(void *context, struct slice line); /* on stderr */
     void (*ended)(void *context, const char *why);
 };
 
@@ -41,7 +42,7 @@ struct channel {
     /* New requests should wait for `uncongested`. */
     bool congested;
 
-    void (*send)(struct channel *channel, const struct label *label);
+    void (*send)(struct channel *channel, const struct message_info *info);
     /* The request's stream is no longer wanted. NULL where requests have no streams. */
     void (*release)(struct channel *channel, int64_t request, bool answered);
     /* The memory goes once the child or the session has. */
@@ -50,7 +51,7 @@ struct channel {
 
 struct channel_options {
     const struct mcp_environment *environment;
-    struct chores *chores;
+    struct deferred_queue *deferred_queue;
     const struct policy *policy;
     const struct service *service;
     const struct principal *principal; /* NULL for a warm-up and a shared backend */

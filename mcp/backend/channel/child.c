@@ -1,7 +1,7 @@
 #include "mcp/backend/channel/child.h"
 
 #include "mcp/backend/channel/command.h"
-#include "mcp/backend/keeper.h"
+#include "mcp/backend/channel/keeper.h"
 #include "mcp/lines.h"
 
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 
 #define READ_BYTES 65536
 #define FINAL_READS 64 /* more than a socket holds, lest a stray writer keep us reading */
-#define REMARK_BYTES 1024
+#define LINE_BYTES 1024
 #define CONGESTED_BYTES ((size_t)256 * 1024)
 
 enum {
@@ -21,21 +21,21 @@ struct child {
     struct channel channel;
     const struct channel_events *events; /* NULL once closed */
     void *context;
-    struct chores *chores;
+    struct deferred_queue *deferred_queue;
 
     uv_process_t keeper;
     uv_pipe_t pipes[PIPE_COUNT]; /* by the child's descriptor */
     unsigned open_handles;
 
     size_t message_start; /* in the outbox */
-    struct chore flush;
+    struct deferred flush;
     uv_write_t write;
     struct buffer writing;
     struct holding holding; /* of both, while congested: a cancelled call leaves its copy here */
 
     struct lines lines;
-    struct buffer remark; /* the unfinished line of stderr */
-    struct buffer report; /* from the keeper */
+    struct buffer stderr_line; /* the unfinished line of stderr */
+    struct buffer report;      /* from the keeper */
     char input[READ_BYTES];
 };
 
@@ -47,7 +47,7 @@ static void handle_closed(uv_handle_t *handle)
     buffer_free(&child->channel.outbox);
     buffer_free(&child->writing);
     lines_free(&child->lines);
-    buffer_free(&child->remark);
+    buffer_free(&child->stderr_line);
     buffer_free(&child->report);
     free(child);
 }
@@ -60,7 +60,7 @@ static void close_handle(void *handle)
 
 static void close_all(struct child *child)
 {
-    chore_cancel(&child->flush);
+    deferred_cancel(&child->flush);
     holding_set(&child->holding, 0);
     for (size_t i = 0; i < PIPE_COUNT; i++)
         close_handle(&child->pipes[i]);
@@ -68,10 +68,10 @@ static void close_all(struct child *child)
 }
 
 /* Has the keeper end the server. The lifeline stays open for its report. */
-static void dismiss(struct child *child)
+static void ask_keeper_to_stop(struct child *child)
 {
     uv_os_fd_t lifeline;
-    chore_cancel(&child->flush);
+    deferred_cancel(&child->flush);
     close_handle(&child->pipes[STDIN_FILENO]);
     if (uv_fileno((uv_handle_t *)&child->pipes[KEEPER_LIFELINE], &lifeline) == 0)
         shutdown(lifeline, SHUT_WR);
@@ -88,7 +88,7 @@ static void count_unread(struct child *child)
     holding_set(&child->holding, unread > CONGESTED_BYTES && takes_input(child) ? unread : 0);
 }
 
-static void flush(struct chore *chore);
+static void flush(struct deferred *deferred);
 
 static void written(uv_write_t *write, int status)
 {
@@ -96,9 +96,9 @@ static void written(uv_write_t *write, int status)
     buffer_free(&child->writing);
     count_unread(child);
     if (status != 0)
-        dismiss(child);
+        ask_keeper_to_stop(child);
     else if (takes_input(child))
-        chores_add(child->chores, &child->flush, flush);
+        deferred_add(child->deferred_queue, &child->flush, flush);
 }
 
 /* Whatever the pipe does not take at once is left to libuv, one write at a time. */
@@ -119,13 +119,13 @@ static void write_outbox(struct child *child)
         child->writing = buffer_take(outbox);
         bytes = (uv_buf_t){.base = bytes.base + taken, .len = bytes.len - taken};
         if (uv_write(&child->write, stream, &bytes, 1, written) != 0)
-            dismiss(child);
+            ask_keeper_to_stop(child);
     }
 }
 
-static void flush(struct chore *chore)
+static void flush(struct deferred *deferred)
 {
-    struct child *child = CONTAINER_OF(chore, struct child, flush);
+    struct child *child = CONTAINER_OF(deferred, struct child, flush);
     if (child->writing.length == 0 && child->channel.outbox.length > 0)
         write_outbox(child);
     count_unread(child);
@@ -135,14 +135,14 @@ static void flush(struct chore *chore)
     }
 }
 
-static void child_send(struct channel *channel, const struct label *label)
+static void child_send(struct channel *channel, const struct message_info *info)
 {
-    (void)label;
+    (void)info;
     struct child *child = CONTAINER_OF(channel, struct child, channel);
     /* Calls wait out congestion, so only answers to a server that asks and never reads get here. */
     if (child->message_start > CONGESTED_BYTES + 2 * child->lines.partial.limit) {
         buffer_append_text(&child->report, "it does not read its input\n");
-        dismiss(child);
+        ask_keeper_to_stop(child);
     }
     if (!takes_input(child)) {
         buffer_free(&channel->outbox);
@@ -153,14 +153,14 @@ static void child_send(struct channel *channel, const struct label *label)
     child->message_start = channel->outbox.length;
     channel->congested = channel->outbox.length + child->writing.length > CONGESTED_BYTES;
     count_unread(child);
-    chores_add(child->chores, &child->flush, flush);
+    deferred_add(child->deferred_queue, &child->flush, flush);
 }
 
 static void child_close(struct channel *channel)
 {
     struct child *child = CONTAINER_OF(channel, struct child, channel);
     child->events = NULL;
-    dismiss(child);
+    ask_keeper_to_stop(child);
 }
 
 static void take_messages(struct child *child, struct slice bytes)
@@ -169,19 +169,20 @@ static void take_messages(struct child *child, struct slice bytes)
         child->events->received(child->context, line.text, line.oversized, 0);
 }
 
-static void pass_remark(struct child *child)
+static void report_stderr_line(struct child *child)
 {
-    if (child->events && child->remark.length > 0)
-        child->events->remarked(child->context, slice_trim(buffer_slice(&child->remark)));
-    buffer_clear(&child->remark);
+    if (child->events && child->stderr_line.length > 0)
+        child->events->stderr_line(child->context, slice_trim(buffer_slice(&child->stderr_line)));
+    buffer_clear(&child->stderr_line);
 }
 
-static void take_remarks(struct child *child, struct slice bytes)
+static void take_stderr(struct child *child, struct slice bytes)
 {
     for (struct slice piece; slice_next(&bytes, '\n', &piece);) {
-        buffer_append(&child->remark, slice_first(piece, REMARK_BYTES - child->remark.length));
+        buffer_append(&child->stderr_line,
+                      slice_first(piece, LINE_BYTES - child->stderr_line.length));
         if (bytes.data)
-            pass_remark(child);
+            report_stderr_line(child);
     }
 }
 
@@ -191,12 +192,12 @@ static void take(struct child *child, const uv_pipe_t *pipe, size_t count)
     if (pipe == &child->pipes[STDOUT_FILENO])
         take_messages(child, bytes);
     else if (pipe == &child->pipes[STDERR_FILENO])
-        take_remarks(child, bytes);
+        take_stderr(child, bytes);
     else
         buffer_append(&child->report, bytes);
 }
 
-static void lend_input(uv_handle_t *handle, size_t suggested, uv_buf_t *room)
+static void provide_read_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *room)
 {
     (void)suggested;
     struct child *child = handle->data;
@@ -213,7 +214,7 @@ static void pipe_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *room)
         return;
     }
     if (pipe == &child->pipes[STDOUT_FILENO])
-        dismiss(child);
+        ask_keeper_to_stop(child);
     close_handle(stream);
 }
 
@@ -238,7 +239,7 @@ static void keeper_exited(uv_process_t *keeper, int64_t status, int signal_numbe
     struct child *child = keeper->data;
     for (size_t i = STDOUT_FILENO; i < PIPE_COUNT; i++)
         read_remainder(child, &child->pipes[i]);
-    pass_remark(child);
+    report_stderr_line(child);
     close_all(child);
     if (!child->events)
         return;
@@ -287,7 +288,7 @@ struct channel *child_open(const struct channel_options *options, struct error *
     child->channel = (struct channel){.send = child_send, .close = child_close};
     child->events = options->events;
     child->context = options->context;
-    child->chores = options->chores;
+    child->deferred_queue = options->deferred_queue;
     child->holding.share = budget_share(options->environment->budget, options->principal);
     child->lines.partial.limit = (size_t)options->policy->limits.message_bytes;
     child->report.limit = READ_BYTES;
@@ -299,6 +300,6 @@ struct channel *child_open(const struct channel_options *options, struct error *
         return NULL;
     }
     for (size_t i = STDOUT_FILENO; i < PIPE_COUNT; i++)
-        uv_read_start((uv_stream_t *)&child->pipes[i], lend_input, pipe_read);
+        uv_read_start((uv_stream_t *)&child->pipes[i], provide_read_buffer, pipe_read);
     return &child->channel;
 }

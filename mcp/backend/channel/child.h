@@ -1,4 +1,4 @@
-/* The stdio transport, to a server that runs under a keeper (mcp/backend/keeper.h). */
+/* The stdio transport, to a server that runs under a keeper (mcp/backend/channel/keeper.h). */
 #pragma once
 
 #include "mcp/backend/channel/channel.h"

@@ -1,7 +1,7 @@
 #include "mcp/backend/channel/command.h"
 
 #include "core/base/memory.h"
-#include "mcp/backend/keeper.h"
+#include "mcp/backend/channel/keeper.h"
 
 #include <stdlib.h>
 

@@ -124,28 +124,28 @@ struct curl_slist *headers_new(const struct header_source *source,
 }
 
 static void add_parameters(struct arena *arena, struct curl_slist **headers,
-                           const struct label *label)
+                           const struct message_info *info)
 {
-    const char *name = span_text(arena, span_get(label->params, "name"));
-    const struct catalogue_tool *tool = name ? catalogue_find_tool(label->catalogue, name) : NULL;
+    const char *name = span_text(arena, span_get(info->params, "name"));
+    const struct catalogue_tool *tool = name ? catalogue_find_tool(info->catalogue, name) : NULL;
     struct param_header *param = NULL;
     if (!tool ||
-        param_headers_read(arena, tool->definition, span_get(label->params, "arguments"), &param))
+        param_headers_read(arena, tool->definition, span_get(info->params, "arguments"), &param))
         return;
     for (; param; param = param->next)
         headers_add(headers, param->header, param_header_encode(arena, param->value));
 }
 
-void headers_add_from_message(struct curl_slist **headers, const struct label *label)
+void headers_add_from_message(struct curl_slist **headers, const struct message_info *info)
 {
-    if (!label->method)
+    if (!info->method)
         return;
     struct arena arena = {0};
-    const char *key = param_header_name_key(label->method);
-    headers_add(headers, "Mcp-Method", label->method);
+    const char *key = param_header_name_key(info->method);
+    headers_add(headers, "Mcp-Method", info->method);
     if (key)
-        headers_add(headers, "Mcp-Name", param_header_encode(&arena, span_get(label->params, key)));
-    if (text_equal(label->method, "tools/call"))
-        add_parameters(&arena, headers, label);
+        headers_add(headers, "Mcp-Name", param_header_encode(&arena, span_get(info->params, key)));
+    if (text_equal(info->method, "tools/call"))
+        add_parameters(&arena, headers, info);
     arena_free(&arena);
 }

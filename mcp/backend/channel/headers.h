@@ -39,4 +39,4 @@ struct curl_slist *headers_new(const struct header_source *source,
 void headers_add(struct curl_slist **headers, const char *name, const char *value);
 
 /* Those of the per-request era, which repeat a part of the message. */
-void headers_add_from_message(struct curl_slist **headers, const struct label *label);
+void headers_add_from_message(struct curl_slist **headers, const struct message_info *info);

@@ -4,7 +4,7 @@
 
 static void forget_event(struct sse_reader *reader)
 {
-    gather_reset(&reader->data);
+    message_buffer_reset(&reader->data);
     buffer_clear(&reader->type);
     reader->has_data = false;
     reader->delivered = false;
@@ -27,7 +27,7 @@ static struct slice line_so_far(const struct sse_reader *reader)
 static void begin_data(struct sse_reader *reader)
 {
     if (reader->has_data)
-        gather_add(&reader->data, SLICE("\n"));
+        message_buffer_add(&reader->data, SLICE("\n"));
     reader->has_data = true;
     reader->in_data = true;
     reader->skip_space = true;
@@ -45,7 +45,7 @@ static void take_part_of_line(struct sse_reader *reader, struct slice part)
     }
     if (part.length == 0)
         return;
-    gather_add(&reader->data, slice_after(part, reader->skip_space && part.data[0] == ' '));
+    message_buffer_add(&reader->data, slice_after(part, reader->skip_space && part.data[0] == ' '));
     reader->skip_space = false;
 }
 
@@ -126,7 +126,7 @@ void sse_restart(struct sse_reader *reader)
 
 void sse_free(struct sse_reader *reader)
 {
-    gather_reset(&reader->data);
+    message_buffer_reset(&reader->data);
     buffer_free(&reader->last_id);
     buffer_free(&reader->line);
     buffer_free(&reader->type);

@@ -1,19 +1,19 @@
 /* A reader of text/event-stream (HTML, "Server-sent events"). It does no input or output. */
 #pragma once
 
-#include "mcp/gather.h"
+#include "mcp/message_buffer.h"
 
 #define SSE_FIELD_BYTES 1024 /* for any field but data; a longer one is ignored */
 
 struct sse_event {
     struct slice type; /* "message" unless the event names another */
     struct slice data;
-    bool oversized; /* `data` is only an outline: see mcp/gather.h */
+    bool oversized; /* `data` is only an outline: see mcp/message_buffer.h */
 };
 
 /* Zeroed apart from `data.limit`, it is ready. */
 struct sse_reader {
-    struct gather data;
+    struct message_buffer data;
     struct buffer last_id; /* as of the last whole event */
     int64_t retry_ms;      /* 0 until the stream says */
 

@@ -155,7 +155,7 @@ static void report(struct transfer *transfer)
     transfer->reporting = true;
     if (transfer->events && transfer->status != 0 && !transfer->reported_head) {
         transfer->reported_head = true;
-        transfer->events->headed(transfer->context, transfer->status);
+        transfer->events->headers_received(transfer->context, transfer->status);
     }
     if (transfer->events && received.length > 0)
         transfer->events->received(transfer->context, buffer_slice(&received));

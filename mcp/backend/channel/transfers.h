@@ -20,7 +20,7 @@ void transfers_close(struct transfers *transfers);
 
 /* Raised from the loop, outside libcurl, so each may start or cancel any transfer. */
 struct transfer_events {
-    void (*headed)(void *context, long status);
+    void (*headers_received)(void *context, long status);
     void (*received)(void *context, struct slice bytes);
     /* `failure` is NULL if the reply came whole. The transfer is gone afterwards. */
     void (*ended)(void *context, const char *failure);

@@ -6,12 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define NOTICES_MAX 256
-#define NOTICE_TIMEOUT_MS 30000
+#define ONE_WAY_MAX 256
+#define ONE_WAY_TIMEOUT_MS 30000
 #define DELETE_TIMEOUT_MS 2000
-#define LINGER_MS 1000  /* for a stream to end after its answer, so that its connection is kept */
-#define OPENING_MS 1000 /* for the head of the standing stream, before calls go ahead without */
-#define RETRY_MS 1000   /* unless the upstream says otherwise */
+#define LINGER_MS 1000 /* for a stream to end after its answer, so that its connection is kept */
+#define GET_HEADERS_MS                                                                             \
+    1000              /* that calls wait for the GET stream's headers                              \
+                       */
+#define RETRY_MS 1000 /* unless the upstream says otherwise */
 #define RETRY_MIN_MS 50
 #define RETRY_MAX_MS 30000
 #define RESUME_FAILURES_MAX 3
@@ -20,7 +22,7 @@ struct upstream {
     struct channel channel;
     const struct channel_events *events; /* NULL once closed */
     void *context;
-    struct chores *chores;
+    struct deferred_queue *deferred_queue;
     struct transfers *transfers;
     struct arena arena;
     struct header_source source;
@@ -34,14 +36,14 @@ struct upstream {
     const char *version;
     const char *session;
     struct list streams;
-    size_t notices;
-    struct chore release;
+    size_t one_way_count;
+    struct deferred release;
 };
 
 enum purpose {
     FOR_REQUEST,
-    FOR_NOTICE,   /* a notification or a response */
-    FOR_STANDING, /* the GET stream */
+    FOR_ONE_WAY, /* a notification or a response */
+    FOR_GET,     /* the GET stream */
 };
 
 /* One reply, which may span several HTTP requests if it is resumed. */
@@ -50,19 +52,19 @@ struct stream {
     struct upstream *upstream; /* NULL once ended */
     enum purpose purpose;
     int64_t request;
-    bool opens_session;     /* initialize */
-    bool completes_opening; /* notifications/initialized */
+    bool opens_session;       /* initialize */
+    bool completes_handshake; /* notifications/initialized */
     bool answered;
     bool has_opened; /* as an event stream, at some time */
     unsigned failures;
 
-    struct holding holding; /* of a notice, which no open call answers for */
+    struct holding holding; /* of a one-way message, which no open call counts */
     struct transfer_request unsent;
     struct transfer *transfer;
     long status;
     bool is_events;
     struct sse_reader reader;
-    struct gather body;
+    struct message_buffer body;
     uv_timer_t timer;
 };
 
@@ -75,7 +77,7 @@ static void free_stream(uv_handle_t *timer)
     curl_slist_free_all(stream->unsent.headers);
     buffer_free(&stream->unsent.body);
     sse_free(&stream->reader);
-    gather_reset(&stream->body);
+    message_buffer_reset(&stream->body);
     free(stream);
 }
 
@@ -83,7 +85,7 @@ static void end_stream(struct stream *stream)
 {
     if (!stream->upstream)
         return;
-    stream->upstream->notices -= stream->purpose == FOR_NOTICE;
+    stream->upstream->one_way_count -= stream->purpose == FOR_ONE_WAY;
     stream->upstream = NULL;
     list_remove(&stream->link);
     if (stream->transfer)
@@ -99,7 +101,7 @@ static struct stream *stream_new(struct upstream *upstream, enum purpose purpose
     stream->reader.data.limit = stream->body.limit = upstream->message_bytes;
     uv_timer_init(upstream->source.environment->loop, &stream->timer);
     list_append(&upstream->streams, &stream->link);
-    upstream->notices += purpose == FOR_NOTICE;
+    upstream->one_way_count += purpose == FOR_ONE_WAY;
     return stream;
 }
 
@@ -116,7 +118,7 @@ static void start(struct stream *stream, struct transfer_request request)
 {
     stream->status = 0;
     stream->is_events = false;
-    gather_reset(&stream->body);
+    message_buffer_reset(&stream->body);
     sse_restart(&stream->reader);
     stream->transfer = transfer_start(stream->upstream->transfers, request, &stream_events, stream);
 }
@@ -159,19 +161,19 @@ static void let_calls_through(struct upstream *upstream)
     upstream->events->uncongested(upstream->context);
 }
 
-static void stop_waiting_for_head(uv_timer_t *timer)
+static void stop_waiting_for_headers(uv_timer_t *timer)
 {
     let_calls_through(CONTAINER_OF(timer, struct stream, timer)->upstream);
 }
 
-static void open_standing_stream(struct upstream *upstream)
+static void open_get_stream(struct upstream *upstream)
 {
-    struct stream *stream = stream_new(upstream, FOR_STANDING);
+    struct stream *stream = stream_new(upstream, FOR_GET);
     get(&stream->timer);
-    uv_timer_start(&stream->timer, stop_waiting_for_head, OPENING_MS, 0);
+    uv_timer_start(&stream->timer, stop_waiting_for_headers, GET_HEADERS_MS, 0);
 }
 
-static void headed(void *context, long status)
+static void headers_received(void *context, long status)
 {
     struct stream *stream = context;
     struct upstream *upstream = stream->upstream;
@@ -187,16 +189,16 @@ static void headed(void *context, long status)
     if (stream->opens_session && status == 200 && !upstream->old_sse && !upstream->session)
         upstream->session =
             arena_string(&upstream->arena, transfer_header(stream->transfer, "Mcp-Session-Id"));
-    if (stream->purpose == FOR_STANDING && !upstream->old_sse)
+    if (stream->purpose == FOR_GET && !upstream->old_sse)
         let_calls_through(upstream);
 }
 
-static void lose(struct stream *stream, int64_t request, const struct loss *loss)
+static void lose(struct stream *stream, int64_t request, const struct delivery_failure *failure)
 {
     struct upstream *upstream = stream->upstream;
     end_stream(stream);
     if (upstream && upstream->events)
-        upstream->events->lost(upstream->context, request, loss);
+        upstream->events->lost(upstream->context, request, failure);
 }
 
 static void take_endpoint(struct stream *stream, struct slice data)
@@ -204,7 +206,8 @@ static void take_endpoint(struct stream *stream, struct slice data)
     struct upstream *upstream = stream->upstream;
     /* Some old servers open their stream for any HTTP method, where they should refuse a POST. */
     if (!upstream->old_sse && stream->purpose == FOR_REQUEST)
-        lose(stream, stream->request, &(struct loss){"it speaks only HTTP+SSE", .status = 405});
+        lose(stream, stream->request,
+             &(struct delivery_failure){"it speaks only HTTP+SSE", .status = 405});
     if (upstream->post_url)
         return;
     upstream->post_url = transfer_resolve(&upstream->arena, upstream->url,
@@ -225,7 +228,7 @@ static void received(void *context, struct slice bytes)
     struct stream *stream = context;
     struct upstream *upstream = stream->upstream;
     if (!stream->is_events) {
-        gather_add(&stream->body, bytes);
+        message_buffer_add(&stream->body, bytes);
         return;
     }
     for (struct sse_event event; stream->upstream && sse_next(&stream->reader, &bytes, &event);) {
@@ -238,31 +241,33 @@ static void received(void *context, struct slice bytes)
 }
 
 /* What went wrong with a reply, which may have a JSON-RPC error for a body. */
-struct verdict {
-    struct loss loss;
+struct diagnosis {
+    struct delivery_failure failure;
     bool is_answer; /* the error has an id */
 };
 
-static struct verdict judge(struct arena *arena, const struct stream *stream, const char *failure)
+static struct diagnosis diagnose(struct arena *arena, const struct stream *stream,
+                                 const char *failure)
 {
     const struct upstream *upstream = stream->upstream;
     long status = stream->status;
-    struct verdict verdict = {.loss = {.why = "it closed the stream without an answer", status}};
+    struct diagnosis diagnosis = {
+        .failure = {.why = "it closed the stream without an answer", status}};
     if (failure) {
-        verdict.loss.why = arena_format(arena, "the connection failed: %s", failure);
+        diagnosis.failure.why = arena_format(arena, "the connection failed: %s", failure);
     } else if (status >= 300) {
         struct slice body = json_scan(buffer_slice(&stream->body.bytes), NULL);
         const char *message = span_text(arena, span_get(span_get(body, "error"), "message"));
         const char *detail = status < 400 ? "a redirect that leaves its origin or loops" : message;
-        verdict.loss.why = arena_format(arena, "it answered HTTP %ld%s%.200s", status,
-                                        detail ? ": " : "", detail ? detail : "");
-        verdict.is_answer = message && span_type(span_get(body, "id")) == SPAN_NUMBER;
+        diagnosis.failure.why = arena_format(arena, "it answered HTTP %ld%s%.200s", status,
+                                             detail ? ": " : "", detail ? detail : "");
+        diagnosis.is_answer = message && span_type(span_get(body, "id")) == SPAN_NUMBER;
         /* The specification says 404; servers built on the SDK's examples say 400. */
-        verdict.loss.session_lost =
+        diagnosis.failure.session_lost =
             (upstream->session || (upstream->old_sse && upstream->version)) &&
             (status == 404 || (status == 400 && message && strcasestr(message, "session")));
     }
-    return verdict;
+    return diagnosis;
 }
 
 static bool may_resume(const struct stream *stream)
@@ -273,14 +278,14 @@ static bool may_resume(const struct stream *stream)
            !text_equal(upstream->version, VERSION_PER_REQUEST);
 }
 
-static void request_ended(struct stream *stream, struct verdict verdict, bool whole)
+static void request_ended(struct stream *stream, struct diagnosis diagnosis, bool whole)
 {
     struct upstream *upstream = stream->upstream;
     bool accepted = whole && stream->status < 300;
     /* A request that the upstream has begun on must not be sent again. */
-    verdict.loss.session_lost &= !stream->has_opened;
-    if (!upstream->old_sse && !stream->answered && !verdict.loss.session_lost &&
-        (verdict.is_answer || (accepted && stream->body.bytes.length > 0)))
+    diagnosis.failure.session_lost &= !stream->has_opened;
+    if (!upstream->old_sse && !stream->answered && !diagnosis.failure.session_lost &&
+        (diagnosis.is_answer || (accepted && stream->body.bytes.length > 0)))
         upstream->events->received(upstream->context, buffer_slice(&stream->body.bytes),
                                    stream->body.oversized, stream->request);
 
@@ -289,33 +294,33 @@ static void request_ended(struct stream *stream, struct verdict verdict, bool wh
     else if (may_resume(stream))
         get_later(stream);
     else
-        lose(stream, stream->request, &verdict.loss);
+        lose(stream, stream->request, &diagnosis.failure);
 }
 
-static void notice_ended(struct stream *stream, const struct loss *loss)
+static void one_way_ended(struct stream *stream, const struct delivery_failure *failure)
 {
     struct upstream *upstream = stream->upstream;
-    if (stream->completes_opening && (upstream->old_sse || loss->session_lost))
+    if (stream->completes_handshake && (upstream->old_sse || failure->session_lost))
         let_calls_through(upstream);
-    else if (stream->completes_opening)
-        open_standing_stream(upstream);
-    lose(stream, 0, loss);
+    else if (stream->completes_handshake)
+        open_get_stream(upstream);
+    lose(stream, 0, failure);
 }
 
-static void standing_stream_ended(struct stream *stream, const struct loss *loss)
+static void get_stream_ended(struct stream *stream, const struct delivery_failure *failure)
 {
     struct upstream *upstream = stream->upstream;
     if (upstream->old_sse) {
         upstream->events->ended(upstream->context,
-                                stream->is_events ? "it closed its event stream" : loss->why);
+                                stream->is_events ? "it closed its event stream" : failure->why);
         return;
     }
     let_calls_through(upstream);
     bool refused = !stream->is_events && stream->status != 0 && stream->status < 500;
     if (refused && (!stream->has_opened || stream->status == 405)) {
-        end_stream(stream); /* it has no such stream, which is its right */
-    } else if (loss->session_lost) {
-        lose(stream, 0, loss);
+        end_stream(stream); /* a server need not offer this stream */
+    } else if (failure->session_lost) {
+        lose(stream, 0, failure);
     } else {
         if (refused)
             buffer_clear(&stream->reader.last_id);
@@ -327,53 +332,53 @@ static void ended(void *context, const char *failure)
 {
     struct stream *stream = context;
     struct arena arena = {0};
-    struct verdict verdict = judge(&arena, stream, failure);
+    struct diagnosis diagnosis = diagnose(&arena, stream, failure);
     stream->transfer = NULL;
     stream->failures += !stream->is_events;
     if (stream->purpose == FOR_REQUEST)
-        request_ended(stream, verdict, !failure);
-    else if (stream->purpose == FOR_NOTICE)
-        notice_ended(stream, &verdict.loss);
+        request_ended(stream, diagnosis, !failure);
+    else if (stream->purpose == FOR_ONE_WAY)
+        one_way_ended(stream, &diagnosis.failure);
     else
-        standing_stream_ended(stream, &verdict.loss);
+        get_stream_ended(stream, &diagnosis.failure);
     arena_free(&arena);
 }
 
-static const struct transfer_events stream_events = {headed, received, ended};
+static const struct transfer_events stream_events = {headers_received, received, ended};
 
-static bool has_room_for_notice(const struct upstream *upstream, size_t bytes)
+static bool has_room_for_one_way(const struct upstream *upstream, size_t bytes)
 {
-    return upstream->notices < NOTICES_MAX &&
+    return upstream->one_way_count < ONE_WAY_MAX &&
            (bytes <= SMALL_MESSAGE_BYTES || !share_problem(upstream->share, bytes));
 }
 
-static void upstream_send(struct channel *channel, const struct label *label)
+static void upstream_send(struct channel *channel, const struct message_info *info)
 {
     struct upstream *upstream = CONTAINER_OF(channel, struct upstream, channel);
-    if (label->request == 0 && !has_room_for_notice(upstream, channel->outbox.length)) {
+    if (info->request == 0 && !has_room_for_one_way(upstream, channel->outbox.length)) {
         buffer_free(&channel->outbox);
         return;
     }
-    struct stream *stream = stream_new(upstream, label->request ? FOR_REQUEST : FOR_NOTICE);
-    stream->request = label->request;
+    struct stream *stream = stream_new(upstream, info->request ? FOR_REQUEST : FOR_ONE_WAY);
+    stream->request = info->request;
     stream->holding.share = upstream->share;
-    holding_set(&stream->holding, label->request ? 0 : channel->outbox.length);
-    stream->opens_session = !label->version;
-    stream->completes_opening = label->version && !upstream->version && label->request == 0;
-    /* Nothing may overtake the end of the handshake, or precede the stream that tells of it. */
-    channel->congested |= stream->completes_opening;
-    upstream->version = label->version;
+    holding_set(&stream->holding, info->request ? 0 : channel->outbox.length);
+    stream->opens_session = !info->version;
+    stream->completes_handshake = info->version && !upstream->version && info->request == 0;
+    /* Calls wait for notifications/initialized, and for the GET stream that follows it. */
+    channel->congested |= stream->completes_handshake;
+    upstream->version = info->version;
 
-    struct curl_slist *headers = session_headers(upstream, label->principal);
+    struct curl_slist *headers = session_headers(upstream, info->principal);
     headers_add(&headers, "Content-Type", "application/json");
     headers_add(&headers, "Accept", "application/json, text/event-stream");
-    if (text_equal(label->version, VERSION_PER_REQUEST))
-        headers_add_from_message(&headers, label);
+    if (text_equal(info->version, VERSION_PER_REQUEST))
+        headers_add_from_message(&headers, info);
     stream->unsent = (struct transfer_request){
         .method = "POST",
         .headers = headers,
         .body = buffer_take(&channel->outbox),
-        .timeout_ms = label->request ? 0 : NOTICE_TIMEOUT_MS,
+        .timeout_ms = info->request ? 0 : ONE_WAY_TIMEOUT_MS,
     };
     if (upstream->post_url)
         post(stream);
@@ -400,9 +405,9 @@ static void upstream_release(struct channel *channel, int64_t request, bool answ
     }
 }
 
-static void free_upstream(struct chore *chore)
+static void free_upstream(struct deferred *deferred)
 {
-    struct upstream *upstream = CONTAINER_OF(chore, struct upstream, release);
+    struct upstream *upstream = CONTAINER_OF(deferred, struct upstream, release);
     arena_free(&upstream->arena);
     free(upstream);
 }
@@ -422,7 +427,7 @@ static void upstream_close(struct channel *channel)
         };
         transfer_start(upstream->transfers, request, NULL, NULL);
     }
-    chores_add(upstream->chores, &upstream->release, free_upstream);
+    deferred_add(upstream->deferred_queue, &upstream->release, free_upstream);
 }
 
 struct channel *upstream_open(const struct channel_options *options, struct transfers *transfers,
@@ -437,7 +442,7 @@ struct channel *upstream_open(const struct channel_options *options, struct tran
         .send = upstream_send, .release = upstream_release, .close = upstream_close};
     upstream->events = options->events;
     upstream->context = options->context;
-    upstream->chores = options->chores;
+    upstream->deferred_queue = options->deferred_queue;
     upstream->transfers = transfers;
     upstream->principal = options->principal;
     upstream->share = budget_share(options->environment->budget, options->principal);
@@ -445,7 +450,7 @@ struct channel *upstream_open(const struct channel_options *options, struct tran
     upstream->old_sse = old_sse;
     upstream->url = arena_string(&upstream->arena, options->service->backend.url);
     if (old_sse)
-        get(&stream_new(upstream, FOR_STANDING)->timer);
+        get(&stream_new(upstream, FOR_GET)->timer);
     else
         upstream->post_url = upstream->url;
     return &upstream->channel;

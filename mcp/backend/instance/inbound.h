@@ -1,4 +1,4 @@
-/* What an instance sends, and whom it is for. */
+/* Reads what an instance sends: settles requests, and reports all other messages. */
 #pragma once
 
 #include "core/base/slice.h"

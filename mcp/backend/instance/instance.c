@@ -2,17 +2,16 @@
 
 #include "mcp/backend/channel/child.h"
 #include "mcp/backend/channel/upstream.h"
+#include "mcp/backend/instance/capabilities.h"
 #include "mcp/backend/instance/inbound.h"
-#include "mcp/backend/lookups.h"
-#include "mcp/backend/relay/capabilities.h"
-#include "mcp/backend/relay/inquiry.h"
-#include "mcp/backend/relay/relay.h"
+#include "mcp/backend/instance/lookups.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #define RENEWAL_SECONDS 2
-#define PULSE_SECONDS 10
-#define STABLE_MS 60000 /* a run this long wipes out the failures before it */
+#define PING_SECONDS 10
+#define STABLE_MS 60000 /* after a run this long, earlier failures no longer count */
 #define SESSION_LOST "it lost our session"
 
 static void enter_queue(struct instance *instance)
@@ -22,34 +21,37 @@ static void enter_queue(struct instance *instance)
     instance_set_state(instance, INSTANCE_QUEUED);
 }
 
-struct instance *instance_new(struct tenant *tenant, const struct caller *caller)
+struct instance *instance_new(struct isolation_group *group, const struct caller *caller)
 {
-    struct backend *backend = tenant->backend;
+    struct pool *pool = group->pool;
+    assert(!pool->backend->stopped);
     struct instance *instance = memory_new(sizeof(*instance));
-    instance->backend = backend;
-    instance->tenant = tenant;
-    instance->era = backend->opening == OPENING_DISCOVER ? ERA_PER_REQUEST : ERA_HANDSHAKE;
+    instance->backend = pool->backend;
+    instance->pool = pool;
+    instance->catalogue.source = instance;
+    instance->group = group;
+    instance->era = pool->first_message == FIRST_MESSAGE_DISCOVER ? ERA_PER_REQUEST : ERA_HANDSHAKE;
     instance->capabilities = SLICE("{}");
     if (caller) {
         struct principal *principal = arena_new(&instance->arena, sizeof(*principal));
         *principal = principal_copy(&instance->arena, &caller->principal);
         instance->principal = principal;
         instance->client_info = arena_slice(&instance->arena, caller->client_info);
-        buffer_clear(&backend->scratch);
-        capabilities_write(&backend->scratch, NULL, caller, ERA_HANDSHAKE);
-        instance->capabilities = arena_slice(&instance->arena, buffer_slice(&backend->scratch));
+        buffer_clear(&pool->scratch);
+        capabilities_write(&pool->scratch, NULL, caller, ERA_HANDSHAKE);
+        instance->capabilities = arena_slice(&instance->arena, buffer_slice(&pool->scratch));
     }
-    list_append(&backend->instances, &instance->in_backend);
-    list_append(&tenant->instances, &instance->in_tenant);
+    list_append(&pool->instances, &instance->in_pool);
+    list_append(&group->instances, &instance->in_group);
     enter_queue(instance);
     return instance;
 }
 
 void instance_set_state(struct instance *instance, enum instance_state state)
 {
+    assert(instance->state != INSTANCE_ENDED);
     instance->state = state;
-    backend_count_instances(instance->backend);
-    backend_launch_soon(instance->backend);
+    pool_note_state_change(instance->pool);
 }
 
 bool instance_is_warm_up(const struct instance *instance)
@@ -66,30 +68,38 @@ static bool is_awaited(const struct instance *instance)
 bool instance_is_idle(const struct instance *instance)
 {
     return instance->state == INSTANCE_READY && !is_awaited(instance) && !instance->calls.first &&
-           !instance->inquiries.first;
+           !instance->server_requests.first;
 }
 
 static bool can_send(const struct instance *instance)
 {
     return instance->state == INSTANCE_READY && !instance->channel->congested &&
-           interest_is_settled(instance);
+           subscriptions_are_settled(instance);
 }
 
-bool instance_is_open(const struct instance *instance)
+static bool awaits_listing(const struct instance *instance, const struct pending *request)
 {
-    return !instance->waiting.first && can_send(instance);
+    return request && request->needs_current_tools && !instance->listing.current;
 }
 
-bool instance_declares(const struct instance *instance, const char *feature, const char *flag)
+void instance_submit(struct instance *instance, struct pending *request)
 {
-    struct slice declared = span_get(instance->catalogue.capabilities, feature);
-    return flag ? span_type(span_get(declared, flag)) == SPAN_TRUE
-                : span_type(declared) == SPAN_OBJECT;
+    assert(instance->state != INSTANCE_ENDED && !request->instance);
+    if (!instance->waiting.first && can_send(instance) && !awaits_listing(instance, request)) {
+        request->send(request, instance);
+        return;
+    }
+    const struct backend_settings *settings = instance->backend->settings;
+    int64_t starting = instance->state == INSTANCE_READY ? 0 : 3 * settings->start_seconds;
+    request->instance = instance;
+    request->deadline = backend_deadline(instance->backend, starting + settings->call_seconds);
+    list_append(&instance->waiting, &request->link);
+    instance_advance_soon(instance);
 }
 
 void instance_touch(struct instance *instance)
 {
-    instance->used_at = instance->tenant->used_at = backend_now(instance->backend);
+    instance->used_at = instance->group->used_at = backend_now(instance->backend);
 }
 
 static void close_channel(struct instance *instance)
@@ -100,25 +110,28 @@ static void close_channel(struct instance *instance)
     instance->version = NULL;
 }
 
-/* Ends all that depends on the channel. The state is already not READY, so nothing is sent. */
+/* Ends all that depends on the channel. */
 static void disconnect(struct instance *instance, const char *why)
 {
+    assert(instance->state != INSTANCE_READY); /* or a callback could send on it */
     close_channel(instance);
     startup_abandon(instance);
-    interest_reset(instance);
+    subscriptions_reset(instance);
     listing_abandon(instance);
-    inquiries_drop(&instance->inquiries);
-    pending_lose_all(&instance->errands, why);
-    pending_lose_all(&instance->calls, why);
+    instance->pool->events->disconnected(instance);
+    pending_fail_all(&instance->internal_requests, why);
+    pending_fail_all(&instance->calls, why);
 }
 
-static void release(struct chore *chore)
+static void release(struct deferred *deferred)
 {
-    struct instance *instance = CONTAINER_OF(chore, struct instance, chore);
-    list_remove(&instance->in_backend);
-    list_remove(&instance->in_tenant);
+    struct instance *instance = CONTAINER_OF(deferred, struct instance, deferred);
+    assert(!instance->channel && !is_awaited(instance) && !instance->calls.first &&
+           !instance->internal_requests.first && !instance->server_requests.first);
+    list_remove(&instance->in_pool);
+    list_remove(&instance->in_group);
     listing_free(instance);
-    arena_free(&instance->startup.greeting);
+    arena_free(&instance->startup.arena);
     arena_free(&instance->arena);
     free(instance);
 }
@@ -128,9 +141,9 @@ void instance_end(struct instance *instance, const char *why)
     if (instance->state == INSTANCE_ENDED)
         return;
     instance_set_state(instance, INSTANCE_ENDED);
-    chores_add(&instance->backend->all->chores, &instance->chore, release);
+    backend_defer(instance->backend, &instance->deferred, release);
     disconnect(instance, why);
-    pending_lose_all(&instance->waiting, why);
+    pending_fail_all(&instance->waiting, why);
     lookups_fail(instance, why);
 }
 
@@ -141,14 +154,14 @@ void instance_fail(struct instance *instance, const char *why)
     if (instance->state == INSTANCE_ENDED)
         return;
     if (instance->state == INSTANCE_READY && backend_now(backend) > instance->ready_at + STABLE_MS)
-        instance->tenant->failures = 0;
+        instance->group->failures = 0;
     log_warning(environment->log, "%s: the server failed: %s", backend->service->name, why);
     health_note_failure(backend->health, why, clock_seconds(environment->clock));
-    tenant_note_failure(instance->tenant, why);
+    isolation_group_note_failure(instance->group, why);
     instance_end(instance, why);
 }
 
-/* Has it start a new session, once the requests in the lost one have come back. */
+/* Starts a new session once the requests that were sent in the lost one have ended. */
 static void instance_renew(struct instance *instance)
 {
     if (instance->state != INSTANCE_READY)
@@ -172,31 +185,27 @@ static void finish_renewal(struct instance *instance)
         instance_end(instance, SESSION_LOST);
 }
 
-static bool first_needs_listing(const struct instance *instance)
-{
-    return instance->waiting.first && relay_of(instance->waiting.first)->admitted_read_only &&
-           !instance->listing.current;
-}
-
 static void send_waiting(struct instance *instance)
 {
-    while (instance->waiting.first && can_send(instance) && !first_needs_listing(instance))
-        relay_send(relay_of(instance->waiting.first), instance);
+    for (struct pending *request; (request = pending_first(&instance->waiting)) &&
+                                  can_send(instance) && !awaits_listing(instance, request);)
+        request->send(request, instance);
 }
 
-static void advance(struct chore *chore)
+static void advance(struct deferred *deferred)
 {
-    struct instance *instance = CONTAINER_OF(chore, struct instance, chore);
+    struct instance *instance = CONTAINER_OF(deferred, struct instance, deferred);
     if (instance->state == INSTANCE_RENEWING && !instance->calls.first)
         finish_renewal(instance);
     if (instance->state != INSTANCE_READY || instance->channel->congested)
         return;
-    interest_declare(instance);
+    subscriptions_update(instance);
     send_waiting(instance);
-    inquiries_offer_held(instance);
+    instance->pool->events->calls_sent(instance);
     bool never_listed = !instance->principal && instance->listing.listed_at == 0;
     if (can_send(instance) &&
-        (instance->tool_lookups.first || first_needs_listing(instance) || never_listed))
+        (instance->tool_lookups.first ||
+         awaits_listing(instance, pending_first(&instance->waiting)) || never_listed))
         listing_refresh(instance);
     else if (instance_is_warm_up(instance) && !never_listed)
         instance_end(instance, "its warm-up is over");
@@ -205,28 +214,29 @@ static void advance(struct chore *chore)
 void instance_advance_soon(struct instance *instance)
 {
     if (instance->state != INSTANCE_ENDED)
-        chores_add(&instance->backend->all->chores, &instance->chore, advance);
+        backend_defer(instance->backend, &instance->deferred, advance);
 }
 
-static void pulse_answered(struct pending *request, const struct reply *reply)
+static void ping_settled(struct pending *request, const struct reply *reply)
 {
-    struct instance *instance = CONTAINER_OF(request, struct instance, pulse);
+    struct instance *instance = CONTAINER_OF(request, struct instance, ping);
     if (reply->timed_out)
         instance_fail(instance, "it has stopped answering");
 }
 
-void instance_check_pulse(struct instance *instance)
+void instance_ping(struct instance *instance)
 {
-    if (instance->state != INSTANCE_READY || instance->pulse.instance)
+    if (instance->state != INSTANCE_READY || instance->ping.instance)
         return;
     int64_t seconds = instance->backend->settings->call_seconds;
-    pending_errand(instance, &instance->pulse, pulse_answered,
-                   instance->era == ERA_HANDSHAKE ? "ping" : "server/discover", SLICE_ABSENT);
-    instance->pulse.deadline =
-        backend_deadline(instance->backend, seconds < PULSE_SECONDS ? seconds : PULSE_SECONDS);
+    pending_send_internal(instance, &instance->ping, ping_settled,
+                          instance->era == ERA_HANDSHAKE ? "ping" : "server/discover",
+                          SLICE_ABSENT);
+    instance->ping.deadline =
+        backend_deadline(instance->backend, seconds < PING_SECONDS ? seconds : PING_SECONDS);
 }
 
-/* An open call has a deadline of its own. With none, nothing else would end the congestion. */
+/* Open calls have their own deadlines. With no call open, only this ends a congestion. */
 static bool has_stopped_reading(struct instance *instance)
 {
     struct backend *backend = instance->backend;
@@ -242,14 +252,14 @@ static void tick_ready(struct instance *instance)
         instance_end(instance, "it was idle");
     else if (has_stopped_reading(instance))
         instance_fail(instance, "it does not read its input");
-    else if (is_awaited(instance) || !instance->interest.declared || !instance->principal)
+    else if (is_awaited(instance) || !instance->subscriptions.up_to_date || !instance->principal)
         instance_advance_soon(instance);
 }
 
 void instance_tick(struct instance *instance)
 {
     bool overdue = backend_now(instance->backend) >= instance->deadline;
-    pending_expire(&instance->errands);
+    pending_expire(&instance->internal_requests);
     pending_expire(&instance->calls);
     if (instance->state == INSTANCE_READY)
         pending_expire(&instance->waiting);
@@ -257,7 +267,7 @@ void instance_tick(struct instance *instance)
     if (instance->state == INSTANCE_QUEUED && overdue)
         instance_end(instance, "earlier launches kept it waiting for too long");
     else if (instance->state == INSTANCE_QUEUED)
-        backend_launch_soon(instance->backend);
+        pool_launch_soon(instance->pool);
     else if (instance->state == INSTANCE_STARTING)
         startup_tick(instance);
     else if (instance->state == INSTANCE_READY)
@@ -266,14 +276,14 @@ void instance_tick(struct instance *instance)
         finish_renewal(instance);
 }
 
-static void channel_lost(void *context, int64_t id, const struct loss *loss)
+static void channel_lost(void *context, int64_t id, const struct delivery_failure *failure)
 {
     struct instance *instance = context;
-    if (loss->session_lost)
+    if (failure->session_lost)
         instance_renew(instance);
     struct pending *request = pending_find(instance, id);
     if (request)
-        pending_settle(request, &(struct reply){.loss = *loss});
+        pending_settle(request, &(struct reply){.failure = *failure});
 }
 
 static void channel_uncongested(void *context)
@@ -281,11 +291,11 @@ static void channel_uncongested(void *context)
     instance_advance_soon(context);
 }
 
-static void channel_remarked(void *context, struct slice line)
+static void channel_stderr_line(void *context, struct slice line)
 {
     const struct instance *instance = context;
     health_note_stderr(instance->backend->health, line);
-    backend_log_remark(instance->backend, "stderr", line);
+    pool_log_output(instance->pool, "stderr", line);
 }
 
 static void channel_ended(void *context, const char *why)
@@ -301,7 +311,7 @@ static const struct channel_events events = {
     .received = inbound_receive,
     .lost = channel_lost,
     .uncongested = channel_uncongested,
-    .remarked = channel_remarked,
+    .stderr_line = channel_stderr_line,
     .ended = channel_ended,
 };
 
@@ -310,7 +320,7 @@ bool instance_connect(struct instance *instance, bool old_sse)
     struct backend *backend = instance->backend;
     struct channel_options options = {
         .environment = backend->all->environment,
-        .chores = &backend->all->chores,
+        .deferred_queue = &backend->all->deferred_queue,
         .policy = backend->policy,
         .service = backend->service,
         .principal = instance->principal,
@@ -319,7 +329,7 @@ bool instance_connect(struct instance *instance, bool old_sse)
     };
     struct error error;
     close_channel(instance);
-    inquiries_drop(&instance->inquiries);
+    instance->pool->events->disconnected(instance);
     instance->channel = backend->settings->kind == BACKEND_STDIO
                             ? child_open(&options, &error)
                             : upstream_open(&options, backend->all->transfers, old_sse, &error);

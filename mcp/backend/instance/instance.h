@@ -10,10 +10,10 @@
 #pragma once
 
 #include "mcp/backend/channel/channel.h"
-#include "mcp/backend/instance/interest.h"
+#include "mcp/backend/instance/isolation_group.h"
 #include "mcp/backend/instance/listing.h"
 #include "mcp/backend/instance/startup.h"
-#include "mcp/backend/tenant.h"
+#include "mcp/backend/instance/subscriptions.h"
 
 enum instance_state {
     INSTANCE_QUEUED,
@@ -24,19 +24,20 @@ enum instance_state {
 };
 
 struct instance {
-    struct link in_backend;
-    struct link in_tenant;
+    struct link in_pool;
+    struct link in_group;
     struct backend *backend;
-    struct tenant *tenant;
+    struct pool *pool;
+    struct isolation_group *group;
     enum instance_state state;
-    uint64_t deadline; /* to leave a state other than READY, and in that one to read its input */
+    uint64_t deadline; /* to leave its state or, in READY, to read its input */
     uint64_t ready_at;
     uint64_t used_at;
-    bool renewed; /* and has answered nothing since */
+    bool renewed; /* its session was replaced, and it has answered nothing since */
 
     struct arena arena;
     const struct principal *principal; /* NULL for a warm-up and a shared backend */
-    struct slice capabilities;         /* ours, should it ask for a handshake */
+    struct slice capabilities;         /* what we declare to it */
     struct slice client_info;
 
     enum era era;        /* until it is ready, the one expected */
@@ -47,23 +48,23 @@ struct instance {
 
     struct list identity_lookups;
     struct list tool_lookups;
-    struct list waiting;   /* requests of relays, not yet sent */
-    struct list calls;     /* and sent, the oldest first */
-    struct list errands;   /* our own requests */
-    struct list inquiries; /* its requests */
-    struct list held;      /* of those, the ones that nobody can be asked yet */
+    struct list waiting;           /* clients' requests that are not yet sent */
+    struct list calls;             /* those that are, the oldest first */
+    struct list internal_requests; /* our own requests */
+    struct list server_requests;   /* the server's requests, which the relays keep here */
+    struct list held;              /* of those, the ones that no client can be asked yet */
 
     struct startup startup;
     struct listing listing;
-    struct interest interest;
-    struct pending pulse;
-    struct chore chore;
+    struct subscriptions subscriptions;
+    struct pending ping;
+    struct deferred deferred;
 };
 
 /* Queues it for launch. `caller` is NULL for a warm-up and a shared backend. */
-struct instance *instance_new(struct tenant *tenant, const struct caller *caller);
+struct instance *instance_new(struct isolation_group *group, const struct caller *caller);
 
-/* Fails all that waits on it. instance_fail() also counts that against it. */
+/* Both fail all that waits on it. instance_fail() also logs why, and delays the next launch. */
 void instance_end(struct instance *instance, const char *why);
 void instance_fail(struct instance *instance, const char *why);
 
@@ -74,17 +75,15 @@ void instance_set_state(struct instance *instance, enum instance_state state);
 bool instance_is_warm_up(const struct instance *instance);
 bool instance_is_idle(const struct instance *instance);
 
-/* Whether a call may be sent now, ahead of nothing. */
-bool instance_is_open(const struct instance *instance);
+/* Sends a client's request, at once if it can and otherwise in its turn. */
+void instance_submit(struct instance *instance, struct pending *request);
 
-/* Whether the backend declared `feature`, and `flag` within it unless that is NULL. */
-bool instance_declares(const struct instance *instance, const char *feature, const char *flag);
-
+/* Counts as use, which keeps the instance from ending as idle. */
 void instance_touch(struct instance *instance);
 
 /* After a timeout: ends the instance unless it still answers at all. */
-void instance_check_pulse(struct instance *instance);
+void instance_ping(struct instance *instance);
 
-/* Has it do whatever its state now allows. */
+/* On the loop's next turn, sends whatever its state then allows. */
 void instance_advance_soon(struct instance *instance);
 void instance_tick(struct instance *instance);

@@ -1,16 +1,13 @@
 #include "mcp/backend/instance/listing.h"
 
 #include "core/json/write.h"
-#include "mcp/backend/identity.h"
+#include "mcp/backend/instance/identity.h"
 #include "mcp/backend/instance/instance.h"
-#include "mcp/backend/lookups.h"
-#include "mcp/backend/relay/relay.h"
-#include "mcp/keys.h"
+#include "mcp/backend/instance/lookups.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-#define FRESH_MS 300000 /* for servers that change their tools without a word */
+#define FRESH_MS 300000 /* for servers that change their tools and do not announce it */
 #define PAGES_MAX 1000
 #define RESTARTS_MAX 3
 
@@ -25,7 +22,7 @@ bool listing_is_fresh(const struct instance *instance)
 void listing_invalidate(struct instance *instance)
 {
     instance->listing.current = false;
-    instance->listing.overtaken = true;
+    instance->listing.changed_meanwhile = true;
 }
 
 static void discard_pages(struct listing *listing)
@@ -35,7 +32,7 @@ static void discard_pages(struct listing *listing)
     listing->bytes = 0;
     listing->pages = 0;
     listing->first_cursor = SLICE_ABSENT;
-    listing->overtaken = false;
+    listing->changed_meanwhile = false;
 }
 
 void listing_abandon(struct instance *instance)
@@ -53,29 +50,10 @@ void listing_free(struct instance *instance)
 
 static void add_tool(struct listing *listing, struct slice definition)
 {
-    static const char *const tool_keys[] = {"name", "annotations", NULL};
-    static const char *const hint_keys[] = {"readOnlyHint", NULL};
-    struct arena scratch = {0};
-    struct slice members[2];
-    struct slice hint;
-    bool plain = !keys_read(&scratch, definition, tool_keys, members);
-    plain &= !keys_read(&scratch, members[1], hint_keys, &hint);
-    arena_free(&scratch);
-
-    struct catalogue_tool tool = {
-        .name = span_text(&listing->next_arena, members[0]),
-        .read_only = plain && span_type(hint) == SPAN_TRUE,
-    };
-    if (!tool.name)
-        return;
-    tool.definition = arena_slice(&listing->next_arena, definition);
-    buffer_append(&listing->next_tools, (struct slice){(const char *)&tool, sizeof(tool)});
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(((const struct catalogue_tool *)a)->name,
-                  ((const struct catalogue_tool *)b)->name);
+    struct arena *arena = &listing->next_arena;
+    struct catalogue_tool tool = catalogue_read_tool(arena, arena_slice(arena, definition));
+    if (tool.name)
+        buffer_append(&listing->next_tools, (struct slice){(const char *)&tool, sizeof(tool)});
 }
 
 static void publish(struct instance *instance)
@@ -84,36 +62,30 @@ static void publish(struct instance *instance)
     size_t count = listing->next_tools.length / sizeof(struct catalogue_tool);
     struct catalogue_tool *tools = arena_array(&listing->next_arena, count, sizeof(*tools));
     memcpy(tools, buffer_text(&listing->next_tools), listing->next_tools.length);
-    qsort(tools, count, sizeof(*tools), compare_names);
-    for (size_t i = 0; i < count; i++) {
-        bool repeated = (i > 0 && compare_names(&tools[i - 1], &tools[i]) == 0) ||
-                        (i + 1 < count && compare_names(&tools[i], &tools[i + 1]) == 0);
-        tools[i].read_only &= !repeated && !listing->overtaken;
-    }
+    catalogue_set_tools(&instance->catalogue, tools, count, listing->changed_meanwhile);
 
     arena_free(&listing->arena);
     listing->arena = listing->next_arena;
     listing->next_arena = (struct arena){0};
-    listing->current = !listing->overtaken;
+    listing->current = !listing->changed_meanwhile;
     listing->listed_at = backend_now(instance->backend);
-    instance->catalogue.tools = tools;
-    instance->catalogue.tool_count = count;
     discard_pages(listing);
-    identity_record_tools(instance->backend, instance->principal, &instance->catalogue);
+    identity_record_tools(instance->pool, instance->principal, &instance->catalogue);
 }
 
-/* The calls that were let in as read-only, and wait for a listing that cannot vouch for them. */
-static void fail_read_only_calls(struct instance *instance, const char *why)
+/* Fails the calls at the head of the queue, if they wait for a listing that has just failed. */
+static void fail_waiting_calls(struct instance *instance, const char *why)
 {
-    while (instance->waiting.first && relay_of(instance->waiting.first)->admitted_read_only)
-        relay_abort(relay_of(instance->waiting.first), why);
+    for (struct pending *request;
+         (request = pending_first(&instance->waiting)) && request->needs_current_tools;)
+        pending_settle(request, &(struct reply){.failure.why = why});
 }
 
 static void finish(struct instance *instance)
 {
     publish(instance);
     if (!instance->listing.current)
-        fail_read_only_calls(instance, "its tools keep changing");
+        fail_waiting_calls(instance, "its tools keep changing");
     lookups_answer(instance, true);
     instance_advance_soon(instance);
 }
@@ -126,7 +98,7 @@ static void fail(struct instance *instance, const char *cause)
                 instance->backend->service->name, error.message);
     listing_abandon(instance);
     instance->listing.listed_at = backend_now(instance->backend);
-    fail_read_only_calls(instance, error.message);
+    fail_waiting_calls(instance, error.message);
     lookups_fail(instance, error.message);
     instance_advance_soon(instance);
 }
@@ -168,15 +140,15 @@ static void page_settled(struct pending *request, const struct reply *reply)
     const struct outcome *outcome = &reply->outcome;
     if (instance->state != INSTANCE_READY)
         return;
-    if (reply->loss.why) {
-        fail(instance, reply->loss.why);
+    if (reply->failure.why) {
+        fail(instance, reply->failure.why);
         return;
     }
     instance->renewed = false;
     bool ended = is_past_the_end(listing, outcome);
     if (!ended && !outcome->result.data && outcome->error.code != RPC_METHOD_NOT_FOUND) {
         fail(instance, outcome->error.message);
-    } else if (listing->overtaken && listing->restarts++ < RESTARTS_MAX) {
+    } else if (listing->changed_meanwhile && listing->restarts++ < RESTARTS_MAX) {
         discard_pages(listing);
         request_page(instance, SLICE_ABSENT);
     } else if (ended) {
@@ -194,7 +166,7 @@ static void request_page(struct instance *instance, struct slice cursor)
     write_span(&params, "cursor", cursor);
     write_object_end(&params);
     instance->listing.after_empty_cursor = span_is(cursor, "");
-    pending_errand(instance, request, page_settled, "tools/list", buffer_slice(&params));
+    pending_send_internal(instance, request, page_settled, "tools/list", buffer_slice(&params));
     request->deadline =
         backend_deadline(instance->backend, instance->backend->settings->call_seconds);
     buffer_free(&params);
@@ -206,7 +178,7 @@ void listing_refresh(struct instance *instance)
         return;
     discard_pages(&instance->listing);
     instance->listing.restarts = 0;
-    if (instance_declares(instance, "tools", NULL))
+    if (catalogue_declares(&instance->catalogue, "tools", NULL))
         request_page(instance, SLICE_ABSENT);
     else
         finish(instance);

@@ -1,8 +1,4 @@
-/*
- * An instance's tools, which tell the gate what a read token may call. So a tool counts as
- * read-only only if it is listed once, says so beyond doubt, and no change was announced since
- * the listing began.
- */
+/* Fetches an instance's tools, page by page, and keeps track of whether that list is current. */
 #pragma once
 
 #include "mcp/backend/instance/pending.h"
@@ -20,7 +16,7 @@ struct listing {
     struct slice first_cursor; /* that the first page gave; in `next_arena` */
     bool after_empty_cursor;   /* the page under way was asked for with "" */
     unsigned restarts;
-    bool overtaken; /* by a change, while under way */
+    bool changed_meanwhile; /* a change was announced while the pages were being fetched */
 };
 
 bool listing_is_fresh(const struct instance *instance);

@@ -3,9 +3,12 @@
 #include "core/json/write.h"
 #include "mcp/backend/instance/instance.h"
 
+#include <assert.h>
+
 struct buffer *pending_begin(struct instance *instance, struct pending *request, struct list *list,
                              const char *method)
 {
+    assert(instance->channel && request->id == 0);
     request->instance = instance;
     request->id = ++instance->last_id;
     request->deadline = 0;
@@ -21,21 +24,21 @@ struct buffer *pending_begin(struct instance *instance, struct pending *request,
     return out;
 }
 
-static void send_labelled(struct instance *instance, struct label *label)
+static void send_message(struct instance *instance, struct message_info *info)
 {
-    label->version = instance->version;
-    label->catalogue = &instance->catalogue;
-    if (!label->principal)
-        label->principal = instance->principal;
-    instance->channel->send(instance->channel, label);
+    info->version = instance->version;
+    info->catalogue = &instance->catalogue;
+    if (!info->principal)
+        info->principal = instance->principal;
+    instance->channel->send(instance->channel, info);
 }
 
-void pending_send(struct pending *request, struct label label)
+void pending_send(struct pending *request, struct message_info info)
 {
     write_object_end(&request->instance->channel->outbox);
     write_object_end(&request->instance->channel->outbox);
-    label.request = request->id;
-    send_labelled(request->instance, &label);
+    info.request = request->id;
+    send_message(request->instance, &info);
 }
 
 struct slice pending_client_info(struct slice client_info)
@@ -51,10 +54,10 @@ void pending_write_envelope(struct buffer *out, struct slice client_info)
     write_span(out, META_CLIENT_INFO, pending_client_info(client_info));
 }
 
-void pending_errand(struct instance *instance, struct pending *request, pending_settled *settled,
-                    const char *method, struct slice params)
+void pending_send_internal(struct instance *instance, struct pending *request,
+                           pending_settled *settled, const char *method, struct slice params)
 {
-    struct buffer *out = pending_begin(instance, request, &instance->errands, method);
+    struct buffer *out = pending_begin(instance, request, &instance->internal_requests, method);
     request->settled = settled;
     write_members(out, params, NULL);
     if (instance->era == ERA_PER_REQUEST) {
@@ -63,7 +66,7 @@ void pending_errand(struct instance *instance, struct pending *request, pending_
         write_span(out, META_CAPABILITIES, instance->capabilities);
         write_object_end(out);
     }
-    pending_send(request, (struct label){.method = method});
+    pending_send(request, (struct message_info){.method = method});
 }
 
 /* Answers mostly come in order, so the walk is short. */
@@ -82,7 +85,23 @@ struct pending *pending_find(const struct instance *instance, int64_t id)
     if (id <= 0)
         return NULL;
     struct pending *request = find_in(&instance->calls, id);
-    return request ? request : find_in(&instance->errands, id);
+    return request ? request : find_in(&instance->internal_requests, id);
+}
+
+/* Some servers give our 7 back as "7" or as 7.0. */
+struct pending *pending_named(const struct instance *instance, struct slice id)
+{
+    if (span_type(id) == SPAN_STRING)
+        id = slice_first(slice_after(id, 1), id.length - 2);
+    else if (slice_ends_with(id, ".0"))
+        id = slice_first(id, id.length - 2);
+    int64_t number;
+    return slice_to_integer(id, &number) ? pending_find(instance, number) : NULL;
+}
+
+struct pending *pending_first(const struct list *requests)
+{
+    return requests->first ? CONTAINER_OF(requests->first, struct pending, link) : NULL;
 }
 
 static void close_request(struct pending *request, bool answered)
@@ -101,7 +120,8 @@ static void close_request(struct pending *request, bool answered)
 
 void pending_settle(struct pending *request, const struct reply *reply)
 {
-    close_request(request, !reply->loss.why);
+    assert(request->instance); /* each is settled once */
+    close_request(request, !reply->failure.why);
     request->settled(request, reply);
 }
 
@@ -129,12 +149,10 @@ void pending_cancel(struct pending *request, const char *reason)
     buffer_free(&params);
 }
 
-void pending_lose_all(struct list *requests, const char *why)
+void pending_fail_all(struct list *requests, const char *why)
 {
-    while (requests->first) {
-        pending_settle(CONTAINER_OF(requests->first, struct pending, link),
-                       &(struct reply){.loss.why = why});
-    }
+    while (requests->first)
+        pending_settle(pending_first(requests), &(struct reply){.failure.why = why});
 }
 
 static struct pending *first_overdue(const struct list *requests)
@@ -153,10 +171,10 @@ void pending_expire(struct list *requests)
         struct instance *instance = request->instance;
         pending_cancel(request, "The request timed out");
         request->settled(request, &(struct reply){
-                                      .loss.why = "it did not answer in time (see callSeconds)",
+                                      .failure.why = "it did not answer in time (see callSeconds)",
                                       .timed_out = true,
                                   });
-        instance_check_pulse(instance);
+        instance_ping(instance);
     }
 }
 
@@ -165,7 +183,7 @@ void instance_notify(struct instance *instance, const char *method, struct slice
     if (!instance->channel)
         return;
     message_write_request(&instance->channel->outbox, SLICE_ABSENT, method, params);
-    send_labelled(instance, &(struct label){.method = method});
+    send_message(instance, &(struct message_info){.method = method});
 }
 
 void instance_respond(struct instance *instance, struct slice id, const struct outcome *outcome)
@@ -173,5 +191,5 @@ void instance_respond(struct instance *instance, struct slice id, const struct o
     if (!instance->channel)
         return;
     message_write_response(&instance->channel->outbox, id, outcome);
-    send_labelled(instance, &(struct label){0});
+    send_message(instance, &(struct message_info){0});
 }

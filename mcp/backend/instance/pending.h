@@ -1,14 +1,14 @@
-/* What we send to an instance. Ids are ours, and count up for as long as the instance lasts. */
+/* Messages to an instance. Request ids are ours, and count up for as long as it lasts. */
 #pragma once
 
 #include "mcp/backend/channel/channel.h"
 
 struct instance;
 
-/* An answer, or with `loss.why` set, the reason that none will come. */
+/* An answer, or with `failure.why` set, the reason that none will come. */
 struct reply {
     struct outcome outcome;
-    struct loss loss;
+    struct delivery_failure failure;
     bool timed_out;
 };
 
@@ -21,19 +21,23 @@ struct pending {
     int64_t id;                /* 0 until it is sent */
     uint64_t deadline;         /* 0 for none */
     pending_settled *settled;  /* called once, unless the request is forgotten or cancelled */
+
+    /* These two are for instance_submit(). `send` calls pending_begin(), or ends the request. */
+    void (*send)(struct pending *request, struct instance *instance);
+    bool needs_current_tools; /* it is not sent while the tool list may be out of date */
 };
 
 /*
  * Gives the request an id, enters it in `list` and writes it as far as the members of `params`,
- * which the caller adds. pending_send() completes it, and fills in the rest of `label`.
+ * which the caller adds. pending_send() completes it, and fills in the rest of `info`.
  */
 struct buffer *pending_begin(struct instance *instance, struct pending *request, struct list *list,
                              const char *method);
-void pending_send(struct pending *request, struct label label);
+void pending_send(struct pending *request, struct message_info info);
 
 /* Sends a request of our own, in the instance's era, with no deadline. `params` may be absent. */
-void pending_errand(struct instance *instance, struct pending *request, pending_settled *settled,
-                    const char *method, struct slice params);
+void pending_send_internal(struct instance *instance, struct pending *request,
+                           pending_settled *settled, const char *method, struct slice params);
 
 /* Adds the members of `_meta` that every request of the per-request era has. */
 void pending_write_envelope(struct buffer *out, struct slice client_info);
@@ -41,8 +45,12 @@ void pending_write_envelope(struct buffer *out, struct slice client_info);
 /* The client's own, or else postern's. */
 struct slice pending_client_info(struct slice client_info);
 
-/* Among those sent. */
+/* The open request with this id, or NULL. The second takes the id as the server wrote it. */
 struct pending *pending_find(const struct instance *instance, int64_t id);
+struct pending *pending_named(const struct instance *instance, struct slice id);
+
+/* NULL if the list is empty. */
+struct pending *pending_first(const struct list *requests);
 
 void pending_settle(struct pending *request, const struct reply *reply);
 
@@ -50,7 +58,7 @@ void pending_settle(struct pending *request, const struct reply *reply);
 void pending_forget(struct pending *request);
 void pending_cancel(struct pending *request, const char *reason);
 
-void pending_lose_all(struct list *requests, const char *why);
+void pending_fail_all(struct list *requests, const char *why);
 void pending_expire(struct list *requests);
 
 /* Both do nothing while the instance has no channel. */

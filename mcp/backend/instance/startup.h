@@ -1,5 +1,5 @@
 /*
- * Finding out which era a backend speaks, and greeting it in that era.
+ * Finding out which era a backend speaks, and opening the connection in that era.
  *
  * Only server/discover tells, since many handshake servers answer anything else unasked. To it
  * they reply with an error, with silence, or by exiting. Silence may also be a slow start, so
@@ -7,17 +7,17 @@
  */
 #pragma once
 
-#include "mcp/backend/backend.h"
 #include "mcp/backend/instance/pending.h"
+#include "mcp/backend/instance/pool.h"
 
 struct startup {
-    enum opening opening;
+    enum first_message first_message;
     unsigned attempts;
     struct pending discover;
     struct pending initialize;
     bool sent_initialize;
-    uint64_t patience;     /* when silence counts as an answer; 0 for never */
-    struct arena greeting; /* holds what the backend last said of itself */
+    uint64_t wait_until; /* when silence counts as a refusal; 0 for never */
+    struct arena arena;  /* holds what the backend last said of itself */
 };
 
 void startup_begin(struct instance *instance);

@@ -1,7 +1,7 @@
 #include "mcp/backend/relay/outbound.h"
 
 #include "core/json/write.h"
-#include "mcp/backend/relay/capabilities.h"
+#include "mcp/backend/instance/capabilities.h"
 #include "mcp/keys.h"
 
 static bool may_hold_roots(struct slice response)

@@ -1,4 +1,4 @@
-/* A client's params as the backend gets them: byte for byte, apart from what names our hop. */
+/* A client's params as the backend gets them: byte for byte, but for ids, tokens and state. */
 #pragma once
 
 #include "mcp/backend/relay/relay.h"

@@ -2,21 +2,21 @@
 
 #include "core/crypto/random.h"
 #include "core/json/write.h"
-#include "mcp/backend/relay/capabilities.h"
-#include "mcp/backend/relay/inquiry.h"
+#include "mcp/backend/relay/question_rules.h"
 #include "mcp/backend/relay/request_state.h"
 #include "mcp/backend/relay/rounds.h"
+#include "mcp/backend/relay/server_request.h"
 
 #include <stdlib.h>
 
-#define GATHER_MS 50
+#define COALESCE_MS 50
 
 struct parking {
     struct link link; /* among all that are parked now */
     struct relay *relay;
     struct arena arena;
     const char *subject;
-    struct slice ticket; /* a string span, new for each round */
+    struct slice handle; /* a string span, new for each round */
     uint64_t deadline;
     int64_t last_number;
     bool finished;
@@ -68,14 +68,14 @@ static void write_input_required(struct buffer *out, struct relay *relay)
     struct parking *parking = relay->parking;
     struct arena arena = {0};
     request_state_begin_result(
-        out, relay, &(struct request_state){STATE_PARKED, relay->rounds, parking->ticket});
+        out, relay, &(struct request_state){STATE_PARKED, relay->rounds, parking->handle});
     write_object(out, "inputRequests");
-    LIST_EACH (link, &relay->inquiries) {
-        struct inquiry *inquiry = CONTAINER_OF(link, struct inquiry, in_holder);
-        if (inquiry->number == 0)
-            inquiry->number = ++parking->last_number;
-        rounds_write_request(out, relay, rounds_key(&arena, inquiry->number),
-                             inquiry->question.method, inquiry->question.params);
+    LIST_EACH (link, &relay->server_requests) {
+        struct server_request *request = CONTAINER_OF(link, struct server_request, in_recipient);
+        if (request->number == 0)
+            request->number = ++parking->last_number;
+        rounds_write_request(out, relay, rounds_key(&arena, request->number),
+                             request->question.method, request->question.params);
     }
     write_object_end(out);
     write_object_end(out);
@@ -85,7 +85,7 @@ static void write_input_required(struct buffer *out, struct relay *relay)
 void parking_park(struct relay *relay)
 {
     struct call *call = relay->call;
-    if (!relay->inquiries.first)
+    if (!relay->server_requests.first)
         return;
     struct parking *parking = parking_of(relay);
     if (++relay->rounds > ROUNDS_MAX) {
@@ -97,7 +97,7 @@ void parking_park(struct relay *relay)
                      "Too many of your calls are waiting for input (see limits.parkedCalls)");
         return;
     }
-    parking->ticket =
+    parking->handle =
         slice_of(arena_format(&parking->arena, "\"%s\"", random_id(&parking->arena, "")));
     parking->deadline = backend_deadline(relay->backend, relay->backend->settings->call_seconds);
     list_append(&relay->backend->all->parked, &parking->link);
@@ -113,8 +113,8 @@ void parking_park(struct relay *relay)
 
 void parking_park_soon(struct relay *relay)
 {
-    if (relay->inquiries.first && relay->due_at == 0)
-        relay_come_back_in(relay, GATHER_MS);
+    if (relay->server_requests.first && relay->due_at == 0)
+        relay_wake_in(relay, COALESCE_MS);
 }
 
 void parking_keep(struct relay *relay, const struct outcome *outcome)
@@ -138,33 +138,34 @@ void parking_keep(struct relay *relay, const struct outcome *outcome)
     };
 }
 
-static struct relay *find(const struct backend *backend, struct slice ticket)
+static struct relay *find(const struct backend *backend, struct slice handle)
 {
     LIST_EACH (link, &backend->all->parked) {
         const struct parking *parking = CONTAINER_OF(link, struct parking, link);
-        if (parking->relay->backend == backend && slice_equal(parking->ticket, ticket))
+        if (parking->relay->backend == backend && slice_equal(parking->handle, handle))
             return parking->relay;
     }
     return NULL;
 }
 
-static struct slice response_to(const struct inquiry *inquiry, struct slice responses)
+static struct slice response_to(const struct server_request *request, struct slice responses)
 {
-    if (inquiry->number == 0)
+    if (request->number == 0)
         return SLICE_ABSENT;
     struct arena arena = {0};
     struct slice response =
-        span_get(responses, span_text(&arena, rounds_key(&arena, inquiry->number)));
+        span_get(responses, span_text(&arena, rounds_key(&arena, request->number)));
     arena_free(&arena);
     return response;
 }
 
 static bool responses_fit(const struct relay *relay, struct slice responses)
 {
-    LIST_EACH (link, &relay->inquiries) {
-        const struct inquiry *inquiry = CONTAINER_OF(link, struct inquiry, in_holder);
-        struct slice response = response_to(inquiry, responses);
-        if (response.data && !answer_fits(inquiry->question.method, response))
+    LIST_EACH (link, &relay->server_requests) {
+        const struct server_request *request =
+            CONTAINER_OF(link, struct server_request, in_recipient);
+        struct slice response = response_to(request, responses);
+        if (response.data && !answer_fits(request->question.method, response))
             return false;
     }
     return true;
@@ -173,23 +174,23 @@ static bool responses_fit(const struct relay *relay, struct slice responses)
 /* Answering a backend only writes to it, so nothing else can touch the list meanwhile. */
 static void deliver_responses(struct relay *relay)
 {
-    LIST_EACH (link, &relay->inquiries) {
-        struct inquiry *inquiry = CONTAINER_OF(link, struct inquiry, in_holder);
-        const struct question *question = &inquiry->question;
-        struct outcome outcome = {.result = response_to(inquiry, relay->fields.responses)};
+    LIST_EACH (link, &relay->server_requests) {
+        struct server_request *request = CONTAINER_OF(link, struct server_request, in_recipient);
+        const struct question *question = &request->question;
+        struct outcome outcome = {.result = response_to(request, relay->fields.responses)};
         if (!outcome.result.data)
             outcome.error =
                 (struct rpc_error){.code = RPC_METHOD_NOT_FOUND, .message = QUESTION_UNSUPPORTED};
         if (outcome.result.data || capabilities_lacking(relay->call->caller.capabilities,
                                                         question->method, question->params)
                                        .data)
-            inquiry_answer(inquiry, &outcome);
+            server_request_answer(request, &outcome);
     }
 }
 
-void parking_resume(struct relay *retry, struct slice ticket)
+void parking_resume(struct relay *retry, struct slice handle)
 {
-    struct relay *relay = find(retry->backend, ticket);
+    struct relay *relay = find(retry->backend, handle);
     if (!relay || !responses_fit(relay, retry->fields.responses)) {
         relay_refuse(retry, RPC_INVALID_PARAMS,
                      relay ? "A member of inputResponses is no answer to what was asked"
@@ -198,7 +199,7 @@ void parking_resume(struct relay *retry, struct slice ticket)
     }
     struct call *call = retry->call;
     relay->fields = retry->fields;
-    relay_cancel(retry);
+    relay_cancel_call(call);
     relay->call = call;
     call->backend_state = relay;
     parking_leave(relay);

@@ -15,8 +15,8 @@ void parking_park(struct relay *relay);
 /* Holds what the backend answered while the relay was parked. */
 void parking_keep(struct relay *relay, const struct outcome *outcome);
 
-/* Hands the call of `retry`, which ends, to the parked relay that `ticket` names. */
-void parking_resume(struct relay *retry, struct slice ticket);
+/* Hands the call of `retry`, which ends, to the parked relay that `handle` names. */
+void parking_resume(struct relay *retry, struct slice handle);
 
 bool parking_has_expired(const struct relay *relay);
 void parking_leave(struct relay *relay);

@@ -1,24 +1,15 @@
 #include "mcp/backend/relay/relay.h"
 
 #include "core/json/write.h"
-#include "core/policy/scope.h"
-#include "mcp/backend/instance/instance.h"
-#include "mcp/backend/relay/inquiry.h"
 #include "mcp/backend/relay/outbound.h"
 #include "mcp/backend/relay/parking.h"
 #include "mcp/backend/relay/rounds.h"
+#include "mcp/backend/relay/server_request.h"
 #include "mcp/backend/relay/tasks.h"
-#include "mcp/notes/notes.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
-
-/* A call to the built-in backend, which takes the internal form as it is. */
-struct notes_call {
-    struct call call;
-    struct relay *relay;
-    struct buffer params;
-};
 
 struct relay *relay_of(struct link *request_link)
 {
@@ -38,9 +29,10 @@ void relay_open_holding(struct relay *relay)
         budget_share(relay->backend->all->environment->budget, &relay->call->caller.principal);
 }
 
-static void release(struct chore *chore)
+static void release(struct deferred *deferred)
 {
-    struct relay *relay = CONTAINER_OF(chore, struct relay, release);
+    struct relay *relay = CONTAINER_OF(deferred, struct relay, release);
+    assert(!relay->request.instance && !relay->target_state && !relay->server_requests.first);
     holding_set(&relay->holding, 0);
     parking_free(relay->parking);
     arena_free(&relay->round);
@@ -48,43 +40,30 @@ static void release(struct chore *chore)
     free(relay);
 }
 
-static void free_notes_call(struct call *call)
-{
-    struct notes_call *made = CONTAINER_OF(call, struct notes_call, call);
-    buffer_free(&made->params);
-    free(made);
-}
-
 static void end(struct relay *relay)
 {
-    struct backends *all = relay->backend->all;
     if (relay->ended)
         return;
     relay->ended = true;
     if (relay->call)
         relay->call->backend_state = NULL;
     relay->call = NULL;
-    list_remove(&relay->in_backend);
+    list_remove(&relay->in_relays);
     parking_leave(relay);
-    pending_cancel(&relay->request, "The client no longer waits");
-    inquiries_refuse(&relay->inquiries, "The request that this belongs to has ended");
-    if (relay->to_notes) {
-        notes_cancel(all->notes, relay->to_notes);
-        free_notes_call(relay->to_notes);
-        relay->to_notes = NULL;
-    }
-    chores_add(&all->chores, &relay->release, release);
+    relay->relays->target->cancel(relay, "The client no longer waits");
+    server_requests_refuse(&relay->server_requests, "The request that this belongs to has ended");
+    backend_defer(relay->backend, &relay->release, release);
 }
 
-void relay_cancel(struct relay *relay)
+void relay_cancel_call(struct call *call)
 {
-    end(relay);
+    end(call->backend_state);
 }
 
 void relay_finish(struct relay *relay, const struct outcome *outcome)
 {
-    pending_cancel(&relay->request, "The request failed");
-    inquiries_withdraw(relay);
+    relay->relays->target->cancel(relay, "The request failed");
+    server_requests_withdraw(relay);
     struct call *call = relay->call;
     end(relay);
     if (call)
@@ -104,156 +83,40 @@ void relay_abort(struct relay *relay, const char *why)
     arena_free(&arena);
 }
 
-static void conclude(struct relay *relay, const struct outcome *outcome)
+static void finish_task_list(struct relay *relay, struct slice result)
 {
-    if (!relay->call)
+    struct buffer own = {0};
+    tasks_write_own(&own, relay, result);
+    relay_finish(relay, &(struct outcome){.result = buffer_slice(&own)});
+    buffer_free(&own);
+}
+
+void relay_take_outcome(struct relay *relay, const struct outcome *outcome)
+{
+    assert(!relay->ended);
+    if (!relay->call) {
         parking_keep(relay, outcome);
-    else if (!rounds_take_outcome(relay, outcome))
-        tasks_finish(relay, outcome);
-}
-
-static void note_answer(struct relay *relay, const struct outcome *outcome)
-{
-    struct instance *instance = relay->instance;
-    instance->renewed = false;
-    instance->tenant->failures = 0;
-    instance_touch(instance);
-    /* Either may show that the tools are no longer those that we know. */
-    if (outcome->error.code == RPC_HEADER_MISMATCH ||
-        (relay->call && text_equal(relay->call->method, "tools/list")))
-        instance->listing.current = false;
-    if (relay->call)
-        inquiries_reassign(relay);
-}
-
-static void settled(struct pending *request, const struct reply *reply)
-{
-    struct relay *relay = CONTAINER_OF(request, struct relay, request);
-    relay->due_at = 0;
-    if (!reply->loss.why) {
-        note_answer(relay, &reply->outcome);
-        if (!relay->ended)
-            conclude(relay, &reply->outcome);
-    } else if (reply->loss.session_lost && relay->call && !relay->resent) {
-        relay->resent = true;
-        relay_submit(relay);
+    } else if (rounds_take_outcome(relay, outcome)) {
+        return;
+    } else if (outcome->result.data && text_equal(relay->call->method, "tasks/list")) {
+        finish_task_list(relay, outcome->result);
     } else {
-        struct arena arena = {0};
-        struct rpc_error error = backend_error(&arena, relay->backend->service, reply->loss.why);
-        conclude(relay, &(struct outcome){.error = error});
-        arena_free(&arena);
+        tasks_note_result(relay, outcome->result);
+        relay_finish(relay, outcome);
     }
 }
 
 void relay_note_activity(struct relay *relay)
 {
-    bool asking = inquiries_hold_up(relay);
+    bool asking = server_requests_block_call(relay);
     relay->request.deadline =
         asking ? 0 : backend_deadline(relay->backend, relay->backend->settings->call_seconds);
 }
 
-static bool calls_read_only_tool(const struct relay *relay, const struct instance *instance)
+void relay_submit(struct relay *relay, const struct catalogue *catalogue)
 {
-    if (!text_equal(relay->call->method, "tools/call"))
-        return false;
-    struct arena arena = {0};
-    const char *name = span_text(&arena, relay->fields.name);
-    const struct catalogue_tool *tool =
-        name ? catalogue_find_tool(&instance->catalogue, name) : NULL;
-    arena_free(&arena);
-    return tool && tool->read_only;
-}
-
-void relay_send(struct relay *relay, struct instance *instance)
-{
-    const struct call *call = relay->call;
-    if (relay->admitted_read_only && !calls_read_only_tool(relay, instance)) {
-        relay_abort(relay, "the tool changed while the call waited; call it again");
-        return;
-    }
-    if (call->caller.era != instance->era && tasks_is_method(call->method)) {
-        relay_refuse(relay, RPC_METHOD_NOT_FOUND, "Tasks do not cross protocol versions");
-        return;
-    }
-    relay->instance = instance;
-    relay->era = instance->era;
-    struct buffer *out = pending_begin(instance, &relay->request, &instance->calls, call->method);
-    outbound_write_members(out, relay);
-    outbound_write_meta(out, relay);
-    pending_send(&relay->request, (struct label){.method = call->method,
-                                                 .params = call->params,
-                                                 .principal = &call->caller.principal});
-    relay_note_activity(relay);
-    if (instance->held.first)
-        instance_advance_soon(instance);
-}
-
-static void notes_finished(struct call *call, const struct outcome *outcome)
-{
-    struct relay *relay = CONTAINER_OF(call, struct notes_call, call)->relay;
-    relay->to_notes = NULL;
-    conclude(relay, outcome);
-    free_notes_call(call);
-}
-
-static void notes_notified(struct sink *sink, const char *method, struct slice params)
-{
-    struct call *call = CONTAINER_OF(sink, struct notes_call, call.sink)->relay->call;
-    call->sink.notify(&call->sink, method, params);
-}
-
-static void submit_to_notes(struct relay *relay)
-{
-    const struct call *call = relay->call;
-    struct notes_call *made = memory_new(sizeof(*made));
-    made->relay = relay;
-    made->call = *call;
-    made->call.sink = (struct sink){.notify = notes_notified};
-    made->call.finish = notes_finished;
-    made->call.backend_state = NULL;
-    if (call->caller.era == ERA_HANDSHAKE && !call->sink.ask)
-        made->call.caller.capabilities = SLICE("{}");
-    relay->era = ERA_PER_REQUEST;
-    if (relay->rounds > 0 || relay->fields.state.data || relay->fields.responses.data) {
-        write_object(&made->params, NULL);
-        outbound_write_members(&made->params, relay);
-        write_object_end(&made->params);
-        made->call.params = buffer_slice(&made->params);
-    }
-    relay->to_notes = &made->call;
-    notes_call(relay->backend->all->notes, &made->call);
-}
-
-static void queue(struct relay *relay, struct instance *instance)
-{
-    const struct backend_settings *settings = relay->backend->settings;
-    int64_t starting = instance->state == INSTANCE_READY ? 0 : 3 * settings->start_seconds;
-    relay->request.instance = instance;
-    relay->request.deadline = backend_deadline(relay->backend, starting + settings->call_seconds);
-    list_append(&instance->waiting, &relay->request.link);
-    instance_advance_soon(instance);
-}
-
-void relay_submit(struct relay *relay)
-{
-    if (relay->backend->settings->kind == BACKEND_NOTES) {
-        submit_to_notes(relay);
-        return;
-    }
-    struct error error;
-    struct instance *instance = tenant_instance_for(relay->backend, &relay->call->caller, &error);
-    if (!instance) {
-        relay_abort(relay, error.message);
-        return;
-    }
-    const struct caller *caller = &relay->call->caller;
-    if (!(scope_parse(caller->service, caller->scope) & SCOPE_WRITE))
-        relay->admitted_read_only |= calls_read_only_tool(relay, instance);
-    interest_want_logs(instance, relay->call->log_level);
-    if (instance_is_open(instance) && (!relay->admitted_read_only || instance->listing.current))
-        relay_send(relay, instance);
-    else
-        queue(relay, instance);
+    assert(relay->call);
+    relay->relays->target->submit(relay, catalogue);
 }
 
 static struct call_fields read_fields(struct slice params)
@@ -279,24 +142,24 @@ static struct call_fields read_fields(struct slice params)
     return fields;
 }
 
-void relay_start(struct backend *backend, struct call *call)
+void relay_start(struct relays *relays, struct call *call, const struct catalogue *catalogue)
 {
     struct relay *relay = memory_new(sizeof(*relay));
-    relay->request.settled = settled;
-    relay->backend = backend;
+    relay->relays = relays;
+    relay->backend = relays->backend;
     relay->call = call;
     relay->fields = read_fields(call->params);
     relay->progress = -INFINITY;
-    list_append(&backend->relays, &relay->in_backend);
+    list_append(&relays->open, &relay->in_relays);
     call->backend_state = relay;
 
-    if (!tasks_admit(relay))
+    if (!tasks_are_owned(relay))
         relay_refuse(relay, RPC_INVALID_PARAMS, "There is no such task");
     else if (call->caller.era == ERA_PER_REQUEST &&
              (relay->fields.state.data || relay->fields.responses.data))
-        rounds_take_retry(relay);
+        rounds_take_retry(relay, catalogue);
     else
-        relay_submit(relay);
+        relay_submit(relay, catalogue);
 }
 
 void relay_progress(struct relay *relay, struct slice params)
@@ -307,7 +170,7 @@ void relay_progress(struct relay *relay, struct slice params)
     relay_note_activity(relay);
     if (!token.data || span_type(value) != SPAN_NUMBER)
         return;
-    /* It only ever rises, though a backend counts afresh in each round. */
+    /* Progress must only rise, but a backend counts from the start in each round. */
     double progress = strtod(value.data, NULL);
     if (progress <= relay->progress)
         return;
@@ -319,34 +182,50 @@ void relay_progress(struct relay *relay, struct slice params)
     buffer_free(&restored);
 }
 
-void relay_come_back_in(struct relay *relay, uint64_t delay_ms)
+void relay_wake_in(struct relay *relay, uint64_t delay_ms)
 {
     relay->due_at = backend_now(relay->backend) + delay_ms;
     backend_wake(relay->backend, delay_ms);
 }
 
-static struct relay *first_due(struct backend *backend)
+static struct relay *first_due(struct relays *relays)
 {
-    uint64_t now = backend_now(backend);
-    LIST_EACH (link, &backend->relays) {
-        struct relay *relay = CONTAINER_OF(link, struct relay, in_backend);
+    uint64_t now = backend_now(relays->backend);
+    LIST_EACH (link, &relays->open) {
+        struct relay *relay = CONTAINER_OF(link, struct relay, in_relays);
         if (relay->due_at > now)
-            backend_wake(backend, relay->due_at - now);
+            backend_wake(relays->backend, relay->due_at - now);
         else if (relay->due_at != 0 || parking_has_expired(relay))
             return relay;
     }
     return NULL;
 }
 
-void relays_tick(struct backend *backend)
+bool relays_tick(struct relays *relays)
 {
-    for (struct relay *relay; (relay = first_due(backend));) {
+    server_requests_tick(relays);
+    for (struct relay *relay; (relay = first_due(relays));) {
         relay->due_at = 0;
         if (!relay->call)
             end(relay);
         else if (relay->request.instance)
             parking_park(relay);
         else
-            relay_submit(relay);
+            relay_submit(relay, NULL);
     }
+    return relays->open.count > 0;
+}
+
+void relays_abort(struct relays *relays, const char *why)
+{
+    while (relays->open.first)
+        relay_abort(CONTAINER_OF(relays->open.first, struct relay, in_relays), why);
+}
+
+void relays_free(struct relays *relays)
+{
+    assert(relays->open.count == 0 && relays->server_requests.count == 0);
+    map_free(&relays->tasks.by_user);
+    map_free(&relays->tasks.by_id);
+    arena_free(&relays->tasks.arena);
 }

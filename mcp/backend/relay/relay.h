@@ -3,17 +3,44 @@
  * eras until the backend wants something from the client:
  *
  *   backend      client       what happens
- *   handshake    handshake    its request is asked of the client (inquiry.h)
+ *   handshake    handshake    its request is asked of the client (server_request.h)
  *   handshake    per-request  the relay is parked, and a later call takes it up (parking.h)
  *   per-request  handshake    each input request is asked, and the call is sent again (rounds.h)
  *   per-request  per-request  input_required is passed on, with its state sealed (rounds.h)
  */
 #pragma once
 
-#include "mcp/backend/backend.h"
+#include "core/base/map.h"
+#include "mcp/backend/base/backend.h"
 #include "mcp/backend/instance/pending.h"
 
 #define ROUNDS_MAX 64
+
+struct relay;
+
+/* What answers a backend's relays: its instances, or the notebook. */
+struct relay_target {
+    /* Ends in relay_take_outcome(), or by ending the relay. See backends_call() for `catalogue`. */
+    void (*submit)(struct relay *relay, const struct catalogue *catalogue);
+    /* Does nothing if the target does not have the relay. */
+    void (*cancel)(struct relay *relay, const char *reason);
+};
+
+/* Who was given which task handle. See tasks.h. */
+struct task_owners {
+    struct map by_user;
+    struct map by_id;
+    struct arena arena;
+};
+
+/* The relays of one backend. Ready once `backend` and `target` are set. */
+struct relays {
+    struct backend *backend;
+    const struct relay_target *target;
+    struct list open;
+    struct list server_requests;
+    struct task_owners tasks;
+};
 
 /* The members of a call's params that we act on. */
 struct call_fields {
@@ -28,51 +55,55 @@ struct call_fields {
 
 struct relay {
     struct pending request;
-    struct link in_backend;
+    struct link in_relays;
+    struct relays *relays;
     struct backend *backend;
     struct call *call; /* NULL while parked, and once ended */
     struct call_fields fields;
     struct instance *instance; /* that has the request; valid while it is open, and as it settles */
     enum era era;              /* the backend's, once sent */
     bool ended;
-    bool resent;             /* after a lost session */
-    bool admitted_read_only; /* and so may be sent only while the tool stays so */
-    double progress;         /* the last that the client was told */
+    bool resent;     /* after a lost session */
+    double progress; /* the last that the client was told */
 
-    struct list inquiries;
+    struct list server_requests;
     unsigned rounds;
     struct arena round;      /* holds the next two */
     struct slice state;      /* for a per-request backend: its own requestState */
     struct slice responses;  /* and the inputResponses */
-    struct buffer answers;   /* to the inquiries of this round, so far */
-    uint64_t due_at;         /* to be parked if it is open, and otherwise sent again; 0 for never */
+    struct buffer answers;   /* to the input requests of this round, so far */
+    uint64_t due_at;         /* when it is parked (if sent) or sent again (if not); 0 for never */
     struct slice lacking;    /* what its client lacked for a question that was refused */
     struct parking *parking; /* NULL until it is first parked */
 
     struct holding holding; /* of `answers`, or of the outcome that its parking keeps */
 
-    struct call *to_notes; /* while the built-in backend has it */
-    struct chore release;
+    void *target_state; /* for a target that does not use `request` */
+    struct deferred release;
 };
 
-void relay_start(struct backend *backend, struct call *call);
-void relay_cancel(struct relay *relay);
+/* As the operations `call` and `cancel` of a backend. */
+void relay_start(struct relays *relays, struct call *call, const struct catalogue *catalogue);
+void relay_cancel_call(struct call *call);
 
 struct relay *relay_of(struct link *request_link);
 
-/* Gives the relay to its backend, or queues it there. */
-void relay_submit(struct relay *relay);
-void relay_send(struct relay *relay, struct instance *instance);
+/* Gives the relay to its target, once for each round. */
+void relay_submit(struct relay *relay, const struct catalogue *catalogue);
 
-/* Has `holding` ready for use. For a relay that has its call. */
+/* The target's answer, which ends the relay unless it asks for input or the relay is parked. */
+void relay_take_outcome(struct relay *relay, const struct outcome *outcome);
+
+/* Ties `holding` to the caller's share of the budget. The relay must have its call. */
 void relay_open_holding(struct relay *relay);
 
 void relay_progress(struct relay *relay, struct slice params);
 
-/* Restarts the wait for the backend, which stands still while the client is being asked. */
+/* Restarts the wait for the backend, which is suspended while the client is being asked. */
 void relay_note_activity(struct relay *relay);
 
-void relay_come_back_in(struct relay *relay, uint64_t delay_ms);
+/* Sets `due_at`. */
+void relay_wake_in(struct relay *relay, uint64_t delay_ms);
 
 /* Whether the method is one that may end in input_required. */
 bool relay_may_need_input(const struct relay *relay);
@@ -82,4 +113,7 @@ void relay_finish(struct relay *relay, const struct outcome *outcome);
 void relay_refuse(struct relay *relay, enum rpc_code code, const char *message);
 void relay_abort(struct relay *relay, const char *why);
 
-void relays_tick(struct backend *backend);
+/* As the operations `tick`, `stop` and `release` of a backend. */
+bool relays_tick(struct relays *relays);
+void relays_abort(struct relays *relays, const char *why);
+void relays_free(struct relays *relays);

@@ -8,9 +8,9 @@
 #include "mcp/backend/relay/relay.h"
 
 enum state_kind {
-    STATE_OF_BACKEND, /* `inner` is the backend's requestState, or absent */
-    STATE_PARKED,     /* `inner` names a parked relay */
-    STATE_URL_STEPS,  /* the backend failed with -32042, and is called afresh */
+    STATE_OF_BACKEND,       /* `inner` is the backend's requestState, or absent */
+    STATE_PARKED,           /* `inner` names a parked relay */
+    STATE_URL_ELICITATIONS, /* the backend failed with -32042, and is called afresh */
 };
 
 struct request_state {

@@ -1,10 +1,10 @@
 #include "mcp/backend/relay/rounds.h"
 
 #include "core/json/write.h"
-#include "mcp/backend/relay/capabilities.h"
-#include "mcp/backend/relay/inquiry.h"
 #include "mcp/backend/relay/parking.h"
+#include "mcp/backend/relay/question_rules.h"
 #include "mcp/backend/relay/request_state.h"
+#include "mcp/backend/relay/server_request.h"
 
 #define PAUSE_MS 250 /* before a round in which the backend asked for nothing */
 #define USER_REJECTED (-1)
@@ -30,7 +30,7 @@ static void finish_with(struct relay *relay, struct buffer *result)
     buffer_free(result);
 }
 
-static void refuse_for_lack(struct relay *relay, struct slice lacking)
+static void refuse_missing_capability(struct relay *relay, struct slice lacking)
 {
     struct arena arena = {0};
     struct buffer data = {0};
@@ -59,7 +59,7 @@ static bool admit_request(struct relay *relay, const char *method, struct slice 
     else if (question_is_withheld(caller->service, method))
         relay_abort(relay, "it asked for roots, which it is not given without relayRoots");
     else if (lacking.data)
-        refuse_for_lack(relay, lacking);
+        refuse_missing_capability(relay, lacking);
     else if (problem)
         relay_refuse(relay, RPC_INVALID_PARAMS, problem);
     return !relay->ended;
@@ -72,13 +72,13 @@ struct input_request {
 };
 
 struct round {
-    struct input_request requests[INQUIRIES_MAX];
+    struct input_request requests[SERVER_REQUESTS_MAX];
     size_t count;
 };
 
 static bool add_request(struct relay *relay, struct round *round, struct input_request request)
 {
-    if (round->count == INQUIRIES_MAX) {
+    if (round->count == SERVER_REQUESTS_MAX) {
         relay_abort(relay, "it asked too many questions at once");
         return false;
     }
@@ -112,14 +112,14 @@ static void ask_round(struct relay *relay, const struct round *round, struct sli
     relay_open_holding(relay);
     holding_set(&relay->holding, state.length);
     if (round->count == 0) {
-        relay_come_back_in(relay, PAUSE_MS);
+        relay_wake_in(relay, PAUSE_MS);
         return;
     }
     write_object(&relay->answers, NULL);
     for (const struct input_request *request = round->requests;
          request < round->requests + round->count; request++)
-        inquiry_from_round(relay, request->key, request->method, request->params);
-    inquiries_ask(relay);
+        server_request_from_round(relay, request->key, request->method, request->params);
+    server_requests_ask(relay);
 }
 
 void rounds_take_answer(struct relay *relay, struct slice key, const struct outcome *outcome)
@@ -138,10 +138,10 @@ void rounds_take_answer(struct relay *relay, struct slice key, const struct outc
     holding_set(&relay->holding, relay->state.length + relay->answers.length);
     if (relay->answers.length > (size_t)relay->backend->policy->limits.message_bytes) {
         relay_refuse(relay, RPC_INVALID_PARAMS, "The answers exceed limits.messageBytes");
-    } else if (!relay->inquiries.first) {
+    } else if (!relay->server_requests.first) {
         write_object_end(&relay->answers);
         relay->responses = buffer_slice(&relay->answers);
-        relay_submit(relay);
+        relay_submit(relay, NULL);
     }
 }
 
@@ -170,7 +170,7 @@ static void take_input_required(struct relay *relay, struct arena *arena, struct
 }
 
 /* The handshake era's way to say "visit these, then call again" is an error. */
-static void take_url_steps(struct relay *relay, struct arena *arena, struct slice steps)
+static void take_url_elicitations(struct relay *relay, struct arena *arena, struct slice steps)
 {
     struct round round = {0};
     struct slice rest = span_inside(steps);
@@ -180,16 +180,16 @@ static void take_url_steps(struct relay *relay, struct arena *arena, struct slic
             return;
     }
     pass_round_on(relay, &round,
-                  &(struct request_state){STATE_URL_STEPS, relay->rounds, SLICE_ABSENT},
+                  &(struct request_state){STATE_URL_ELICITATIONS, relay->rounds, SLICE_ABSENT},
                   SLICE_ABSENT);
 }
 
 bool rounds_take_outcome(struct relay *relay, const struct outcome *outcome)
 {
-    /* A tool that does without what it was refused keeps its result. */
+    /* A tool that succeeded although its question was refused keeps its result. */
     if (relay->lacking.data &&
         (!outcome->result.data || span_type(span_get(outcome->result, "isError")) == SPAN_TRUE)) {
-        refuse_for_lack(relay, relay->lacking);
+        refuse_missing_capability(relay, relay->lacking);
         return true;
     }
     struct slice steps = span_get(outcome->error.data, "elicitations");
@@ -208,7 +208,7 @@ bool rounds_take_outcome(struct relay *relay, const struct outcome *outcome)
     else if (needs_input)
         take_input_required(relay, &arena, outcome->result);
     else
-        take_url_steps(relay, &arena, steps);
+        take_url_elicitations(relay, &arena, steps);
     arena_free(&arena);
     return true;
 }
@@ -234,7 +234,7 @@ static bool declines_a_step(struct slice responses)
     return false;
 }
 
-void rounds_take_retry(struct relay *relay)
+void rounds_take_retry(struct relay *relay, const struct catalogue *catalogue)
 {
     const struct call_fields *fields = &relay->fields;
     struct request_state state = {.kind = STATE_OF_BACKEND};
@@ -245,7 +245,7 @@ void rounds_take_retry(struct relay *relay)
         relay_refuse(relay, RPC_INVALID_PARAMS, BAD_REQUEST_STATE);
     } else if (state.kind == STATE_PARKED) {
         parking_resume(relay, state.inner);
-    } else if (state.kind == STATE_URL_STEPS && declines_a_step(fields->responses)) {
+    } else if (state.kind == STATE_URL_ELICITATIONS && declines_a_step(fields->responses)) {
         relay_finish(relay,
                      &(struct outcome){.error.code = USER_REJECTED,
                                        .error.message = "The user declined a required step"});
@@ -254,6 +254,6 @@ void rounds_take_retry(struct relay *relay)
         relay->state = state.inner;
         if (state.kind == STATE_OF_BACKEND)
             relay->responses = fields->responses;
-        relay_submit(relay);
+        relay_submit(relay, catalogue);
     }
 }

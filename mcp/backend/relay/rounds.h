@@ -7,8 +7,8 @@
 #define BAD_REQUEST_STATE "requestState is invalid, has expired, or belongs to another request"
 
 /*
- * Takes over the relay if the outcome asks for input, or comes of lacking it. False if it is
- * final.
+ * Takes over the relay if the outcome asks for input, or is a failure that the client's lack of a
+ * capability caused. False if the outcome is final.
  */
 bool rounds_take_outcome(struct relay *relay, const struct outcome *outcome);
 
@@ -16,7 +16,7 @@ bool rounds_take_outcome(struct relay *relay, const struct outcome *outcome);
 void rounds_take_answer(struct relay *relay, struct slice key, const struct outcome *outcome);
 
 /* For a per-request call that came with requestState or inputResponses. */
-void rounds_take_retry(struct relay *relay);
+void rounds_take_retry(struct relay *relay, const struct catalogue *catalogue);
 
 /* Adds one member to the open object inputRequests. */
 void rounds_write_request(struct buffer *out, const struct relay *relay, struct slice key,

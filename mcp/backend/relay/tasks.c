@@ -11,7 +11,7 @@ struct handle {
     struct digest owner;
 };
 
-/* One user's latest. */
+/* One user's latest handles. */
 struct handles {
     size_t total;
     struct handle ring[TASKS_PER_USER];
@@ -36,7 +36,7 @@ static struct digest digest_owner(const struct principal *principal)
     return digest;
 }
 
-/* Only a caller's own child has ids of its own. Elsewhere an id is one task, whoever names it. */
+/* Two users' own children may use one id for different tasks. Other backends' ids are global. */
 static struct digest digest_task(const struct backend *backend, const struct principal *principal,
                                  struct slice id)
 {
@@ -54,31 +54,31 @@ static struct digest digest_task(const struct backend *backend, const struct pri
     return digest;
 }
 
-bool task_is_owned(struct backend *backend, const struct principal *principal, struct slice id)
+bool task_is_owned(const struct relays *relays, const struct principal *principal, struct slice id)
 {
     if (span_type(id) != SPAN_STRING)
         return false;
-    struct digest task = digest_task(backend, principal, id);
+    struct digest task = digest_task(relays->backend, principal, id);
     struct digest owner = digest_owner(principal);
-    const struct handle *handle = map_get(&backend->tasks, digest_slice(&task));
+    const struct handle *handle = map_get(&relays->tasks.by_id, digest_slice(&task));
     return handle && digest_equal(&handle->owner, &owner);
 }
 
 /* A server that restarts may count from 1 again, so an id belongs to whoever was given it last. */
-static void remember(struct backend *backend, const struct principal *principal, struct slice id)
+static void remember(struct relays *relays, const struct principal *principal, struct slice id)
 {
     if (span_type(id) != SPAN_STRING)
         return;
-    struct handles *handles = map_get(&backend->task_owners, user_of(principal));
+    struct handles *handles = map_get(&relays->tasks.by_user, user_of(principal));
     if (!handles) {
-        handles = arena_new(&backend->arena, sizeof(*handles));
-        map_put(&backend->task_owners, user_of(principal), handles);
+        handles = arena_new(&relays->tasks.arena, sizeof(*handles));
+        map_put(&relays->tasks.by_user, user_of(principal), handles);
     }
     struct handle *handle = &handles->ring[handles->total++ % TASKS_PER_USER];
-    if (map_get(&backend->tasks, digest_slice(&handle->task)) == handle)
-        map_remove(&backend->tasks, digest_slice(&handle->task));
-    *handle = (struct handle){digest_task(backend, principal, id), digest_owner(principal)};
-    map_put(&backend->tasks, digest_slice(&handle->task), handle);
+    if (map_get(&relays->tasks.by_id, digest_slice(&handle->task)) == handle)
+        map_remove(&relays->tasks.by_id, digest_slice(&handle->task));
+    *handle = (struct handle){digest_task(relays->backend, principal, id), digest_owner(principal)};
+    map_put(&relays->tasks.by_id, digest_slice(&handle->task), handle);
 }
 
 static bool owns_related_task(const struct relay *relay)
@@ -91,7 +91,7 @@ static bool owns_related_task(const struct relay *relay)
     struct slice id;
     bool plain = !keys_read(&arena, related, names, &id);
     arena_free(&arena);
-    return plain && task_is_owned(relay->backend, &relay->call->caller.principal, id);
+    return plain && task_is_owned(relay->relays, &relay->call->caller.principal, id);
 }
 
 static bool owns_listened_tasks(const struct relay *relay)
@@ -107,11 +107,11 @@ static bool owns_listened_tasks(const struct relay *relay)
     arena_free(&arena);
     struct slice id;
     for (struct slice rest = span_inside(ids); owned && span_next_element(&rest, &id);)
-        owned = task_is_owned(relay->backend, &relay->call->caller.principal, id);
+        owned = task_is_owned(relay->relays, &relay->call->caller.principal, id);
     return owned;
 }
 
-bool tasks_admit(const struct relay *relay)
+bool tasks_are_owned(const struct relay *relay)
 {
     const struct call *call = relay->call;
     if (text_equal(call->method, "subscriptions/listen") && !owns_listened_tasks(relay))
@@ -119,24 +119,21 @@ bool tasks_admit(const struct relay *relay)
     bool names_task = tasks_is_method(call->method) && !text_equal(call->method, "tasks/list");
     return owns_related_task(relay) &&
            (!names_task ||
-            task_is_owned(relay->backend, &call->caller.principal, relay->fields.task_id));
+            task_is_owned(relay->relays, &call->caller.principal, relay->fields.task_id));
 }
 
-static void finish_list(struct relay *relay, struct slice result)
+void tasks_write_own(struct buffer *out, const struct relay *relay, struct slice result)
 {
-    struct buffer own = {0};
-    write_object(&own, NULL);
-    write_members(&own, result, (const char *[]){"tasks", NULL});
-    write_array(&own, "tasks");
+    write_object(out, NULL);
+    write_members(out, result, (const char *[]){"tasks", NULL});
+    write_array(out, "tasks");
     struct slice rest = span_inside(span_get(result, "tasks"));
     for (struct slice task; span_next_element(&rest, &task);) {
-        if (task_is_owned(relay->backend, &relay->call->caller.principal, span_get(task, "taskId")))
-            write_span(&own, NULL, task);
+        if (task_is_owned(relay->relays, &relay->call->caller.principal, span_get(task, "taskId")))
+            write_span(out, NULL, task);
     }
-    write_array_end(&own);
-    write_object_end(&own);
-    relay_finish(relay, &(struct outcome){.result = buffer_slice(&own)});
-    buffer_free(&own);
+    write_array_end(out);
+    write_object_end(out);
 }
 
 /* In the handshake era the client asks for a task; in the other, the backend decides. */
@@ -151,13 +148,8 @@ static struct slice new_task(const struct relay *relay, struct slice result)
     return possible && span_is(span_get(result, "resultType"), "task") ? result : SLICE_ABSENT;
 }
 
-void tasks_finish(struct relay *relay, const struct outcome *outcome)
+void tasks_note_result(const struct relay *relay, struct slice result)
 {
-    if (outcome->result.data && text_equal(relay->call->method, "tasks/list")) {
-        finish_list(relay, outcome->result);
-        return;
-    }
-    remember(relay->backend, &relay->call->caller.principal,
-             span_get(new_task(relay, outcome->result), "taskId"));
-    relay_finish(relay, outcome);
+    remember(relay->relays, &relay->call->caller.principal,
+             span_get(new_task(relay, result), "taskId"));
 }

@@ -9,10 +9,13 @@
 bool tasks_is_method(const char *method);
 
 /* `id` is a span. */
-bool task_is_owned(struct backend *backend, const struct principal *principal, struct slice id);
+bool task_is_owned(const struct relays *relays, const struct principal *principal, struct slice id);
 
 /* Whether every task that the relay's call names is the caller's. */
-bool tasks_admit(const struct relay *relay);
+bool tasks_are_owned(const struct relay *relay);
 
-/* relay_finish(), having noted a new task or removed those of others from a list. */
-void tasks_finish(struct relay *relay, const struct outcome *outcome);
+/* If the result is a new task's handle, records the relay's caller as its owner. */
+void tasks_note_result(const struct relay *relay, struct slice result);
+
+/* Writes a result of tasks/list without the tasks of other callers. */
+void tasks_write_own(struct buffer *out, const struct relay *relay, struct slice result);

@@ -2,10 +2,10 @@
  * A POST of either era. Its reply is one JSON body unless something has to go ahead of the answer
  * or the answer is slow; then it becomes an event stream, which in a session can be resumed.
  */
+#include "mcp/front/authorize_submission.h"
 #include "mcp/front/http/headers.h"
 #include "mcp/front/http/methods.h"
 #include "mcp/front/http/reply.h"
-#include "mcp/front/judge.h"
 #include "mcp/front/submission.h"
 #include "mcp/gate/gate.h"
 
@@ -95,7 +95,7 @@ static void stream_if_slow(struct post *post)
 /* A stream always has status 200, so none is begun while the reply may still be a step-up 403. */
 static void loading(struct submission *submission)
 {
-    if (!judge_may_ask_for_scope(submission))
+    if (!submission_may_need_step_up(submission))
         stream_if_slow(post_of(submission));
 }
 

@@ -1,0 +1,59 @@
+/* All instances of one relayed server, and what they have learned about it. */
+#pragma once
+
+#include "core/base/map.h"
+#include "mcp/backend/base/backend.h"
+
+struct instance;
+struct pending;
+
+/* How an instance reaches the code above this folder. */
+struct instance_events {
+    /* A request or a notification. `stream` is the request on whose stream it came, or NULL. */
+    void (*message)(struct instance *instance, struct arena *arena, const struct message *message,
+                    struct pending *stream);
+    /* The instance has sent the waiting calls that it could. */
+    void (*calls_sent)(struct instance *instance);
+    /* Its channel is closed, so its `server_requests` must all be ended. */
+    void (*disconnected)(struct instance *instance);
+};
+
+/* What a new instance is sent first. */
+enum first_message {
+    FIRST_MESSAGE_PROBE, /* server/discover, and initialize if that brings nothing */
+    FIRST_MESSAGE_DISCOVER,
+    FIRST_MESSAGE_INITIALIZE,
+    FIRST_MESSAGE_OLD_SSE, /* initialize, over the transport of 2024-11-05 */
+};
+
+/* Ready once `backend` and `events` are set. */
+struct pool {
+    struct backend *backend;
+    const struct instance_events *events;
+
+    enum first_message first_message; /* what worked last */
+    bool has_started;
+    struct list identities;
+
+    struct map groups;
+    struct list busy_groups;    /* lately in use, and so ticked */
+    struct list dormant_groups; /* kept only for their watchers */
+    struct list instances;
+    struct deferred launch;
+
+    uint64_t logging_since;
+    unsigned logged_lines;
+    struct buffer scratch; /* never in use across a callback */
+};
+
+/* Updates the health record, and has queued instances launched as far as the limits allow. */
+void pool_note_state_change(struct pool *pool);
+void pool_launch_soon(struct pool *pool);
+
+/* Logs output of the server that is not a message, up to a limit of lines in each second. */
+void pool_log_output(struct pool *pool, const char *kind, struct slice text);
+
+/* As the operations `tick`, `stop` and `release` of a backend. */
+bool pool_tick(struct pool *pool);
+void pool_stop(struct pool *pool, const char *why);
+void pool_free(struct pool *pool);

@@ -1,0 +1,104 @@
+#include "mcp/backend/relay/dispatch.h"
+
+#include "mcp/backend/relay/outbound.h"
+#include "mcp/backend/relay/server_request.h"
+#include "mcp/backend/relay/tasks.h"
+
+#include <assert.h>
+
+struct relay *dispatch_relay_of(const struct instance *instance, struct pending *request)
+{
+    return request && request->link.list == &instance->calls ? relay_of(&request->link) : NULL;
+}
+
+static void note_answer(struct relay *relay, const struct outcome *outcome)
+{
+    struct instance *instance = relay->instance;
+    instance->renewed = false;
+    instance->group->failures = 0;
+    instance_touch(instance);
+    /* Either may show that the tools are no longer those that we know. */
+    if (outcome->error.code == RPC_HEADER_MISMATCH ||
+        (relay->call && text_equal(relay->call->method, "tools/list")))
+        instance->listing.current = false;
+    if (relay->call)
+        server_requests_reassign(relay);
+}
+
+static void settled(struct pending *request, const struct reply *reply)
+{
+    struct relay *relay = CONTAINER_OF(request, struct relay, request);
+    relay->due_at = 0;
+    if (!reply->failure.why) {
+        note_answer(relay, &reply->outcome);
+        if (!relay->ended)
+            relay_take_outcome(relay, &reply->outcome);
+    } else if (reply->failure.session_lost && relay->call && !relay->resent) {
+        relay->resent = true;
+        relay_submit(relay, NULL);
+    } else {
+        struct arena arena = {0};
+        struct rpc_error error = backend_error(&arena, relay->backend->service, reply->failure.why);
+        relay_take_outcome(relay, &(struct outcome){.error = error});
+        arena_free(&arena);
+    }
+}
+
+static void send_request(struct pending *request, struct instance *instance)
+{
+    struct relay *relay = CONTAINER_OF(request, struct relay, request);
+    const struct call *call = relay->call;
+    assert(!call->is_still_authorized || instance->listing.current);
+    if (call->is_still_authorized && !call->is_still_authorized(call, &instance->catalogue)) {
+        relay_abort(relay, "the tool changed while the call waited; call it again");
+        return;
+    }
+    if (call->caller.era != instance->era && tasks_is_method(call->method)) {
+        relay_refuse(relay, RPC_METHOD_NOT_FOUND, "Tasks do not cross protocol versions");
+        return;
+    }
+    relay->instance = instance;
+    relay->era = instance->era;
+    struct buffer *out = pending_begin(instance, request, &instance->calls, call->method);
+    outbound_write_members(out, relay);
+    outbound_write_meta(out, relay);
+    pending_send(request, (struct message_info){.method = call->method,
+                                                .params = call->params,
+                                                .principal = &call->caller.principal});
+    relay_note_activity(relay);
+    if (instance->held.first)
+        instance_advance_soon(instance);
+}
+
+/* The instance that the caller's look-up found, if that can still take the call. */
+static struct instance *instance_found(const struct pool *pool, const struct catalogue *catalogue)
+{
+    struct instance *instance = catalogue ? catalogue->source : NULL;
+    bool usable = instance && instance->pool == pool && instance->state != INSTANCE_ENDED &&
+                  !instance_is_warm_up(instance);
+    return usable ? instance : NULL;
+}
+
+void dispatch_submit(struct pool *pool, struct relay *relay, const struct catalogue *catalogue)
+{
+    const struct call *call = relay->call;
+    struct error error;
+    struct instance *instance = instance_found(pool, catalogue);
+    assert(!instance || instance->group == isolation_group_find(pool, &call->caller.principal));
+    if (!instance)
+        instance = isolation_group_instance_for(pool, &call->caller, &error);
+    if (!instance) {
+        relay_abort(relay, error.message);
+        return;
+    }
+    relay->request.send = send_request;
+    relay->request.settled = settled;
+    relay->request.needs_current_tools = call->is_still_authorized != NULL;
+    subscriptions_want_logs(instance, call->log_level);
+    instance_submit(instance, &relay->request);
+}
+
+void dispatch_cancel(struct relay *relay, const char *reason)
+{
+    pending_cancel(&relay->request, reason);
+}

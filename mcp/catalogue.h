@@ -1,0 +1,39 @@
+/* What a backend says about itself: its identity, its capabilities and its tools. */
+#pragma once
+
+#include "core/base/arena.h"
+#include "mcp/protocol.h"
+
+struct catalogue_tool {
+    const char *name;
+    bool read_only; /* the backend said so, and in a way that has only one reading */
+    struct slice definition;
+};
+
+struct catalogue {
+    enum era era;              /* the backend's */
+    struct slice server_info;  /* an object */
+    struct slice capabilities; /* an object, in the backend's era */
+    struct slice instructions; /* a string, or absent */
+    const struct catalogue_tool *tools;
+    size_t tool_count;
+    void *source; /* for the backend: the instance that described itself, or NULL */
+};
+
+/* Reads one element of a tools/list result, which it borrows. `name` is NULL if it has none. */
+struct catalogue_tool catalogue_read_tool(struct arena *arena, struct slice definition);
+
+/*
+ * Sorts `tools`, which the catalogue then borrows. A name that is listed twice is not read-only.
+ * Neither is any tool if the backend announced a change while it was listing them.
+ */
+void catalogue_set_tools(struct catalogue *catalogue, struct catalogue_tool *tools, size_t count,
+                         bool changed_meanwhile);
+
+/* NULL if the backend lists no such tool. */
+const struct catalogue_tool *catalogue_find_tool(const struct catalogue *catalogue,
+                                                 const char *name);
+
+/* Whether the backend declares `capability`, with `flag` true unless that is NULL. */
+bool catalogue_declares(const struct catalogue *catalogue, const char *capability,
+                        const char *flag);

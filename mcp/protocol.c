@@ -1,0 +1,27 @@
+#include "mcp/protocol.h"
+
+const struct change_kind change_kinds[CHANGE_KINDS] = {
+    {CHANGE_TOOLS, "tools", "notifications/tools/list_changed", "toolsListChanged"},
+    {CHANGE_PROMPTS, "prompts", "notifications/prompts/list_changed", "promptsListChanged"},
+    {CHANGE_RESOURCES, "resources", "notifications/resources/list_changed", "resourcesListChanged"},
+};
+
+static const char *const level_names[] = {
+    [LEVEL_DEBUG] = "debug",     [LEVEL_INFO] = "info",           [LEVEL_NOTICE] = "notice",
+    [LEVEL_WARNING] = "warning", [LEVEL_ERROR] = "error",         [LEVEL_CRITICAL] = "critical",
+    [LEVEL_ALERT] = "alert",     [LEVEL_EMERGENCY] = "emergency",
+};
+
+enum log_level log_level_read(struct slice name)
+{
+    for (enum log_level level = LEVEL_DEBUG; level <= LEVEL_EMERGENCY; level++) {
+        if (span_is(name, level_names[level]))
+            return level;
+    }
+    return LEVEL_NONE;
+}
+
+const char *log_level_name(enum log_level level)
+{
+    return level_names[level];
+}

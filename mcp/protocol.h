@@ -1,0 +1,53 @@
+/* The parts of MCP's vocabulary that the fronts and the backends both use. */
+#pragma once
+
+#include "core/json/scan.h"
+
+enum era {
+    ERA_HANDSHAKE,
+    ERA_PER_REQUEST,
+};
+
+#define VERSION_PER_REQUEST "2026-07-28"
+#define VERSION_HANDSHAKE "2025-11-25"
+
+#define META_VERSION "io.modelcontextprotocol/protocolVersion"
+#define META_CAPABILITIES "io.modelcontextprotocol/clientCapabilities"
+#define META_CLIENT_INFO "io.modelcontextprotocol/clientInfo"
+#define META_LOG_LEVEL "io.modelcontextprotocol/logLevel"
+#define META_SERVER_INFO "io.modelcontextprotocol/serverInfo"
+#define META_SUBSCRIPTION_ID "io.modelcontextprotocol/subscriptionId"
+
+/* The severities of RFC 5424. LEVEL_NONE is for a client that wants no log messages. */
+enum log_level {
+    LEVEL_NONE,
+    LEVEL_DEBUG,
+    LEVEL_INFO,
+    LEVEL_NOTICE,
+    LEVEL_WARNING,
+    LEVEL_ERROR,
+    LEVEL_CRITICAL,
+    LEVEL_ALERT,
+    LEVEL_EMERGENCY,
+};
+
+/* LEVEL_NONE unless `name` is a string span that names a level. */
+enum log_level log_level_read(struct slice name);
+const char *log_level_name(enum log_level level);
+
+enum change {
+    CHANGE_TOOLS = 1 << 0,
+    CHANGE_PROMPTS = 1 << 1,
+    CHANGE_RESOURCES = 1 << 2,
+};
+
+/* The three lists that can change, and what each is called in the three places that name it. */
+struct change_kind {
+    enum change change;
+    const char *capability;
+    const char *notification;
+    const char *filter; /* of subscriptions/listen */
+};
+
+#define CHANGE_KINDS 3
+extern const struct change_kind change_kinds[CHANGE_KINDS];
