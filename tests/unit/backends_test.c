@@ -200,7 +200,6 @@ static void leave(struct party *party)
 
 static void dismiss(struct party *party)
 {
-    struct backends *backends = party->rig->runtime->backends;
     if (party->doing == CALLING)
         backends_cancel(&party->call);
     else if (party->doing == LOOKING)
@@ -281,17 +280,23 @@ static void join(struct rig *rig, uint32_t choice)
     };
     party->rig = rig;
     party->doing = choice % 7 > WATCHING ? CALLING : choice % 7;
-    party->call = (struct call){caller,
-                                "tools/call",
-                                SLICE("{\"name\":\"t\"}"),
-                                SLICE("{\"progressToken\":1}"),
-                                LEVEL_DEBUG,
-                                {call_notified, asked, withdrawn},
-                                finished,
-                                NULL};
-    party->lookup = (struct lookup){&party->call.caller, choice % 5 == 0, looked_up, NULL};
-    party->watch =
-        (struct watch){caller, CHANGE_TOOLS, LEVEL_DEBUG, {.notify = watch_notified}, NULL};
+    party->call = (struct call){
+        .caller = caller,
+        .method = "tools/call",
+        .params = SLICE("{\"name\":\"t\"}"),
+        .meta = SLICE("{\"progressToken\":1}"),
+        .log_level = LEVEL_DEBUG,
+        .sink = {call_notified, asked, withdrawn},
+        .finish = finished,
+    };
+    party->lookup = (struct lookup){
+        .caller = &party->call.caller, .identity_only = choice % 5 == 0, .ready = looked_up};
+    party->watch = (struct watch){
+        .caller = caller,
+        .changes = CHANGE_TOOLS,
+        .log_level = LEVEL_DEBUG,
+        .sink.notify = watch_notified,
+    };
     list_append(&rig->parties, &party->link);
     if (party->doing == CALLING) {
         backends_call(backends, &party->call, NULL);
