@@ -168,8 +168,9 @@ bool store_back_up(const char *directory, const char *file, const struct log *lo
     char *draft =
         arena_format(&work.arena, "%s%s/.draft-XXXXXX", *folder == '/' ? "" : "./", folder);
     int descriptor = mkostemp(draft, O_CLOEXEC);
-    bool done = (descriptor >= 0 || error_set(error, "cannot create %s: %m", file)) &&
-                copy_database(&work, draft) && add_keys(&work, draft) &&
+    if (descriptor < 0)
+        error_set(error, "cannot create %s: %m", file);
+    bool done = descriptor >= 0 && copy_database(&work, draft) && add_keys(&work, draft) &&
                 add_trailer(&work, draft, descriptor) && folder_publish(draft, file, error);
     if (descriptor >= 0) {
         close(descriptor);

@@ -60,7 +60,8 @@ static enum word_kind take_word(struct slice *rest, struct slice *word)
         enum word_kind kind = kind_of(character);
         if (kind == WORD_SEPARATOR)
             return highest;
-        highest = kind > highest ? kind : highest;
+        if (kind > highest)
+            highest = kind;
         word->length = (size_t)(rest->data - word->data);
     }
     *rest = SLICE_ABSENT;
