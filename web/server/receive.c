@@ -29,12 +29,12 @@ int receive_strictness(void)
 }
 
 /*
- * libmicrohttpd 0.9 lists the query's fields in the connection's memory, and never answers a
- * request whose fields do not fit. postern parses its own copy, so the library gets an empty query.
+ * libmicrohttpd lists the query's fields in the connection's memory. If they do not fit, 0.9 never
+ * answers and 1.x answers 431. postern parses its own copy, so the library gets an empty query.
  */
 static void hide_query(const char *target)
 {
-    char *mark = target && library_is_lax() ? strchr(target, '?') : NULL;
+    char *mark = target ? strchr(target, '?') : NULL;
     if (mark)
         mark[1] = '\0';
 }

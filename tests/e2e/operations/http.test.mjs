@@ -51,10 +51,8 @@ test('a request that could be read in two ways is refused', async () => {
   const cases = {
     'escaped NUL in the path': head(`GET ${METADATA}%00x`),
     'escaped NUL in the query': head(`GET ${METADATA}?a=%00`),
-    'NUL in the path': head(`GET ${METADATA}\0x`),
     'NUL in a header': head(`GET ${METADATA}`, 'Authorization: Bearer a\0b'),
     'NUL in the last header': `GET ${METADATA} HTTP/1.1\r\nHost: ${host}\0evil\r\n\r\n`,
-    'NUL in the method': head(`GET\0x ${METADATA}`),
     'chunks in HTTP/1.0':
       head(`GET ${METADATA}`, 'Transfer-Encoding: chunked').replace('HTTP/1.1', 'HTTP/1.0') +
       '0\r\n\r\n',
@@ -73,6 +71,12 @@ test('a request that could be read in two ways is refused', async () => {
   };
   for (const [name, request] of Object.entries(cases)) {
     assert.deepEqual(statuses(await raw(request)), [400], name);
+  }
+});
+
+test('NUL in the request line gets 400, or libmicrohttpd 1.x closes the connection', async () => {
+  for (const line of [`GET ${METADATA}\0x`, `GET\0x ${METADATA}`]) {
+    assert.deepEqual(statuses(await raw(head(line))), LIBRARY_IS_LAX ? [400] : [], line);
   }
 });
 
