@@ -14,7 +14,8 @@ struct authz {
     const struct sealer *sealer;
     const struct clock *clock;
     const struct log *log;
-    struct throttle *throttle;  /* of sign-in attempts */
+    struct throttle *throttle; /* of sign-in attempts */
+    struct recent_forms *recent_forms;
     struct fetch_gate *fetches; /* of URLs that clients supply */
 };
 

@@ -14,5 +14,5 @@ static const struct route routes[] = {
 
 struct route_table authz_endpoint_routes(struct authz *authz)
 {
-    return (struct route_table){routes, COUNT_OF(routes), authz};
+    return (struct route_table){routes, COUNT_OF(routes), authz, NULL};
 }

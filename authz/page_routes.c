@@ -1,5 +1,6 @@
 #include "authz/authorize/authorize.h"
 #include "authz/authz.h"
+#include "authz/login/form_once.h"
 #include "authz/login/setup.h"
 #include "authz/login/sign_in.h"
 #include "authz/sso/sso.h"
@@ -18,7 +19,13 @@ static const struct route routes[] = {
     {"/sso/callback", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, sso_callback},
 };
 
+static void run_once(http_handler *handler, void *authz, const struct http_request *request,
+                     struct http_response *response)
+{
+    form_once(authz, handler, authz, request, response);
+}
+
 struct route_table authz_page_routes(struct authz *authz)
 {
-    return (struct route_table){routes, COUNT_OF(routes), authz};
+    return (struct route_table){routes, COUNT_OF(routes), authz, run_once};
 }

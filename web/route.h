@@ -26,4 +26,7 @@ struct route_table {
     const struct route *routes;
     size_t count;
     void *context;
+    /* If set, it is called in place of each route's handler, and may call that. */
+    void (*around)(http_handler *handler, void *context, const struct http_request *request,
+                   struct http_response *response);
 };

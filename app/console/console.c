@@ -1,6 +1,7 @@
 #include "app/console/console.h"
 
 #include "app/console/handlers.h"
+#include "authz/login/form_once.h"
 
 /* The forms that take a password move to LANE_PASSWORD only once their cheap checks have passed. */
 static const struct route routes[] = {
@@ -26,7 +27,13 @@ static const struct route routes[] = {
     {"/admin/audit", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, admin_audit_page},
 };
 
+static void run_once(http_handler *handler, void *console, const struct http_request *request,
+                     struct http_response *response)
+{
+    form_once(((struct console *)console)->authz, handler, console, request, response);
+}
+
 struct route_table console_routes(struct console *console)
 {
-    return (struct route_table){routes, COUNT_OF(routes), console};
+    return (struct route_table){routes, COUNT_OF(routes), console, run_once};
 }

@@ -46,7 +46,7 @@ struct route_table monitor_routes(struct monitor *monitor)
         {PROBE_ECHO_PATH, HTTP_GET, LANE_LOOP, EXPOSE_PROBE, probe_echo},
         {PROBE_STREAM_PATH, HTTP_GET, LANE_LOOP, EXPOSE_PROBE, probe_stream},
     };
-    return (struct route_table){routes, COUNT_OF(routes), monitor};
+    return (struct route_table){routes, COUNT_OF(routes), monitor, NULL};
 }
 
 static void on_answer(void *context, const struct http_answer *answer)

@@ -5,6 +5,7 @@
 #include "app/server/lock.h"
 #include "app/server/runtime.h"
 #include "app/server/sweeper.h"
+#include "authz/login/recent_forms.h"
 #include "authz/login/setup.h"
 #include "authz/login/throttle.h"
 #include "authz/requester.h"
@@ -135,6 +136,7 @@ static void build_parts(struct server *server)
         .clock = environment->clock,
         .log = environment->log,
         .throttle = throttle_new(environment->clock),
+        .recent_forms = recent_forms_new(environment->clock),
         .fetches = fetch_gate_new(),
     };
     server->console = (struct console){&server->authz, server->runtime->backends};
@@ -164,6 +166,7 @@ static void close_parts(struct server *server)
         uv_close((uv_handle_t *)&server->signals[i], NULL);
     runtime_close(server->runtime);
     throttle_free(server->authz.throttle);
+    recent_forms_free(server->authz.recent_forms);
     fetch_gate_free(server->authz.fetches);
 }
 

@@ -15,6 +15,7 @@ static const struct {
     [COOKIE_BROWSER] = {"browser", 180 * DAY_SECONDS},
     [COOKIE_SESSION] = {"session", COOKIE_SESSION_SECONDS},
     [COOKIE_DEVICE] = {"device", 180 * DAY_SECONDS},
+    [COOKIE_NOTICE] = {"notice", 60},
 };
 
 /*
@@ -63,6 +64,20 @@ static void send_cookie(struct page_request *page, const char *name, const char 
 void cookie_set(struct page_request *page, enum cookie cookie, const char *value)
 {
     send_cookie(page, cookie_name(page, cookie), value, cookies[cookie].seconds);
+}
+
+const char *cookie_being_set(const struct page_request *page, enum cookie cookie)
+{
+    for (const struct http_header *header = page->response->headers; header;
+         header = header->next) {
+        struct slice rest = slice_of(header->value);
+        struct slice name;
+        struct slice value;
+        if (text_equal(header->name, "Set-Cookie") && slice_next(&rest, '=', &name) &&
+            slice_is(name, cookie_name(page, cookie)) && slice_next(&rest, ';', &value))
+            return arena_text(page->arena, value);
+    }
+    return NULL;
 }
 
 void cookie_add(struct page_request *page, enum cookie cookie, const char *value)

@@ -22,6 +22,7 @@ void csrf_offer(struct page_request *page, const struct user *user)
     if (held.count == 0)
         cookie_add(page, COOKIE_BROWSER, browser);
     page_set_text(page->values, "csrf", token_for(page, browser, user));
+    page_set_text(page->values, "once", random_id(page->arena, ""));
 }
 
 bool csrf_is_valid(const struct page_request *page, const struct user *user)

@@ -8,8 +8,8 @@
 #include "authz/login/page_request.h"
 
 /*
- * Sets the value `csrf`, and gives the browser its cookie if it has none. `user` is NULL for the
- * forms that come before sign-in.
+ * Sets the values `csrf` and `once` (form_once.h), and gives the browser its cookie if it has none.
+ * `user` is NULL for the forms that come before sign-in.
  */
 void csrf_offer(struct page_request *page, const struct user *user);
 

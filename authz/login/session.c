@@ -42,20 +42,19 @@ static const struct digest *presented_hash(const struct page_request *page)
     return hash;
 }
 
-static bool method_is_in_force(const struct page_request *page)
+static bool method_is_in_force(const struct page_request *page, const char *secret)
 {
-    return is_by_provider(cookie_get(page, COOKIE_SESSION)) ||
-           !page->request->policy->sso.passwords_off;
+    return is_by_provider(secret) || !page->request->policy->sso.passwords_off;
 }
 
-enum store_result session_load(struct page_request *page)
+static enum store_result load(struct page_request *page, const char *secret)
 {
     struct store *store = page->authz->store;
-    const struct digest *hash = presented_hash(page);
-    if (!hash || !method_is_in_force(page))
+    if (!secret || !method_is_in_force(page, secret))
         return STORE_NOT_FOUND;
+    struct digest hash = session_hash(page, secret);
     struct browser_session session;
-    enum store_result result = store_find_browser_session(store, page->arena, hash, &session);
+    enum store_result result = store_find_browser_session(store, page->arena, &hash, &session);
     if (result != STORE_OK)
         return result;
     struct user *user = arena_new(page->arena, sizeof *user);
@@ -67,6 +66,17 @@ enum store_result session_load(struct page_request *page)
     page->user = user;
     page->signed_in_at_ms = session.signed_in_at_ms;
     return STORE_OK;
+}
+
+enum store_result session_load(struct page_request *page)
+{
+    return load(page, cookie_get(page, COOKIE_SESSION));
+}
+
+const struct user *session_user(const struct page_request *page, const char *secret)
+{
+    struct page_request other = *page;
+    return load(&other, secret) == STORE_OK ? other.user : NULL;
 }
 
 /*

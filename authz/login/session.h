@@ -6,6 +6,9 @@
 /* Sets `page->user` if the browser has a live session. */
 enum store_result session_load(struct page_request *page);
 
+/* The user of the live session whose cookie is `secret`, or else NULL. */
+const struct user *session_user(const struct page_request *page, const char *secret);
+
 /*
  * Replaces the browser's session with a new one, and marks the browser as known to this user.
  * `method` is for the audit log. STORE_NOT_FOUND if the account changed since it was read.

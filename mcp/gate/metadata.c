@@ -62,5 +62,5 @@ struct route_table gate_metadata_routes(void)
         {METADATA_PATH, HTTP_GET, LANE_LOOP, EXPOSE_PUBLIC, metadata_endpoint},
         {METADATA_PATH "/", HTTP_GET, LANE_LOOP, EXPOSE_PUBLIC, metadata_endpoint},
     };
-    return (struct route_table){routes, COUNT_OF(routes), NULL};
+    return (struct route_table){routes, COUNT_OF(routes), NULL, NULL};
 }

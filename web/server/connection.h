@@ -107,7 +107,7 @@ struct http_exchange {
     struct charge charge;
 
     const struct route *route; /* NULL for a service */
-    void *route_context;
+    const struct route_table *route_table;
     struct job job;
     bool awaits_filter; /* the headers have not been checked yet */
     void *filter_state;

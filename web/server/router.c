@@ -44,7 +44,7 @@ static unsigned find_route(struct http_exchange *exchange)
                 continue;
             if (!exchange->route || (route->methods & ~methods & exchange->request.method)) {
                 exchange->route = route;
-                exchange->route_context = table->context;
+                exchange->route_table = table;
             }
             methods |= route->methods;
         }
@@ -170,7 +170,12 @@ static void run_handler(struct job *job)
     struct http_exchange *exchange = CONTAINER_OF(job, struct http_exchange, job);
     exchange->request.requester =
         exchange->request.lane == LANE_OUTBOUND ? requester_of(exchange) : NULL;
-    exchange->route->handler(exchange->route_context, &exchange->request, &exchange->response);
+    const struct route_table *table = exchange->route_table;
+    http_handler *handler = exchange->route->handler;
+    if (table->around)
+        table->around(handler, table->context, &exchange->request, &exchange->response);
+    else
+        handler(table->context, &exchange->request, &exchange->response);
     job->continuation = exchange->response.continuation ? run_continuation : NULL;
 }
 

@@ -134,7 +134,7 @@ struct route_table control_routes(struct lab *lab)
         /* Last, since an interactive lab leaves it out. */
         {"/authorize", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, automatic_consent_endpoint},
     };
-    return (struct route_table){routes, COUNT_OF(routes) - lab->settings.interactive, lab};
+    return (struct route_table){routes, COUNT_OF(routes) - lab->settings.interactive, lab, NULL};
 }
 
 bool control_owns_path(const char *path)
