@@ -3,6 +3,7 @@
 #include "app/config/expand.h"
 #include "app/config/text.h"
 
+#include <errno.h>
 #include <libgen.h>
 #include <pwd.h>
 #include <stdlib.h>
@@ -187,6 +188,18 @@ static bool read_child(struct reader *reader, const struct backend_items *items,
     return true;
 }
 
+static bool read_ca_file(struct reader *reader, const struct item *item,
+                         struct expansion *expansion, const char **path)
+{
+    if (!read_expanded(reader, item, expansion, path))
+        return false;
+    *path = reader_resolve_path(reader, *path);
+    if (!expansion->problem && access(*path, R_OK) != 0)
+        expansion->problem =
+            arena_format(reader->arena, "cannot read its caFile %s: %s", *path, strerror(errno));
+    return true;
+}
+
 static bool read_upstream(struct reader *reader, const struct backend_items *items,
                           struct expansion *expansion, struct backend_settings *backend)
 {
@@ -196,6 +209,8 @@ static bool read_upstream(struct reader *reader, const struct backend_items *ite
     if (!expansion->problem && !is_upstream(reader->arena, backend->url))
         return reader_fail(reader, items->url.value, "\"%s\" must be an http or https URL",
                            items->url.name);
+    if (items->ca_file.name && !read_ca_file(reader, &items->ca_file, expansion, &backend->ca_file))
+        return false;
     if (!read_pairs(reader, &items->headers, expansion, 0, &backend->headers,
                     &backend->header_count))
         return false;
@@ -224,12 +239,27 @@ static bool check_keys_fit(struct reader *reader, const struct item *entry,
                                for_children[i]->name);
     if (items->headers.name && !items->url.name)
         return reader_fail(reader, items->headers.key, "\"headers\" goes with \"url\"");
+    if (items->ca_file.name && !items->url.name)
+        return reader_fail(reader, items->ca_file.key, "\"caFile\" goes with \"url\"");
+    if (items->era.name && items->builtin.name)
+        return reader_fail(reader, items->era.key, "\"era\" goes with \"command\" or \"url\"");
     if (items->sandbox.name && span_type(items->sandbox.value) != SPAN_FALSE)
         return reader_fail(reader, items->sandbox.key,
                            "postern has no sandbox for \"%s\": confine it with \"runAs\" or in its "
                            "command, then remove \"sandboxEnabled\"",
                            entry->name);
     return true;
+}
+
+static bool read_era(struct reader *reader, const struct item *item,
+                     struct backend_settings *backend)
+{
+    size_t index = 0;
+    if (!reader_choose(reader, item, "handshake per-request", &index))
+        return false;
+    backend->eras = index == 0 ? BACKEND_ERAS_HANDSHAKE : BACKEND_ERAS_PER_REQUEST;
+    return index == 0 || !backend->sse_only ||
+           reader_fail(reader, item->value, "the transport \"sse\" has only the handshake era");
 }
 
 static bool read_choices(struct reader *reader, const struct backend_items *items,
@@ -245,7 +275,7 @@ static bool read_choices(struct reader *reader, const struct backend_items *item
         return false;
     backend->sse_only = span_is(items->type.value, "sse");
     backend->shared = span_is(items->isolation.value, "shared");
-    return true;
+    return !items->era.name || read_era(reader, &items->era, backend);
 }
 
 /* The folder that an editor has open: the one above .vscode or .cursor, or else the file's own. */
@@ -300,12 +330,16 @@ const char *backend_fingerprint(struct arena *arena, const struct service *servi
     const struct backend_settings *backend = &service->backend;
     struct buffer fields = {0};
     append_field(&fields,
-                 arena_format(arena, "%d %d %d %d %d %lld %lld %lld", backend->kind,
-                              backend->needs_user, backend->shared, backend->relay_roots,
-                              backend->sse_only, (long long)backend->start_seconds,
-                              (long long)backend->call_seconds, (long long)backend->idle_seconds));
+                 arena_format(arena, "%d %d %d %d %d %d %lld %lld %lld", backend->kind,
+                              backend->eras, backend->needs_user, backend->shared,
+                              backend->relay_roots, backend->sse_only,
+                              (long long)backend->start_seconds, (long long)backend->call_seconds,
+                              (long long)backend->idle_seconds));
     append_field(&fields, backend->problem);
     append_field(&fields, backend->url);
+    append_field(&fields, backend->ca_file);
+    /* An upstream's assertions name the issuer, which is a part of the service's URL. */
+    append_field(&fields, backend->url ? service->url : NULL);
     append_field(&fields, backend->run_as);
     append_field(&fields, user_text_expand(arena, backend->directory, "${user}"));
     append_pairs(&fields, arena, backend->environment, backend->environment_count);

@@ -15,6 +15,8 @@ struct backend_items {
     struct item url;
     struct item headers;
     struct item type;
+    struct item ca_file;
+    struct item era;
     struct item isolation;
     struct item run_as;
     struct item sandbox;

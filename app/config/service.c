@@ -217,6 +217,8 @@ static const struct setting service_settings[] = {
     {"type", read_item, AT(backend.type)},
     {"transport", read_item, AT(backend.type)},
     {"transportType", read_item, AT(backend.type)},
+    {"caFile", read_item, AT(backend.ca_file)},
+    {"era", read_item, AT(backend.era)},
     {"isolation", read_item, AT(backend.isolation)},
     {"runAs", read_item, AT(backend.run_as)},
     {"sandboxEnabled", read_item, AT(backend.sandbox)},

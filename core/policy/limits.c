@@ -27,6 +27,7 @@ const struct limit_definition limit_definitions[] = {
     {"parkedCalls", offsetof(struct limits, parked_calls), 64, ANY_SIZE},
     {"children", offsetof(struct limits, children), 64, ANY_SIZE},
     {"childrenPerUser", offsetof(struct limits, children_per_user), 16, ANY_SIZE},
+    {"childrenOverall", offsetof(struct limits, children_overall), 512, ANY_SIZE},
     {"unusedRegistrations", offsetof(struct limits, unused_registrations), 10000, ANY_SIZE},
     {"pendingLogins", offsetof(struct limits, pending_logins), 256, ANY_SIZE},
     {"grantsPerUser", offsetof(struct limits, grants_per_user), 1000, ANY_SIZE},

@@ -26,6 +26,7 @@ struct limits {
     int64_t parked_calls;      /* for each user, waiting for an answer to input_required */
     int64_t children;          /* processes and upstream sessions of one service */
     int64_t children_per_user;
+    int64_t children_overall; /* processes of all services */
 
     int64_t unused_registrations; /* clients that never completed a grant */
     int64_t pending_logins;       /* one user's codes that were not redeemed */

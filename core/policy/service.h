@@ -10,6 +10,13 @@ enum backend_kind {
     BACKEND_ELSEWHERE, /* checks our tokens itself; we are only its authorization server */
 };
 
+/* The setting `era`. */
+enum backend_eras {
+    BACKEND_ERAS_PROBED,
+    BACKEND_ERAS_HANDSHAKE,
+    BACKEND_ERAS_PER_REQUEST,
+};
+
 /* Bit N stands for the service's Nth scope. */
 typedef uint64_t scope_set;
 
@@ -44,6 +51,7 @@ struct backend_settings {
     bool needs_user;     /* ${user} occurs somewhere */
     bool shared;         /* "isolation": "shared" */
     bool relay_roots;
+    enum backend_eras eras;
 
     const struct user_text *arguments; /* BACKEND_STDIO; the first is the command */
     size_t argument_count;
@@ -56,6 +64,7 @@ struct backend_settings {
     bool sse_only;   /* "type": "sse", the transport of 2024-11-05 */
     const struct user_pair *headers;
     size_t header_count;
+    const char *ca_file; /* NULL for the system's authorities */
 
     int64_t start_seconds; /* to launch and answer the first message */
     int64_t call_seconds;  /* of silence, after which a call fails */

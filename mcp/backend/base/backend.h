@@ -25,8 +25,9 @@ struct backends {
     const struct mcp_environment *environment;
     struct deferred_queue deferred_queue;
     struct deferred release;
-    struct list services; /* of struct backend */
-    struct list parked;   /* of struct parking */
+    struct list services;  /* of struct backend */
+    struct list parked;    /* of struct parking */
+    struct list instances; /* of struct instance; those that have not ended */
     struct notes *notes;
     struct transfers *transfers;
     struct health_board health;
