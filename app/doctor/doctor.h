@@ -42,5 +42,8 @@ bool doctor_check_sso(struct doctor *doctor);
 void doctor_report_backends(struct doctor *doctor);
 void doctor_start_backends(struct doctor *doctor, const struct policy *policy, const char *user);
 
+/* groups.c. Reads the lists of `policy`, or if that is NULL, those that were last served. */
+void doctor_check_groups(struct doctor *doctor, struct store *store, const struct policy *policy);
+
 /* history.c */
 void doctor_show_attempts(struct doctor *doctor, struct store *store);

@@ -75,6 +75,8 @@ static enum exit_status run_doctor(struct invocation *invocation)
     struct store *store = NULL;
     if (check_server(&doctor, command_data_directory(invocation), &store))
         check_from_outside(&doctor);
+    if (store)
+        doctor_check_groups(&doctor, store, config.policy);
     /* The server's own report is shown too, since its sandbox and environment differ from ours. */
     doctor_report_backends(&doctor);
     if (config.policy)

@@ -11,7 +11,7 @@ import { consultDoctor, issueCertificate, untilAged } from '../support/deployed.
 import { stdioFixture } from '../support/servers/fixture.mjs';
 import { Browser, authorizationRequest, registerClient } from '../support/clients/login.mjs';
 import { connect, send } from '../support/clients/mcp.mjs';
-import { Postern, scratch, startPostern } from '../support/postern.mjs';
+import { PASSWORD, Postern, scratch, startPostern } from '../support/postern.mjs';
 import { eventually } from '../support/process.mjs';
 
 async function listen(t, server) {
@@ -286,4 +286,15 @@ describe('failed attempts', () => {
     await eventually(async () => (await server.sql(noise)).length === 5);
     assert.deepEqual(await server.sql(real), history);
   });
+});
+
+test('a group that nobody is in is a warning', async (t) => {
+  const notes = { builtin: 'notes', allow: ['@staff', '@staf'], scopeAllow: { 'notes:write': ['@editors'] } };
+  const server = await started(t, { users: { alice: {} }, config: { mcpServers: { notes } } });
+  await server.admin(['user', 'add', 'bob', '--group', 'staff', '--password-stdin'], { input: PASSWORD });
+  for (const args of [[], ['--config', server.configFile]]) {
+    const { stdout } = await consultDoctor(server, ...args);
+    const found = [...stdout.matchAll(/^WARN +groups +(.*), and nobody/gm)].map(([, what]) => what);
+    assert.deepEqual(found, ['notes allows @staf', 'notes:write allows @editors']);
+  }
 });
