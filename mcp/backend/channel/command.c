@@ -2,6 +2,7 @@
 
 #include "core/base/memory.h"
 #include "mcp/backend/channel/keeper.h"
+#include "mcp/backend/channel/user_folders.h"
 
 #include <stdlib.h>
 
@@ -53,8 +54,8 @@ static char *variable(struct arena *arena, const char *name, const char *value)
 char **command_environment(struct arena *arena, const struct backend_settings *settings,
                            const struct principal *principal)
 {
-    char **variables = arena_array(arena, COUNT_OF(inherited) + settings->environment_count + 3,
-                                   sizeof(*variables));
+    size_t most = COUNT_OF(inherited) + settings->environment_count + user_folders_count(settings);
+    char **variables = arena_array(arena, most + 3, sizeof(*variables));
     char **next = variables;
     for (size_t i = 0; i < COUNT_OF(inherited); i++) {
         const char *value = getenv(inherited[i].name);
@@ -70,6 +71,8 @@ char **command_environment(struct arena *arena, const struct backend_settings *s
     }
     if (principal)
         *next++ = variable(arena, USER_VARIABLE, principal_name(arena, principal));
+    if (user)
+        next = user_folders_list(arena, settings, user, next);
 
     /* For the keeper alone, which needs the libraries that we do. */
     const char *libraries = getenv("LD_LIBRARY_PATH");

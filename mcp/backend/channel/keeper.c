@@ -4,6 +4,7 @@
 #include "core/base/clock.h"
 #include "core/base/file.h"
 #include "core/base/memory.h"
+#include "mcp/backend/channel/user_folders.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -51,7 +52,7 @@ static void adopt_environment(void)
     }
 }
 
-static void become(const char *name)
+static void become(const char *name, char *const *given)
 {
     const struct passwd *account = getpwnam(name);
     if (!account) {
@@ -71,6 +72,8 @@ static void become(const char *name)
                                  "capabilities; give them to the process (AmbientCapabilities=)\n");
         _exit(127);
     }
+    if (geteuid() == 0)
+        user_folders_make_for(given, user, group);
     if (initgroups(name, group) != 0 || setresgid(group, group, group) != 0 ||
         setresuid(user, user, user) != 0)
         give_up("run as", name);
@@ -79,12 +82,14 @@ static void become(const char *name)
 static _Noreturn void run_server(const char *account, const char *directory, char **command)
 {
     setpgid(0, 0);
+    char **given = environ;
     adopt_environment();
     if (*account)
-        become(account);
+        become(account, given);
     /* What let us change account or bind a low port is not for the server. */
     prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    user_folders_make(given);
     if (*directory && chdir(directory) != 0)
         give_up("enter the directory", directory);
 
