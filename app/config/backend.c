@@ -1,7 +1,8 @@
 #include "app/config/backend.h"
 
 #include "app/config/expand.h"
-#include "app/config/text.h"
+#include "app/config/project.h"
+#include "core/base/memory.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -24,13 +25,17 @@ static bool is_program(const char *path)
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
 }
 
-static const char *missing_command(struct arena *arena, const struct backend_settings *backend)
+/* `project` is the folder that a relative command starts from, if it has no "cwd"; or NULL. */
+static const char *missing_command(struct arena *arena, const struct backend_settings *backend,
+                                   const char *project)
 {
     const char *command = user_text_expand(arena, backend->arguments[0], NULL);
     const char *search = getenv("PATH");
     if (backend->arguments[0].parts.count > 1 ||
-        (strchr(command, '/') && backend->directory.parts.count))
+        (strchr(command, '/') && backend->directory.parts.count && !project))
         return NULL;
+    if (project && strchr(command, '/') && command[0] != '/')
+        command = arena_format(arena, "%s/%s", project, command);
     if (strchr(command, '/'))
         return is_program(command)
                    ? NULL
@@ -71,7 +76,7 @@ bool backend_from_command_line(struct arena *arena, struct strings command, cons
     backend->arguments = arguments;
     backend->argument_count = command.count;
     backend->needs_user = expansion.needs_user;
-    const char *problem = missing_command(arena, backend);
+    const char *problem = missing_command(arena, backend, NULL);
     return !problem || error_set(error, "%s", problem);
 }
 
@@ -86,6 +91,18 @@ static bool read_word(struct reader *reader, const struct item *item, void *targ
     return word || reader_fail(reader, item->value, "\"%s\" takes text in quotes", item->name);
 }
 
+/* Gemini CLI and shells replace a bare $NAME. postern cannot, since it may be meant literally. */
+static struct user_text expand_setting(struct reader *reader, struct slice at,
+                                       struct expansion *expansion, const char *text)
+{
+    expansion->bare_name = NULL;
+    struct user_text expanded = expand_text(expansion, text);
+    if (expansion->bare_name)
+        reader_warn(reader, at, "$%s is passed on as it is written; for its value, write ${%s}",
+                    expansion->bare_name, expansion->bare_name);
+    return expanded;
+}
+
 /* The variables of envFile come first, so that "env" overrides them. */
 static bool read_pairs(struct reader *reader, const struct item *object,
                        struct expansion *expansion, size_t inherited,
@@ -97,8 +114,8 @@ static bool read_pairs(struct reader *reader, const struct item *object,
         return false;
     struct user_pair *list = arena_array(reader->arena, inherited + member_count, sizeof *list);
     *pairs = list;
-    for (const struct variable *variable = expansion->variables;
-         variable && variable < expansion->variables + inherited; variable++)
+    for (const struct variable *variable = expansion->variables.items;
+         variable && variable < expansion->variables.items + inherited; variable++)
         if (!span_get(object->value, variable->name).data)
             list[(*count)++] = (struct user_pair){variable->name, {{&variable->value, 1}}};
     for (const struct item *member = members; member && member < members + member_count; member++) {
@@ -110,7 +127,8 @@ static bool read_pairs(struct reader *reader, const struct item *object,
                                member->name, object->name);
         if (!read_word(reader, member, &value))
             return false;
-        list[(*count)++] = (struct user_pair){member->name, expand_text(expansion, value)};
+        list[(*count)++] = (struct user_pair){
+            member->name, expand_setting(reader, member->value, expansion, value)};
     }
     return true;
 }
@@ -121,70 +139,104 @@ static bool read_expanded(struct reader *reader, const struct item *item,
 {
     if (!read_text(reader, item, text))
         return false;
-    struct user_text expanded = expand_text(expansion, *text);
+    struct user_text expanded = expand_setting(reader, item->value, expansion, *text);
     *text = expanded.parts.items[0];
     return expanded.parts.count == 1 ||
            reader_fail(reader, item->value, "\"%s\" cannot hold ${user}", item->name);
 }
 
 static bool read_environment_file(struct reader *reader, const struct item *item,
-                                  struct expansion *expansion)
+                                  const struct project *project, struct expansion *expansion)
 {
     const char *path = NULL;
     if (!read_expanded(reader, item, expansion, &path))
         return false;
-    path = reader_resolve_path(reader, path);
-    struct error failure;
-    struct slice text = config_text_load(reader->arena, path, &failure);
-    size_t bad_line = expansion_read_variables(expansion, text);
-    if (bad_line)
-        error_set(&failure, "%s:%zu: this line is not KEY=VALUE", path, bad_line);
-    if ((!text.data || bad_line) && !expansion->problem)
-        expansion->problem = arena_string(reader->arena, failure.message);
+    if (!expansion->problem)
+        expansion->problem =
+            dotenv_read(reader, project_resolve_path(reader, project, path), &expansion->variables);
     return true;
 }
 
+/* Only a warning, since the folder may be mounted later. A user's own is made at the launch. */
+static void check_directory(struct reader *reader, const struct item *item, struct strings parts)
+{
+    const char *path = parts.items[0];
+    if (parts.count > 1)
+        path = dirname(arena_format(reader->arena, "%suser", path));
+    struct stat status;
+    if (stat(path, &status) == 0 ? !S_ISDIR(status.st_mode) : errno != EACCES)
+        reader_warn(reader, item->value,
+                    "\"cwd\" needs the folder %s, and this machine has no such folder", path);
+}
+
 static bool read_directory(struct reader *reader, const struct item *item,
-                           struct expansion *expansion, struct user_text *directory)
+                           const struct project *project, struct expansion *expansion,
+                           struct user_text *directory)
 {
     const char *text = NULL;
+    if (!item->name) {
+        const char **folder = arena_new(reader->arena, sizeof *folder);
+        *folder = project->folder;
+        *directory = (struct user_text){{folder, project->owns_file}};
+        return true;
+    }
     if (!read_text(reader, item, &text))
         return false;
-    struct strings parts = expand_text(expansion, text).parts;
+    struct strings parts = expand_setting(reader, item->value, expansion, text).parts;
     const char **resolved = arena_array(reader->arena, parts.count, sizeof *resolved);
     memcpy(resolved, parts.items, parts.count * sizeof *resolved);
-    resolved[0] = reader_resolve_path(reader, resolved[0]);
+    resolved[0] = project_resolve_path(reader, project, resolved[0]);
     *directory = (struct user_text){{resolved, parts.count}};
+    if (!expansion->problem)
+        check_directory(reader, item, directory->parts);
+    return true;
+}
+
+/* OpenCode's "command" is a list that holds the arguments too. */
+static bool read_arguments(struct reader *reader, const struct backend_items *items,
+                           struct expansion *expansion, struct backend_settings *backend)
+{
+    struct strings first = {0};
+    struct strings rest = {0};
+    bool is_list = span_type(items->command.value) == SPAN_ARRAY;
+    if (!read_strings_with(reader, &items->command, is_list ? read_word : read_text, &first) ||
+        (items->arguments.name && !read_strings_with(reader, &items->arguments, read_word, &rest)))
+        return false;
+    if (!first.count || !*first.items[0])
+        return reader_fail(reader, items->command.value, "\"command\" must start with a program");
+    backend->argument_count = first.count + rest.count;
+    struct user_text *arguments =
+        arena_array(reader->arena, backend->argument_count, sizeof *arguments);
+    backend->arguments = arguments;
+    bool is_script = false; /* after sh -c, where the shell replaces $NAME */
+    for (size_t i = 0; i < backend->argument_count; i++) {
+        const char *word = i < first.count ? first.items[i] : rest.items[i - first.count];
+        const struct item *item = i < first.count ? &items->command : &items->arguments;
+        arguments[i] = is_script ? expand_text(expansion, word)
+                                 : expand_setting(reader, item->value, expansion, word);
+        is_script = text_equal(word, "-c") || text_equal(word, "-lc");
+    }
     return true;
 }
 
 static bool read_child(struct reader *reader, const struct backend_items *items,
-                       struct expansion *expansion, struct backend_settings *backend)
+                       const struct project *project, struct expansion *expansion,
+                       struct backend_settings *backend)
 {
-    const char *command = NULL;
-    struct strings words = {0};
-    if (!read_text(reader, &items->command, &command) ||
-        (items->arguments.name &&
-         !read_strings_with(reader, &items->arguments, read_word, &words)) ||
-        (items->directory.name &&
-         !read_directory(reader, &items->directory, expansion, &backend->directory)) ||
+    backend->kind = BACKEND_STDIO;
+    if (!read_directory(reader, &items->directory, project, expansion, &backend->directory) ||
         (items->run_as.name && !read_text(reader, &items->run_as, &backend->run_as)) ||
-        !read_pairs(reader, &items->environment, expansion, expansion->variable_count,
-                    &backend->environment, &backend->environment_count))
+        !read_pairs(reader, &items->environment, expansion, expansion->variables.count,
+                    &backend->environment, &backend->environment_count) ||
+        !read_arguments(reader, items, expansion, backend))
         return false;
     if (backend->run_as && !getpwnam(backend->run_as))
         return reader_fail(reader, items->run_as.value, "this machine has no account \"%s\"",
                            backend->run_as);
-
-    struct user_text *arguments = arena_array(reader->arena, words.count + 1, sizeof *arguments);
-    arguments[0] = expand_text(expansion, command);
-    for (size_t i = 0; i < words.count; i++)
-        arguments[i + 1] = expand_text(expansion, words.items[i]);
-    backend->kind = BACKEND_STDIO;
-    backend->arguments = arguments;
-    backend->argument_count = words.count + 1;
+    bool in_project = project->owns_file && !items->directory.name;
     if (!expansion->problem)
-        expansion->problem = missing_command(reader->arena, backend);
+        expansion->problem =
+            missing_command(reader->arena, backend, in_project ? project->folder : NULL);
     return true;
 }
 
@@ -262,41 +314,56 @@ static bool read_era(struct reader *reader, const struct item *item,
            reader_fail(reader, item->value, "the transport \"sse\" has only the handshake era");
 }
 
+/* Cline and Roo Code leave an older key beside "type", which then decides. */
+static bool read_type(struct reader *reader, const struct backend_items *items,
+                      struct backend_settings *backend)
+{
+    const char *types = items->url.name
+                            ? "http sse streamable-http streamableHttp streamable_http remote"
+                            : "stdio local";
+    const struct item *keys[] = {&items->transport_type, &items->transport, &items->type};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (!keys[i]->name)
+            continue;
+        if (!reader_choose(reader, keys[i], types, &(size_t){0}))
+            return false;
+        backend->sse_only = span_is(keys[i]->value, "sse");
+    }
+    return true;
+}
+
 static bool read_choices(struct reader *reader, const struct backend_items *items,
                          struct backend_settings *backend)
 {
     size_t index = 0;
-    const char *types =
-        items->url.name ? "http sse streamable-http streamableHttp streamable_http" : "stdio local";
     if ((items->builtin.name && !reader_choose(reader, &items->builtin, "notes", &index)) ||
-        (items->type.name && !reader_choose(reader, &items->type, types, &index)) ||
+        !read_type(reader, items, backend) ||
         (items->isolation.name &&
          !reader_choose(reader, &items->isolation, "client shared", &index)))
         return false;
-    backend->sse_only = span_is(items->type.value, "sse");
     backend->shared = span_is(items->isolation.value, "shared");
     return !items->era.name || read_era(reader, &items->era, backend);
 }
 
-/* The folder that an editor has open: the one above .vscode or .cursor, or else the file's own. */
-static const char *workspace_of(struct reader *reader)
+/* In another client's entry, {env:KEY} may be meant literally. */
+static bool is_opencodes(const struct backend_items *items)
 {
-    char *real = realpath(reader->path, NULL);
-    char *folder = dirname(arena_string(reader->arena, real ? real : reader->path));
-    free(real);
-    bool is_editors = slice_ends_with(slice_of(folder), "/.vscode") ||
-                      slice_ends_with(slice_of(folder), "/.cursor");
-    return is_editors ? dirname(folder) : folder;
+    return span_type(items->command.value) == SPAN_ARRAY || span_is(items->type.value, "remote") ||
+           text_equal(items->environment.name, "environment");
 }
 
 bool backend_read(struct reader *reader, const struct item *entry,
                   const struct backend_items *items, struct backend_settings *backend)
 {
-    struct expansion expansion = {.arena = reader->arena, .workspace = workspace_of(reader)};
+    struct project project = project_of(reader);
+    struct expansion expansion = {.arena = reader->arena,
+                                  .reader = reader,
+                                  .workspace = project.folder,
+                                  .is_opencode = is_opencodes(items)};
     if (!check_keys_fit(reader, entry, items) || !read_choices(reader, items, backend) ||
         (items->environment_file.name &&
-         !read_environment_file(reader, &items->environment_file, &expansion)) ||
-        (items->command.name && !read_child(reader, items, &expansion, backend)) ||
+         !read_environment_file(reader, &items->environment_file, &project, &expansion)) ||
+        (items->command.name && !read_child(reader, items, &project, &expansion, backend)) ||
         (items->url.name && !read_upstream(reader, items, &expansion, backend)))
         return false;
     backend->needs_user = expansion.needs_user;

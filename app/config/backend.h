@@ -17,6 +17,8 @@ struct backend_items {
     struct item type;
     struct item ca_file;
     struct item era;
+    struct item transport;
+    struct item transport_type;
     struct item isolation;
     struct item run_as;
     struct item sandbox;

@@ -164,6 +164,8 @@ static bool apply_services(const struct config_options *options, const struct co
     size_t own = options->command.count || options->upstream || !file->declares_services;
     size_t count = own + file->draft_count;
     struct service_draft first = {0};
+    if (file->overlooked && !options->command.count && !options->upstream && !file->draft_count)
+        return error_set(error, "%s", file->overlooked);
     if (options->name && !own)
         return error_set(error, "--name is for a command after --, or for --upstream");
     if (own && !add_command_line_service(options, file, config, &first, error))

@@ -1,16 +1,20 @@
 #include "app/config/expand.h"
 
+#include "app/config/text.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define USER_VARIABLE "${user}"
+#define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ_"
+#define NAME_CHARACTERS CAPITALS "abcdefghijklmnopqrstuvwxyz0123456789"
 
 static const char *look_up(const struct expansion *expansion, const char *name)
 {
-    for (size_t i = expansion->variable_count; i > 0; i--)
-        if (text_equal(expansion->variables[i - 1].name, name))
-            return expansion->variables[i - 1].value;
+    for (size_t i = 0; i < expansion->variables.count; i++)
+        if (text_equal(expansion->variables.items[i].name, name))
+            return expansion->variables.items[i].value;
     return getenv(name);
 }
 
@@ -23,6 +27,60 @@ static const char *variable_for_input(struct arena *arena, const char *input)
     return name;
 }
 
+/* An input named "path" or "user" does not mean these. */
+static bool is_set_by_login(struct arena *arena, const char *name)
+{
+    return strings_contain(strings_split(arena, "PATH HOME USER SHELL LANG TERM PWD"), name);
+}
+
+static void set_problem(struct expansion *expansion, const char *problem)
+{
+    if (!expansion->problem)
+        expansion->problem = problem;
+}
+
+static struct slice find_default(struct slice inputs, const char *id)
+{
+    struct slice input;
+    for (struct slice rest = span_inside(inputs); span_next_element(&rest, &input);)
+        if (span_is(span_get(input, "id"), id))
+            return span_get(input, "default");
+    return SLICE_ABSENT;
+}
+
+/* The default is the file's own text, so it may hold variables. */
+static const char *default_of_input(struct expansion *expansion, const char *id)
+{
+    if (!expansion->reader || expansion->in_default)
+        return NULL;
+    struct slice root = expansion->reader->root;
+    struct slice given = find_default(span_get(root, "inputs"), id);
+    if (!given.data)
+        given = find_default(span_get(span_get(root, "mcp"), "inputs"), id);
+    const char *text = span_type(given) == SPAN_NUMBER ? arena_text(expansion->arena, given)
+                                                       : span_text(expansion->arena, given);
+    if (!text)
+        return NULL;
+    expansion->in_default = true;
+    struct strings parts = expand_text(expansion, text).parts;
+    expansion->in_default = false;
+    if (parts.count > 1)
+        set_problem(expansion, "the default of an input cannot hold ${user}");
+    return parts.items[0];
+}
+
+static const char *contents_of_file(struct expansion *expansion, const char *path)
+{
+    struct error failure;
+    path = reader_resolve_path(expansion->reader, path);
+    struct slice text = config_text_load(expansion->arena, path, &failure);
+    if (text.data && text_is_valid(text))
+        return arena_text(expansion->arena, slice_trim(text));
+    set_problem(expansion, text.data ? arena_format(expansion->arena, "%s is not text", path)
+                                     : arena_string(expansion->arena, failure.message));
+    return NULL;
+}
+
 static const char *value_of(struct expansion *expansion, struct slice reference)
 {
     char *written = arena_text(expansion->arena, reference);
@@ -32,6 +90,10 @@ static const char *value_of(struct expansion *expansion, struct slice reference)
     const char *name = written;
     if (text_equal(name, "workspaceFolder"))
         return expansion->workspace;
+    if (text_equal(name, "workspaceFolderBasename") && expansion->workspace)
+        return basename(expansion->workspace);
+    if (slice_starts_with(reference, "file:") && expansion->reader)
+        return contents_of_file(expansion, name + strlen("file:"));
     if (text_equal(name, "/") || text_equal(name, "pathSeparator"))
         return "/";
     if (text_equal(name, "userHome"))
@@ -42,15 +104,39 @@ static const char *value_of(struct expansion *expansion, struct slice reference)
         name += strlen("input:");
 
     const char *value = look_up(expansion, name);
-    if (!value && slice_starts_with(reference, "input:"))
-        value = look_up(expansion, name = variable_for_input(expansion->arena, name));
+    const char *input = slice_starts_with(reference, "input:") ? name : NULL;
+    if (!value && input)
+        value = look_up(expansion, name = variable_for_input(expansion->arena, input));
     if (fallback && (!value || !*value))
         return fallback + strlen(":-");
-    if (!value && !expansion->problem)
-        expansion->problem = arena_format(
-            expansion->arena, "${%s} needs the environment variable %s, which is not set", written,
-            name);
+    if (input && (!value || is_set_by_login(expansion->arena, name))) {
+        const char *by_default = default_of_input(expansion, input);
+        value = by_default ? by_default : value;
+    }
+    if (!value)
+        set_problem(expansion,
+                    arena_format(expansion->arena,
+                                 "${%s} needs the environment variable %s, which is not set",
+                                 written, name));
     return value;
+}
+
+/* The length of the "${" or "{" that opens a variable at `text`, or 0. */
+static size_t opening_length(const struct expansion *expansion, const char *text)
+{
+    if (strncmp(text, "${", 2) == 0)
+        return 2;
+    return expansion->is_opencode && (strncmp(text, "{env:", strlen("{env:")) == 0 ||
+                                      strncmp(text, "{file:", strlen("{file:")) == 0);
+}
+
+/* The name will be logged, so it has to be a variable's and not the end of a password. */
+static void note_bare_name(struct expansion *expansion, const char *text)
+{
+    char *name = arena_text(expansion->arena, (struct slice){text, strspn(text, NAME_CHARACTERS)});
+    bool is_capitals = strspn(name, CAPITALS) && !name[strspn(name, CAPITALS "0123456789")];
+    if (is_capitals || look_up(expansion, name))
+        expansion->bare_name = name;
 }
 
 static struct user_text expand(struct expansion *expansion, const char *text, bool only_user)
@@ -61,6 +147,7 @@ static struct user_text expand(struct expansion *expansion, const char *text, bo
     struct buffer part = {0};
     while (*text) {
         const char *end = NULL;
+        size_t opening = only_user ? 0 : opening_length(expansion, text);
         if (strncmp(text, USER_VARIABLE, strlen(USER_VARIABLE)) == 0) {
             parts[count++] = arena_text(expansion->arena, buffer_slice(&part));
             buffer_wipe(&part);
@@ -69,11 +156,13 @@ static struct user_text expand(struct expansion *expansion, const char *text, bo
         } else if (!only_user && strncmp(text, "$${", 3) == 0) {
             buffer_append_text(&part, "${");
             text += 3;
-        } else if (!only_user && strncmp(text, "${", 2) == 0 && (end = strchr(text, '}'))) {
-            struct slice reference = {text + 2, (size_t)(end - text) - 2};
+        } else if (opening && (end = strchr(text, '}'))) {
+            struct slice reference = {text + opening, (size_t)(end - text) - opening};
             buffer_append_text(&part, value_of(expansion, reference));
             text = end + 1;
         } else {
+            if (*text == '$')
+                note_bare_name(expansion, text + 1);
             buffer_append_byte(&part, *text++);
         }
     }
@@ -90,40 +179,4 @@ struct user_text expand_text(struct expansion *expansion, const char *text)
 struct user_text expand_user_only(struct expansion *expansion, const char *text)
 {
     return expand(expansion, text, true);
-}
-
-/* Absent if a quote is left open. */
-static struct slice unquote(struct slice value)
-{
-    if (slice_starts_with(value, "\"") || slice_starts_with(value, "'")) {
-        const char *end = memrchr(value.data + 1, value.data[0], value.length - 1);
-        return end ? (struct slice){value.data + 1, (size_t)(end - value.data) - 1} : SLICE_ABSENT;
-    }
-    const char *comment = memmem(value.data, value.length, " #", 2);
-    return slice_trim(comment ? slice_first(value, (size_t)(comment - value.data)) : value);
-}
-
-size_t expansion_read_variables(struct expansion *expansion, struct slice text)
-{
-    struct variable *variables =
-        arena_array(expansion->arena, text.length / strlen("A=\n") + 1, sizeof *variables);
-    expansion->variables = variables;
-    struct slice line;
-    struct slice name;
-    for (size_t number = 1; slice_next(&text, '\n', &line); number++) {
-        line = slice_trim(line);
-        if (!line.length || line.data[0] == '#')
-            continue;
-        if (slice_starts_with(line, "export "))
-            line = slice_after(line, strlen("export "));
-        if (!text_is_valid(line) || !slice_next(&line, '=', &name) || !line.data)
-            return number;
-        name = slice_trim(name);
-        struct slice value = unquote(slice_trim(line));
-        if (!name.length || slice_contains(name, ' ') || !value.data)
-            return number;
-        variables[expansion->variable_count++] = (struct variable){
-            arena_text(expansion->arena, name), arena_text(expansion->arena, value)};
-    }
-    return 0;
 }

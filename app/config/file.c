@@ -1,6 +1,8 @@
 #include "app/config/file.h"
 
 #include "app/config/metrics.h"
+#include "app/config/restrictions.h"
+#include "app/config/servers.h"
 #include "app/config/sso.h"
 #include "authz/client/cimd.h"
 
@@ -229,13 +231,6 @@ static bool read_log_format(struct reader *reader, const struct item *item, void
     return valid;
 }
 
-/* VS Code's settings.json keeps its servers one level down. */
-static bool read_editor_section(struct reader *reader, const struct item *item, void *target)
-{
-    static const struct setting table[] = {{"servers", read_item, 0}, {"inputs", NULL, 0}, {0}};
-    return reader_fill(reader, item, table, target, NULL);
-}
-
 static const struct setting top_level[] = {
     {"publicUrl", read_text, offsetof(struct config_file, public_url)},
     {"listen", read_text, offsetof(struct config_file, listen)},
@@ -253,33 +248,45 @@ static const struct setting top_level[] = {
     {"metrics", read_metrics, 0},
     {"streamAfterMs", read_count, offsetof(struct config_file, streams.stream_after_ms)},
     {"pollAfterMs", read_count, offsetof(struct config_file, streams.poll_after_ms)},
-    {"mcpServers", read_item, offsetof(struct config_file, servers)},
-    {"servers", read_item, offsetof(struct config_file, servers)},
-    {"mcp", read_editor_section, offsetof(struct config_file, servers)},
+    {"mcpServers", read_elsewhere, 0},
+    {"servers", read_elsewhere, 0},
+    {"context_servers", read_elsewhere, 0},
+    {"mcp", read_mcp_section, 0},
+    {"allowMCPServers", read_elsewhere, 0},
+    {"excludeMCPServers", read_elsewhere, 0},
+    {"allowedMcpServers", read_elsewhere, 0},
+    {"deniedMcpServers", read_elsewhere, 0},
+    {"disabledMcpServers", read_elsewhere, 0},
+    {"disabledMcpjsonServers", read_elsewhere, 0},
     {"resources", read_item, offsetof(struct config_file, resources)},
     {"inputs", NULL, 0},
     {"$schema", NULL, 0},
+    {"server", NULL, 0}, /* OpenCode's own port, and no misspelling of "servers" */
     {0},
 };
 
 /* Services are read last, since they inherit from keys that may come after them. */
 static bool read_services(struct reader *reader, struct config_file *file)
 {
-    struct item *servers = NULL;
     struct item *resources = NULL;
-    size_t server_count = 0;
     size_t resource_count = 0;
-    if ((file->servers.name && !reader_members(reader, &file->servers, &servers, &server_count)) ||
-        (file->resources.name &&
-         !reader_members(reader, &file->resources, &resources, &resource_count)))
+    if (file->resources.name &&
+        !reader_members(reader, &file->resources, &resources, &resource_count))
         return false;
     file->declares_services = file->servers.name || file->resources.name;
-    file->drafts = arena_array(reader->arena, server_count + resource_count, sizeof *file->drafts);
-    for (size_t i = 0; i < server_count; i++) {
-        struct service_draft *draft = &file->drafts[file->draft_count];
-        if (!service_read(reader, &servers[i], &file->streams, draft))
+    file->drafts =
+        arena_array(reader->arena, file->entry_count + resource_count, sizeof *file->drafts);
+    for (size_t i = 0; i < file->entry_count; i++) {
+        const struct item *entry = &file->entries[i];
+        bool is_off = false;
+        if (!restrictions_check_server(reader, entry, &is_off))
             return false;
-        file->draft_count += !draft->disabled;
+        if (is_off)
+            continue;
+        struct service_draft *draft = &file->drafts[file->draft_count++];
+        if (!service_read(reader, entry, &file->streams, draft))
+            return false;
+        restrictions_exclude_tools(reader, entry, &draft->service);
     }
     for (size_t i = 0; i < resource_count; i++)
         if (!resource_read(reader, &resources[i], &file->drafts[file->draft_count++]))
@@ -295,6 +302,7 @@ bool config_file_read(const char *path, struct policy *policy, const struct log 
         return true;
     struct reader reader = {.arena = &policy->arena, .path = path, .log = log, .error = error};
     struct item root = {.name = "the configuration", .value = reader_open(&reader)};
-    return root.value.data && reader_fill(&reader, &root, top_level, file, NULL) &&
-           read_services(&reader, file) && sso_read(&reader, file);
+    return root.value.data && servers_find(&reader, &root, top_level, file) &&
+           servers_fill_rest(&reader, &root, top_level, file) && read_services(&reader, file) &&
+           sso_read(&reader, file);
 }

@@ -19,7 +19,10 @@ struct config_file {
     struct stream_settings streams;
 
     struct item sso;
-    struct item servers;
+    struct item servers;  /* the object that holds `entries` */
+    struct item *entries; /* the servers, whether on or off */
+    size_t entry_count;
+    const char *overlooked; /* without entries: where the file has a server all the same, or NULL */
     struct item resources;
     bool declares_services;
     struct service_draft *drafts; /* those that are enabled */

@@ -8,11 +8,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Far above any sensible size or duration, and far below what could overflow a sum of them. */
 #define NUMBER_MAX INT32_MAX
 
-static const char *position_of(struct reader *reader, struct slice at)
+const char *reader_position(struct reader *reader, struct slice at)
 {
     struct text_position position =
         config_text_position(reader->text, (size_t)(at.data - reader->json.data));
@@ -26,7 +27,23 @@ bool reader_fail(struct reader *reader, struct slice at, const char *format, ...
     va_start(arguments, format);
     vsnprintf(what.message, sizeof what.message, format, arguments);
     va_end(arguments);
-    return error_set(reader->error, "%s: %s", position_of(reader, at), what.message);
+    return error_set(reader->error, "%s: %s", reader_position(reader, at), what.message);
+}
+
+void reader_warn(struct reader *reader, struct slice at, const char *format, ...)
+{
+    struct error what;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(what.message, sizeof what.message, format, arguments);
+    va_end(arguments);
+    log_warning(reader->log, "%s: %s", reader_position(reader, at), what.message);
+}
+
+static bool is_codex_toml(const struct reader *reader)
+{
+    return slice_ends_with(slice_of(reader->path), ".toml") ||
+           memmem(reader->text.data, reader->text.length, "[mcp_servers", strlen("[mcp_servers"));
 }
 
 struct slice reader_open(struct reader *reader)
@@ -36,11 +53,27 @@ struct slice reader_open(struct reader *reader)
         return SLICE_ABSENT;
     reader->json = config_text_to_json(reader->arena, reader->text);
     struct scan_error problem = {0};
-    struct slice root = json_scan(reader->json, &problem);
-    if (!root.data)
+    reader->root = json_scan(reader->json, &problem);
+    if (!reader->root.data && is_codex_toml(reader))
+        error_set(reader->error,
+                  "%s is TOML, as Codex writes it, and postern reads JSON. Write each "
+                  "[mcp_servers.NAME] in a JSON file as { \"mcpServers\": { \"NAME\": { "
+                  "\"command\": ..., \"args\": [...], \"env\": {...} } } }. Its enabled_tools are "
+                  "\"includeTools\", disabled_tools \"excludeTools\" and http_headers \"headers\"",
+                  reader->path);
+    else if (!reader->root.data)
         reader_fail(reader, slice_after(reader->json, problem.offset), "this is not JSON: %s",
                     problem.reason);
-    return root;
+    return reader->root;
+}
+
+struct item item_member(struct slice object, const char *name)
+{
+    struct span_member member;
+    for (struct slice rest = span_inside(object); span_next_member(&rest, &member);)
+        if (span_is(member.key, name) && span_type(member.value) != SPAN_NULL)
+            return (struct item){name, member.key, member.value};
+    return (struct item){0};
 }
 
 bool reader_members(struct reader *reader, const struct item *object, struct item **members,
@@ -89,8 +122,24 @@ static bool handle_unknown_key(struct reader *reader, const struct item *member,
     if (where)
         return reader_fail(reader, member->key, "%s; remove it if postern need not act on it",
                            unknown);
-    log_warning(reader->log, "%s: %s is ignored", position_of(reader, member->key), unknown);
+    reader_warn(reader, member->key, "%s is ignored", unknown);
     return true;
+}
+
+const struct setting *setting_find(const struct setting *table, const char *key)
+{
+    while (table->key && !text_equal(table->key, key))
+        table++;
+    return table->key ? table : NULL;
+}
+
+bool reader_fill_member(struct reader *reader, const struct item *member,
+                        const struct setting *table, void *target, const char *where)
+{
+    const struct setting *setting = setting_find(table, member->name);
+    if (!setting)
+        return handle_unknown_key(reader, member, table, where);
+    return !setting->read || setting->read(reader, member, (char *)target + setting->offset);
 }
 
 bool reader_fill(struct reader *reader, const struct item *object, const struct setting *table,
@@ -99,15 +148,8 @@ bool reader_fill(struct reader *reader, const struct item *object, const struct 
     struct item *members = NULL;
     size_t count = 0;
     bool valid = reader_members(reader, object, &members, &count);
-    for (size_t i = 0; valid && i < count; i++) {
-        const struct setting *setting = table;
-        while (setting->key && !text_equal(setting->key, members[i].name))
-            setting++;
-        if (!setting->key)
-            valid = handle_unknown_key(reader, &members[i], table, where);
-        else if (setting->read)
-            valid = setting->read(reader, &members[i], (char *)target + setting->offset);
-    }
+    for (size_t i = 0; valid && i < count; i++)
+        valid = reader_fill_member(reader, &members[i], table, target, where);
     return valid;
 }
 
@@ -142,6 +184,14 @@ bool read_item(struct reader *reader, const struct item *item, void *target)
         return reader_fail(reader, item->key, "\"%s\" and \"%s\" mean the same; keep one",
                            kept->name, item->name);
     *kept = *item;
+    return true;
+}
+
+bool read_elsewhere(struct reader *reader, const struct item *item, void *target)
+{
+    (void)reader;
+    (void)item;
+    (void)target;
     return true;
 }
 

@@ -14,6 +14,7 @@ struct reader {
     const char *path;
     struct slice text; /* as saved */
     struct slice json; /* the same offsets, without comments */
+    struct slice root; /* the outermost value in `json` */
     const struct log *log;
     struct error *error;
 };
@@ -40,6 +41,18 @@ struct slice reader_open(struct reader *reader);
 bool reader_fail(struct reader *reader, struct slice at, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+void reader_warn(struct reader *reader, struct slice at, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* "FILE:LINE:COLUMN" */
+const char *reader_position(struct reader *reader, struct slice at);
+
+/* The member of this name. The item has no name if there is none, or if it is null. */
+struct item item_member(struct slice object, const char *name);
+
+/* NULL if the table has no such key. */
+const struct setting *setting_find(const struct setting *table, const char *key);
+
 /* The members of an object, in order. A repeated key is an error: one would be silently lost. */
 bool reader_members(struct reader *reader, const struct item *object, struct item **members,
                     size_t *count);
@@ -47,6 +60,8 @@ bool reader_members(struct reader *reader, const struct item *object, struct ite
 /* Fills `target`. `where` names the object in errors; with NULL, foreign keys only warn. */
 bool reader_fill(struct reader *reader, const struct item *object, const struct setting *table,
                  void *target, const char *where);
+bool reader_fill_member(struct reader *reader, const struct item *member,
+                        const struct setting *table, void *target, const char *where);
 
 /* A relative path is taken from the folder of the file, and "~/" from the home directory. */
 const char *reader_resolve_path(struct reader *reader, const char *path);
@@ -67,6 +82,9 @@ bool read_text(struct reader *reader, const struct item *item, void *target);   
 bool read_path(struct reader *reader, const struct item *item, void *target);     /* const char * */
 bool read_strings(struct reader *reader, const struct item *item,
                   void *target); /* struct strings */
+
+/* Does nothing. Puts a key that other code reads in a table, so that a misspelling is caught. */
+bool read_elsewhere(struct reader *reader, const struct item *item, void *target);
 
 /* A list, or one value standing for a list of it, read element by element into a new array. */
 bool read_list(struct reader *reader, const struct item *item, setting_reader *read_element,

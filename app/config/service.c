@@ -96,12 +96,11 @@ static bool read_service_path(struct reader *reader, const struct item *item, vo
            reader_fail(reader, item->value, "\"path\" must be like \"/files/mcp\"");
 }
 
-static bool read_disabled(struct reader *reader, const struct item *item, void *target)
+/* An entry that is switched off is never read, so only the form is left to check. */
+static bool check_switch(struct reader *reader, const struct item *item, void *target)
 {
-    bool value = false;
-    bool valid = read_boolean(reader, item, &value);
-    *(bool *)target |= text_equal(item->name, "enabled") ? !value : value;
-    return valid;
+    (void)target;
+    return read_boolean(reader, item, &(bool){false});
 }
 
 /* Takes the scope's bit, adding the scope to the service if it is new. 0 after an error. */
@@ -203,11 +202,43 @@ static bool read_scope_settings(struct reader *reader, struct service_draft *dra
 
 #define AT(member) offsetof(struct service_draft, member)
 
+/* Zed's older files have "command": {"path", "args", "env"}. */
+static bool read_command(struct reader *reader, const struct item *item, void *target)
+{
+    static const struct setting table[] = {
+        {"path", read_item, AT(backend.command)},
+        {"args", read_item, AT(backend.arguments)},
+        {"env", read_item, AT(backend.environment)},
+        {"timeout", NULL, 0},
+        {0},
+    };
+    struct service_draft *draft = target;
+    return span_type(item->value) == SPAN_OBJECT
+               ? reader_fill(reader, item, table, draft, "\"command\"")
+               : read_item(reader, item, &draft->backend.command);
+}
+
+/* Cline's command line writes "transport": {"type", "command", ...}. */
+static bool read_transport(struct reader *reader, const struct item *item, void *target)
+{
+    static const struct setting table[] = {
+        {"type", read_item, AT(backend.transport)},  {"command", read_item, AT(backend.command)},
+        {"args", read_item, AT(backend.arguments)},  {"env", read_item, AT(backend.environment)},
+        {"cwd", read_item, AT(backend.directory)},   {"url", read_item, AT(backend.url)},
+        {"headers", read_item, AT(backend.headers)}, {0},
+    };
+    struct service_draft *draft = target;
+    return span_type(item->value) == SPAN_OBJECT
+               ? reader_fill(reader, item, table, draft, "\"transport\"")
+               : read_item(reader, item, &draft->backend.transport);
+}
+
 static const struct setting service_settings[] = {
     {"builtin", read_item, AT(backend.builtin)},
-    {"command", read_item, AT(backend.command)},
+    {"command", read_command, 0},
     {"args", read_item, AT(backend.arguments)},
     {"env", read_item, AT(backend.environment)},
+    {"environment", read_item, AT(backend.environment)},
     {"envFile", read_item, AT(backend.environment_file)},
     {"cwd", read_item, AT(backend.directory)},
     {"url", read_item, AT(backend.url)},
@@ -215,10 +246,10 @@ static const struct setting service_settings[] = {
     {"serverUrl", read_item, AT(backend.url)},
     {"headers", read_item, AT(backend.headers)},
     {"type", read_item, AT(backend.type)},
-    {"transport", read_item, AT(backend.type)},
-    {"transportType", read_item, AT(backend.type)},
     {"caFile", read_item, AT(backend.ca_file)},
     {"era", read_item, AT(backend.era)},
+    {"transport", read_transport, 0},
+    {"transportType", read_item, AT(backend.transport_type)},
     {"isolation", read_item, AT(backend.isolation)},
     {"runAs", read_item, AT(backend.run_as)},
     {"sandboxEnabled", read_item, AT(backend.sandbox)},
@@ -236,17 +267,21 @@ static const struct setting service_settings[] = {
     {"tools", read_include_tools, AT(service)},
     {"excludeTools", read_exclude_tools, AT(service.exclude_tools)},
     {"disabledTools", read_exclude_tools, AT(service.exclude_tools)},
-    {"disabled", read_disabled, AT(disabled)},
-    {"enabled", read_disabled, AT(disabled)},
+    {"disabled", check_switch, 0},
+    {"enabled", check_switch, 0},
     {"streamAfterMs", read_count, AT(service.stream_after_ms)},
     {"pollAfterMs", read_count, AT(service.poll_after_ms)},
     {"alwaysAllow", NULL, 0},
     {"autoApprove", NULL, 0},
+    {"codemode", NULL, 0},
     {"description", NULL, 0},
     {"dev", NULL, 0},
     {"gallery", NULL, 0},
     {"icon", NULL, 0},
+    {"metadata", NULL, 0},
     {"name", NULL, 0},
+    {"remote", NULL, 0},
+    {"remoteConfigured", NULL, 0},
     {"source", NULL, 0},
     {"timeout", NULL, 0},
     {"trust", NULL, 0},
@@ -263,6 +298,17 @@ static const struct setting resource_settings[] = {
     {0},
 };
 
+/* Keys that postern cannot act on, with the values that ask for nothing. */
+static bool asks_nothing(const struct item *member)
+{
+    struct slice rest = span_inside(member->value);
+    enum span_type type = span_type(member->value);
+    if (text_equal(member->name, "settings"))
+        return type == SPAN_NULL ||
+               (type == SPAN_OBJECT && !span_next_member(&rest, &(struct span_member){0}));
+    return text_equal(member->name, "oauth") && type == SPAN_FALSE;
+}
+
 static bool fill_draft(struct reader *reader, const struct item *entry, const struct setting *table,
                        const struct stream_settings *streams, struct service_draft *draft)
 {
@@ -270,17 +316,22 @@ static bool fill_draft(struct reader *reader, const struct item *entry, const st
     if (!name)
         return reader_fail(reader, entry->key, "a service's name needs a letter a to z or a digit");
     service_draft_start(draft, reader->arena, name, streams);
-    return reader_fill(reader, entry, table, draft,
-                       arena_format(reader->arena, "service \"%s\"", entry->name));
+    const char *where = arena_format(reader->arena, "service \"%s\"", entry->name);
+    struct item *members = NULL;
+    size_t count = 0;
+    bool valid = reader_members(reader, entry, &members, &count);
+    for (size_t i = 0; valid && i < count; i++)
+        valid = asks_nothing(&members[i]) ||
+                reader_fill_member(reader, &members[i], table, draft, where);
+    return valid;
 }
 
 bool service_read(struct reader *reader, const struct item *entry,
                   const struct stream_settings *streams, struct service_draft *draft)
 {
     return fill_draft(reader, entry, service_settings, streams, draft) &&
-           (draft->disabled ||
-            (backend_read(reader, entry, &draft->backend, &draft->service.backend) &&
-             read_scope_settings(reader, draft)));
+           backend_read(reader, entry, &draft->backend, &draft->service.backend) &&
+           read_scope_settings(reader, draft);
 }
 
 bool resource_read(struct reader *reader, const struct item *entry, struct service_draft *draft)

@@ -11,7 +11,6 @@ struct stream_settings {
 struct service_draft {
     struct service service;
     struct scope *scopes; /* service.scopes, while it grows */
-    bool disabled;
     bool allow_data_access;
 
     /* Kept until the whole entry has been seen, since they depend on one another. */
@@ -25,6 +24,7 @@ struct service_draft {
 void service_draft_start(struct service_draft *draft, struct arena *arena, const char *name,
                          const struct stream_settings *streams);
 
+/* For an entry that is not switched off. */
 bool service_read(struct reader *reader, const struct item *entry,
                   const struct stream_settings *streams, struct service_draft *draft);
 bool resource_read(struct reader *reader, const struct item *entry, struct service_draft *draft);

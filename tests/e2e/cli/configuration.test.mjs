@@ -4,32 +4,8 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 
-import { connect, PER_REQUEST } from '../support/clients/mcp.mjs';
-import { Postern, ROOT, run, scratch, startPostern } from '../support/postern.mjs';
-
-const BASE = 'http://127.0.0.1:8750';
-const reporter = (settings = {}) => ({
-  command: process.execPath,
-  ...settings,
-  args: [join(ROOT, 'tests/e2e/fixture/self-report.mjs'), ...(settings.args ?? [])],
-});
-
-/** Runs `postern check` on an object, or on the text or bytes of a file. */
-async function check(contents, env = {}) {
-  const folder = scratch();
-  const isRaw = typeof contents === 'string' || Buffer.isBuffer(contents);
-  writeFileSync(join(folder, 'postern.json'), isRaw ? contents : JSON.stringify(contents));
-  return run(['check', '--config', 'postern.json', '--data', scratch()], { cwd: folder, env });
-}
-
-const service = (settings) => ({ mcpServers: { files: { command: 'cat', ...settings } } });
-
-async function clientOf(server, name, user = 'alice') {
-  const token = await server.token(user, name);
-  return connect(`${server.url}/${name}/mcp`, { token, version: PER_REQUEST });
-}
-
-const report = async (client) => (await (await client.call('report')).result()).structuredContent;
+import { BASE, check, clientOf, report, reporter, service } from '../support/configuration.mjs';
+import { Postern, ROOT, startPostern } from '../support/postern.mjs';
 
 test('the files of common clients load as they are', async () => {
   const remote = 'http://127.0.0.1:9/mcp';
@@ -41,6 +17,16 @@ test('the files of common clients load as they are', async () => {
     Windsurf: { mcpServers: { files: { serverUrl: remote, args: [], env: {} } } },
     Cline: service({ disabled: false, alwaysAllow: ['a'], autoApprove: [], transportType: 'stdio' }),
     'old SSE': { mcpServers: { files: { type: 'sse', url: remote } } },
+    'Cline, with both keys': service({ type: 'stdio', transportType: 'stdio' }),
+    'Cline CLI': { mcpServers: { files: { transport: { type: 'streamableHttp', url: remote }, disabled: false } } },
+    OpenCode: { server: { port: 1 }, mcp: { files: { type: 'local', command: ['cat', '-n'] }, org: { enabled: true } } },
+    'OpenCode, remote': { mcp: { files: { type: 'remote', url: remote, oauth: false, enabled: true } } },
+    'OpenCode 2': { mcp: { timeout: { startup: 1 }, servers: { files: { type: 'local', command: ['cat'] } } } },
+    'old Zed': { context_servers: { files: { command: { path: 'cat', args: [], env: null }, settings: {} } } },
+    Zed: { disable_ai: false, context_servers: { files: { source: 'custom', command: 'cat' }, addon: { settings: {} } } },
+    'a bare map': { $schema: 'x', listen: '127.0.0.1:8750', files: { command: 'cat' }, off: { disabled: true } },
+    'two shapes, of which the first counts': { ...service({}), context_servers: { more: { command: 'cat' } } },
+    'a command that is no server': { ...service({}), statusLine: { type: 'command', command: 'cat' } },
     streamable: { mcpServers: { files: { type: 'streamable-http', url: remote, headers: null } } },
   };
   for (const [name, file] of Object.entries(files)) {
@@ -98,6 +84,17 @@ test('a setting that cannot be honoured is an error, never a default', async () 
     [pin('https://a.example/c', { redirect_uris: ['javascript:x'] }), /pinned document "https:\/\/a.example\/c" cannot be used: .*redirect/],
     [pin('https://a.example/c', { client_secret: 'x' }), /cannot be used: it publishes a client_secret/],
     [pin('http://a.example/c', {}), /cannot be used: .*https/],
+    [{ ...service({}), includeTools: ['a'] }, /"includeTools" would have no effect here/],
+    [{ ...service({}), tools: ['a'] }, /"tools" would have no effect here/],
+    [{ ...service({}), disabled: true }, /"disabled" would have no effect here/],
+    [{ ...service({}), disabledMcpServer: ['files'] }, /did you mean "disabledMcpServers"/],
+    [{ ...service({}), mcp: { exclude: ['files'] } }, /did you mean "excluded"/],
+    [{ ...service({}), mcp: { excluded: [1] } }, /"excluded" takes text/],
+    [{ ...service({}), mcp: { allowed: [] } }, /not in "allowed".*no service that is enabled/s],
+    [{ ...service({}), deniedMcpServers: [{ serverCommand: ['cat'] }] }, /only by servers' names/],
+    [service({ settings: { readOnly: true } }), /unknown key "settings"/],
+    [service({ type: 'stdio', transportType: 'sse' }), /"transportType" must be one of/],
+    [service({ command: [] }), /must start with a program/],
     [service({ oauth: {} }), /unknown key "oauth"/],
     [service({ url: 'http://127.0.0.1:9/' }), /exactly one of/],
     [service({ type: 'http' }), /must be one of "stdio"/],
