@@ -94,6 +94,9 @@ void http_exchange_send_event(struct http_exchange *exchange, const struct strea
     if (event->data.length > stream->largest_event)
         stream->largest_event = event->data.length;
 
+    /* This is the default type, but some clients drop an event that does not state it. */
+    if (event->data.length > 0)
+        buffer_append_text(out, "event: message\n");
     if (event->id) {
         buffer_append_text(out, "id: ");
         buffer_append(out, (struct slice){event->id, strcspn(event->id, "\r\n")});

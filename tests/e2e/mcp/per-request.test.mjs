@@ -318,7 +318,7 @@ test('a reply is JSON unless something goes ahead of the result', async (t) => {
   const stream = await reply;
   const [progress, answer] = await stream.rest();
   assert.deepEqual([progress.params.progress, answer.result.content], [1, textResult('done').content]);
-  assert.deepEqual(stream.events.map(Object.keys), [['data'], ['data']]);
+  assert.deepEqual(stream.events.map(Object.keys), Array(2).fill(['event', 'data']));
 });
 
 test('closing a reply cancels that call and no other, before or after it streams', async (t) => {

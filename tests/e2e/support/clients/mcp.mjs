@@ -30,7 +30,7 @@ function parseEvent(block) {
 
 /** A response whose headers have arrived. A JSON body reads as a stream of one message. */
 export class Reply {
-  /** The events read so far: { id, retry, data }. */
+  /** The events read so far: { event, id, retry, data }. */
   events = [];
   #response;
   #chunks;
@@ -83,7 +83,8 @@ export class Reply {
       return text ? JSON.parse(text) : undefined;
     }
     for (let event; (event = await this.nextEvent());) {
-      if (event.data) return JSON.parse(event.data);
+      // Some clients drop an event that does not name its type, and so does this one.
+      if (event.data && event.event === 'message') return JSON.parse(event.data);
     }
     return undefined;
   }
