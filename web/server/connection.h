@@ -41,6 +41,7 @@ struct http_server {
     struct http_server_parts parts;
     const struct policy *policy;
     struct MHD_Daemon *daemon;
+    size_t header_bytes; /* the limit as it was at the start */
     pthread_t loop_thread;
     uv_poll_t readiness; /* of the daemon's epoll descriptor */
     uv_idle_t again;     /* active while the daemon has work that no descriptor announces */
@@ -137,7 +138,8 @@ bool capacity_charge(struct http_exchange *exchange, size_t bytes);
 void capacity_discharge(struct http_exchange *exchange);
 
 /* receive.c: libmicrohttpd's callbacks for one request. */
-int receive_strictness(void); /* for MHD_OPTION_STRICT_FOR_CLIENT */
+int receive_strictness(void);               /* for MHD_OPTION_STRICT_FOR_CLIENT */
+size_t receive_memory(size_t header_bytes); /* for MHD_OPTION_CONNECTION_MEMORY_LIMIT */
 void *receive_target(void *server, const char *target, struct MHD_Connection *connection);
 enum MHD_Result receive_request(void *server, struct MHD_Connection *connection, const char *url,
                                 const char *method, const char *version, const char *upload,

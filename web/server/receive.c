@@ -12,6 +12,8 @@
 #include <string.h>
 #include <strings.h>
 
+#define MEMORY_MARGIN_BYTES 16384
+
 /* Before 1.0, libmicrohttpd parses a request in place, and leaves much unchecked. */
 static bool library_is_lax(void)
 {
@@ -26,6 +28,16 @@ static bool library_is_lax(void)
 int receive_strictness(void)
 {
     return library_is_lax() ? 0 : 1;
+}
+
+/*
+ * libmicrohttpd keeps a second copy of Cookie, and answers by itself when its memory runs out. The
+ * margin holds its list of headers and cookies, and lets most requests that are over the limit get
+ * as far as refuse_large_head().
+ */
+size_t receive_memory(size_t header_bytes)
+{
+    return 2 * header_bytes + MEMORY_MARGIN_BYTES;
 }
 
 /*
@@ -95,15 +107,18 @@ static enum MHD_Result read_header(void *context, enum MHD_ValueKind kind, const
     return MHD_YES;
 }
 
+static size_t head_bytes(const struct http_exchange *exchange)
+{
+    return MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)
+        ->header_size;
+}
+
 static const char *read_head(struct http_exchange *exchange, const char *method,
                              const char *version)
 {
     struct http_header *headers = NULL;
     struct header_reader reader = {&exchange->arena, &headers, version + strlen(version), false};
     MHD_get_connection_values(exchange->connection, MHD_HEADER_KIND, read_header, &reader);
-    size_t head_bytes =
-        MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)
-            ->header_size;
 
     const struct policy *policy = policy_retain(exchange->server->policy);
     exchange->request = (struct http_request){
@@ -127,7 +142,7 @@ static const char *read_head(struct http_exchange *exchange, const char *method,
     const char *target_start = exchange->target_end - strlen(exchange->target);
     if (reader.has_gap || has_gap(method + strlen(method), target_start, strlen(" ")) ||
         has_gap(exchange->target_end, version, strlen(" ")) ||
-        has_gap(reader.line_end, method + head_bytes, strlen("\r\n\r\n")))
+        has_gap(reader.line_end, method + head_bytes(exchange), strlen("\r\n\r\n")))
         return "the request holds NUL, a folded header or a stray space";
     /* RFC 9112 §6.1: a proxy that speaks HTTP/1.0 would see this body end elsewhere. */
     if (text_equal(version, MHD_HTTP_VERSION_1_0) &&
@@ -152,6 +167,18 @@ static void refuse_large_body(struct http_exchange *exchange)
                      exchange->body.limit, is_service ? "messageBytes" : "formBytes");
     buffer_wipe(&exchange->body);
     router_refuse(exchange, 413, description);
+}
+
+static void refuse_large_head(struct http_exchange *exchange)
+{
+    const char *cure = http_header(&exchange->request, "Cookie")
+                           ? ". Delete this site's cookies in your browser, and try again. Other "
+                             "sites of the same domain or host may have set them"
+                           : "";
+    router_refuse(exchange, 431,
+                  arena_format(&exchange->arena,
+                               "the request's headers are over %zu bytes (limits.headerBytes)%s",
+                               exchange->server->header_bytes, cure));
 }
 
 static void refuse_for_now(struct http_exchange *exchange, const char *description)
@@ -194,7 +221,10 @@ static enum MHD_Result receive_headers(struct http_exchange *exchange, const cha
         return answer(exchange);
     }
 
-    router_check_headers(exchange);
+    if (head_bytes(exchange) > exchange->server->header_bytes)
+        refuse_large_head(exchange);
+    else
+        router_check_headers(exchange);
     exchange->socket->authenticated = !exchange->decided && !exchange->route;
     capacity_wait(exchange->server, exchange->socket);
     if (!exchange->decided && (size_t)length > exchange->body.limit)

@@ -128,6 +128,7 @@ static struct MHD_Daemon *start_daemon(struct http_server *server)
 {
     const struct limits *limits = &server->policy->limits;
     bool secure = server->parts.tls != NULL;
+    server->header_bytes = (size_t)limits->header_bytes;
     /* clang-format off */
     return MHD_start_daemon(
         MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME |
@@ -136,7 +137,7 @@ static struct MHD_Daemon *start_daemon(struct http_server *server)
         MHD_OPTION_URI_LOG_CALLBACK, receive_target, server,
         MHD_OPTION_NOTIFY_COMPLETED, receive_completion, server,
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
-        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)limits->header_bytes,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, receive_memory(server->header_bytes),
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)server->capacity.descriptors,
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)limits->quiet_seconds,
         MHD_OPTION_STRICT_FOR_CLIENT, receive_strictness(),

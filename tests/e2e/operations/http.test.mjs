@@ -150,10 +150,19 @@ test('a client that waits for 100 Continue is refused before it sends', async ()
   assert.deepEqual(statuses(await raw(request)), [401]);
 });
 
-test('a 6 KB cookie fits, and headers past the limit get 431', async () => {
-  const withCookie = (size) => raw(head('GET /login', `Cookie: a=${'x'.repeat(size)}`));
-  assert.deepEqual(statuses(await withCookie(6000)), [200]);
-  assert.deepEqual(statuses(await withCookie(17000)), [431]);
+test('cookies may fill the limit on headers, and past it the page says what to do', async () => {
+  const withCookies = (count, size) => {
+    const cookies = Array.from({ length: count }, (_, i) => `c${i}=${'x'.repeat(size)}`);
+    return raw(head('GET /login', 'Accept: text/html', `Cookie: ${cookies.join('; ')}`));
+  };
+  assert.deepEqual(statuses(await withCookies(1, 16000)), [200]);
+  assert.deepEqual(statuses(await withCookies(150, 100)), [200]);
+  for (const count of [17, 22]) {
+    const reply = await withCookies(count, 1000);
+    assert.deepEqual(statuses(reply), [431]);
+    assert.match(reply, /text\/html[^]*limits\.headerBytes.*Delete this site.*s cookies/);
+  }
+  for (const count of [30, 60]) assert.equal(statuses(await withCookies(count, 1000))[0], 431);
 });
 
 test('a query of very many fields is answered, and leaks nothing', async () => {
