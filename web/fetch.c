@@ -1,7 +1,7 @@
 #include "web/fetch.h"
 
 #include "core/base/memory.h"
-#include "core/policy/outbound.h"
+#include "web/fetch_route.h"
 
 #include <curl/curl.h>
 #include <string.h>
@@ -10,17 +10,13 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BODY_BYTES_MAX 65536
 #define HEADER_BYTES_MAX 32768
-#define TIMEOUT_MS 5000L
 #define FRESH_SECONDS_UNSTATED 300
 #define FRESH_SECONDS_MAX 86400
 
 struct transfer {
-    const struct outbound_settings *outbound;
-    bool is_trusted_host;
+    struct fetch_route route;
     struct buffer body;
     size_t header_bytes;
-    bool refused_address;
-    bool opened_socket;
 };
 
 /* -1 if the directives say nothing of it. */
@@ -77,19 +73,6 @@ static const char *header_value(CURL *curl, struct arena *arena, const char *nam
     return value;
 }
 
-/* libcurl calls this for each address that it is about to connect to. */
-static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *peer)
-{
-    struct transfer *transfer = context;
-    if (purpose != CURLSOCKTYPE_IPCXN ||
-        !(transfer->is_trusted_host || outbound_may_connect(transfer->outbound, &peer->addr))) {
-        transfer->refused_address = true;
-        return CURL_SOCKET_BAD;
-    }
-    transfer->opened_socket = true;
-    return socket(peer->family, peer->socktype | SOCK_CLOEXEC, peer->protocol);
-}
-
 static size_t keep_body(const char *bytes, size_t size, size_t count, void *context)
 {
     struct transfer *transfer = context;
@@ -118,17 +101,13 @@ static const char *protocols_for(struct arena *arena, const struct fetch_request
 /* If this libcurl rejects any of these options, the fetch must not go ahead. */
 static bool set_guards(CURL *curl, struct transfer *transfer, const char *protocols)
 {
-    const char *ca_file = transfer->outbound->ca_file;
+    const char *ca_file = transfer->route.request->outbound->ca_file;
     return !curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, protocols) &&
            !curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 0L) &&
            !curl_easy_setopt(curl, CURLOPT_DISALLOW_USERNAME_IN_URL, 1L) &&
-           !curl_easy_setopt(curl, CURLOPT_PROXY, "") &&
            !curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2) &&
            !curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) &&
-           !curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, TIMEOUT_MS) &&
            !curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L) &&
-           !curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_socket) &&
-           !curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, transfer) &&
            !curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep_body) &&
            !curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer) &&
            !curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, count_header) &&
@@ -136,8 +115,10 @@ static bool set_guards(CURL *curl, struct transfer *transfer, const char *protoc
            (!ca_file || !curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file));
 }
 
-static CURLcode perform(CURL *curl, struct arena *arena, const struct fetch_request *request)
+static CURLcode perform(CURL *curl, struct fetch_route *route)
 {
+    struct arena *arena = route->arena;
+    const struct fetch_request *request = route->request;
     const char *authorization = request->authorization;
     if (authorization && strpbrk(authorization, "\r\n"))
         return CURLE_BAD_FUNCTION_ARGUMENT;
@@ -151,21 +132,26 @@ static CURLcode perform(CURL *curl, struct arena *arena, const struct fetch_requ
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     if (request->form)
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->form);
-    CURLcode code = curl_easy_perform(curl);
+    CURLcode code = fetch_route_perform(route, curl);
     curl_slist_free_all(headers);
     return code;
 }
 
-static const char *failure(const struct transfer *transfer, CURLcode code)
+static void explain_failure(CURL *curl, const struct transfer *transfer, CURLcode code,
+                            struct fetched *fetched)
 {
-    /* Both cases get one message, or anyone could learn which names our network has. */
-    if ((transfer->refused_address && !transfer->opened_socket) ||
-        (code == CURLE_COULDNT_RESOLVE_HOST && !transfer->is_trusted_host))
-        return "it has no address, or its address is not public, and is not in "
-               "outbound.allowPrivate";
-    if (transfer->body.overflowed || transfer->header_bytes > HEADER_BYTES_MAX)
-        return "the response is too large";
-    return curl_easy_strerror(code);
+    const struct fetch_route *route = &transfer->route;
+    fetched->no_route = fetch_route_failure(route, curl, code);
+    if (fetched->no_route)
+        fetched->problem =
+            fetch_route_may_tell(route)
+                ? arena_format(route->arena, FETCH_UNREACHED ": %s", fetched->no_route)
+                : FETCH_UNREACHED ": it has no way out to the internet, or the host "
+                                  "is down or not public";
+    else if (transfer->body.overflowed || transfer->header_bytes > HEADER_BYTES_MAX)
+        fetched->problem = "the response is too large";
+    else
+        fetched->problem = curl_easy_strerror(code);
 }
 
 static void read_response(CURL *curl, struct arena *arena, struct fetched *fetched)
@@ -196,13 +182,12 @@ static void read_response(CURL *curl, struct arena *arena, struct fetched *fetch
 
 struct fetched fetch_json(struct arena *arena, const struct fetch_request *request)
 {
-    struct transfer transfer = {.outbound = request->outbound,
-                                .is_trusted_host = request->is_trusted_host,
+    struct transfer transfer = {.route = {.arena = arena, .request = request},
                                 .body.limit = BODY_BYTES_MAX};
     struct fetched fetched = {0};
     CURL *curl = memory_check(curl_easy_init());
     bool is_guarded = set_guards(curl, &transfer, protocols_for(arena, request));
-    CURLcode code = is_guarded ? perform(curl, arena, request) : CURLE_FAILED_INIT;
+    CURLcode code = is_guarded ? perform(curl, &transfer.route) : CURLE_FAILED_INIT;
     if (code == CURLE_OK) {
         /* RFC 8259 §8.1 lets a parser ignore a byte order mark. */
         if (slice_starts_with(buffer_slice(&transfer.body), BYTE_ORDER_MARK))
@@ -210,7 +195,7 @@ struct fetched fetch_json(struct arena *arena, const struct fetch_request *reque
         fetched.body = arena_slice(arena, buffer_slice(&transfer.body));
         read_response(curl, arena, &fetched);
     } else {
-        fetched.problem = failure(&transfer, code);
+        explain_failure(curl, &transfer, code, &fetched);
     }
     curl_easy_cleanup(curl);
     buffer_wipe(&transfer.body);

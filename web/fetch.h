@@ -2,6 +2,7 @@
  * One blocking request to a URL that cannot be trusted, for LANE_OUTBOUND. It is https only,
  * follows no redirect, ignores proxy variables, is capped in size and time, and connects only to
  * addresses that outbound_may_connect() allows, whatever the name resolved to a moment before.
+ * That holds through outbound.proxy too: see web/fetch_route.h.
  */
 #pragma once
 
@@ -19,10 +20,20 @@ struct fetch_request {
 struct fetched {
     long status;           /* 0 if no whole response came */
     const char *problem;   /* NULL exactly when there is `json`; tells nothing of our network */
+    const char *no_route;  /* why the host was not reached, for the operator alone; or NULL */
     const json_t *json;    /* the object in a 200 response */
     struct slice body;     /* whatever the status */
     int64_t fresh_seconds; /* how long the response may be reused, at most a day */
 };
+
+/* How `problem` begins when there is `no_route`. */
+#define FETCH_UNREACHED "this server cannot reach its host"
+
+/* What an operator can do when the metadata documents of clients are out of reach. */
+#define FETCH_CURE                                                                                 \
+    "set outbound.proxy, or pin the document under cimd.pinned, or set cimd.enabled to false so "  \
+    "that "                                                                                        \
+    "clients register instead"
 
 struct fetched fetch_json(struct arena *arena, const struct fetch_request *request);
 

@@ -10,6 +10,7 @@
 
 #include <assert.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -18,12 +19,14 @@
 #define FETCHES_UNAUTHENTICATED 48 /* of the 64 threads of the lane */
 #define FAILURES_LOGGED_PER_MINUTE 60
 #define SLOW_FETCH_MS 500
+#define NO_ROUTE_BYTES 512
 
 struct fetch_gate {
     pthread_mutex_t lock;
     pthread_cond_t slot_freed;
     struct rate_counter failures;
-    struct list active; /* oldest first; no longer than the lane has threads */
+    char no_route[NO_ROUTE_BYTES]; /* empty if the last fetch reached its host */
+    struct list active;            /* oldest first; no longer than the lane has threads */
 };
 
 struct active_fetch {
@@ -101,6 +104,23 @@ static void release_slot(struct fetch_gate *gate, struct active_fetch *entry)
     pthread_mutex_unlock(&gate->lock);
 }
 
+static void note_route(struct fetch_gate *gate, const char *origin, const char *no_route)
+{
+    pthread_mutex_lock(&gate->lock);
+    gate->no_route[0] = '\0';
+    if (no_route)
+        snprintf(gate->no_route, sizeof gate->no_route, "%.100s: %s", origin, no_route);
+    pthread_mutex_unlock(&gate->lock);
+}
+
+const char *fetch_gate_no_route(struct fetch_gate *gate, struct arena *arena)
+{
+    pthread_mutex_lock(&gate->lock);
+    const char *no_route = gate->no_route[0] ? arena_string(arena, gate->no_route) : NULL;
+    pthread_mutex_unlock(&gate->lock);
+    return no_route;
+}
+
 static bool send_for(struct fetch_gate *gate, const struct http_request *request,
                      const char *requester, const struct fetch_request *fetch,
                      struct fetched *fetched)
@@ -122,6 +142,8 @@ static bool send_for(struct fetch_gate *gate, const struct http_request *request
     }
     *fetched = fetch_json(request->arena, fetch);
     release_slot(gate, &entry);
+    if (!fetch->is_trusted_host)
+        note_route(gate, entry.origin, fetched->no_route);
     return true;
 }
 

@@ -26,6 +26,9 @@ bool fetch_gate_get(struct fetch_gate *gate, const struct http_request *request,
 bool fetch_gate_send(struct fetch_gate *gate, const struct http_request *request,
                      const struct fetch_request *fetch, struct fetched *fetched);
 
+/* The origin and cause, if the last fetch of a client's URL did not reach its host; or NULL. */
+const char *fetch_gate_no_route(struct fetch_gate *gate, struct arena *arena);
+
 /*
  * Anyone can make a fetch fail, so the log lines are limited per minute. Logs one warning when that
  * limit is reached.

@@ -180,11 +180,39 @@ static bool read_cimd(struct reader *reader, const struct item *item, void *file
     return read_section(reader, item, table, &policy_of(file)->cimd);
 }
 
+/* The URL may hold a password, so the error does not quote it. */
+static bool read_proxy(struct reader *reader, const struct item *item, void *target)
+{
+    const char **text = target;
+    struct url url;
+    if (!read_text(reader, item, text))
+        return false;
+    if (!url_parse(reader->arena, *text, &url) || !text_equal(url.path, "/") || url.query ||
+        url.has_fragment || !(text_equal(url.scheme, "http") || text_equal(url.scheme, "https")))
+        return reader_fail(reader, item->value,
+                           "\"%s\" takes a URL such as \"http://proxy.example.com:3128\"",
+                           item->name);
+    return true;
+}
+
+static bool read_host_or_all(struct reader *reader, const struct item *item, void *target)
+{
+    return span_is(item->value, "*") ? read_text(reader, item, target)
+                                     : read_host(reader, item, target);
+}
+
+static bool read_proxied_hosts(struct reader *reader, const struct item *item, void *target)
+{
+    return read_strings_with(reader, item, read_host_or_all, target);
+}
+
 static bool read_outbound(struct reader *reader, const struct item *item, void *file)
 {
     static const struct setting table[] = {
         {"caFile", read_path, offsetof(struct outbound_settings, ca_file)},
         {"allowPrivate", read_ranges, offsetof(struct outbound_settings, allow_private)},
+        {"proxy", read_proxy, offsetof(struct outbound_settings, proxy)},
+        {"proxyResolves", read_proxied_hosts, offsetof(struct outbound_settings, proxy_resolves)},
         {0},
     };
     return read_section(reader, item, table, &policy_of(file)->outbound);

@@ -2,6 +2,7 @@
 #include "app/doctor/doctor.h"
 #include "core/base/json.h"
 #include "core/base/memory.h"
+#include "web/fetch.h"
 
 #include <string.h>
 
@@ -84,4 +85,14 @@ bool doctor_check_sso(struct doctor *doctor)
     const char *problem = json_member_text(doctor->echo.json, "sso_problem");
     return !problem || verdict_fail(&doctor->verdicts, "sso", problem,
                                     "correct \"sso\" or the server's environment, and restart");
+}
+
+void doctor_check_outbound(struct doctor *doctor)
+{
+    const char *no_route = json_member_text(doctor->echo.json, "no_route");
+    if (no_route)
+        verdict_warn(
+            &doctor->verdicts, "outbound",
+            arena_format(doctor->arena, "the last fetch for a client failed, at %s", no_route),
+            "with no way out to the internet, " FETCH_CURE);
 }

@@ -38,6 +38,9 @@ void doctor_check_discovery(struct doctor *doctor);
 /* Silent unless single sign-on is configured and stopped. */
 bool doctor_check_sso(struct doctor *doctor);
 
+/* Silent unless the server's last fetch for a client did not reach its host. */
+void doctor_check_outbound(struct doctor *doctor);
+
 /* backends.c. The first repeats what the server says; the second starts each backend itself. */
 void doctor_report_backends(struct doctor *doctor);
 void doctor_start_backends(struct doctor *doctor, const struct policy *policy, const char *user);

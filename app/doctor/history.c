@@ -2,8 +2,10 @@
 #include "app/doctor/doctor.h"
 #include "app/monitor/attempts.h"
 #include "store/audit/attempts.h"
+#include "web/fetch.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 
 /* The first row that matches an attempt is used. NULL and 0 match anything. */
@@ -51,6 +53,16 @@ static bool fits(const struct remedy *remedy, const struct failed_attempt *attem
            (!remedy->code || text_equal(remedy->code, attempt->code));
 }
 
+static const char *cure_for(const struct failed_attempt *attempt)
+{
+    if (strstr(attempt->problem, FETCH_UNREACHED))
+        return "the server's log has the cause. With no way out to the internet, " FETCH_CURE;
+    const struct remedy *remedy = remedies;
+    while (!fits(remedy, attempt))
+        remedy++;
+    return remedy->cure;
+}
+
 static void show_attempt(struct arena *arena, const struct failed_attempt *attempt)
 {
     char when[32] = "";
@@ -59,16 +71,13 @@ static void show_attempt(struct arena *arena, const struct failed_attempt *attem
     strftime(when, sizeof when, "%Y-%m-%d %H:%M:%S UTC", gmtime_r(&at, &calendar));
     const char *times =
         attempt->times > 1 ? arena_format(arena, ", %lld times", (long long)attempt->times) : "";
-    const struct remedy *remedy = remedies;
-    while (!fits(remedy, attempt))
-        remedy++;
     verdict_print(arena_format(arena, "%lld", (long long)attempt->status), attempt->step,
                   arena_format(arena, "%s%s%s", attempt->code, *attempt->code ? ": " : "",
                                *attempt->problem ? attempt->problem : "refused"));
     verdict_print("", "      last:",
                   arena_format(arena, "%s from %s (%s)%s", when, attempt->peer,
                                *attempt->agent ? attempt->agent : "no User-Agent", times));
-    verdict_print_cure(remedy->cure);
+    verdict_print_cure(cure_for(attempt));
 }
 
 void doctor_show_attempts(struct doctor *doctor, struct store *store)

@@ -4,11 +4,13 @@
 #include "app/monitor/attempts.h"
 #include "app/monitor/metrics.h"
 #include "mcp/backend/backends.h"
+#include "web/fetch_gate.h"
 
-/* The owner sets the first two members and zeroes the rest. Only the event loop touches it. */
+/* The owner sets the first three members and zeroes the rest. Only the event loop touches it. */
 struct monitor {
     const struct mcp_environment *environment;
     struct backends *backends;
+    struct fetch_gate *fetches;
     struct traffic traffic;
     struct attempt_budget budget;
 };

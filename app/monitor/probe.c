@@ -92,7 +92,9 @@ void probe_echo(void *context, const struct http_request *request, struct http_r
                   neighbour.port, "neighbour_is_trusted",
                   address_ranges_contain(request->policy->trusted_proxies, &neighbour.address)));
     page_set_text(echo, "sso_problem", request->policy->sso.problem);
-    describe_backends(context, request, echo);
+    const struct monitor *monitor = context;
+    page_set_text(echo, "no_route", fetch_gate_no_route(monitor->fetches, request->arena));
+    describe_backends(monitor, request, echo);
     http_send_json(response, 200, echo);
 }
 

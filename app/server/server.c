@@ -143,6 +143,7 @@ static void build_parts(struct server *server)
     server->host = mcp_host_new(environment, server->runtime->backends);
     server->monitor.environment = environment;
     server->monitor.backends = server->runtime->backends;
+    server->monitor.fetches = server->authz.fetches;
     server->sweeper = sweeper_start(environment);
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
         uv_signal_init(environment->loop, &server->signals[i]);

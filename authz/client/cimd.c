@@ -126,13 +126,17 @@ static struct oauth_error fetch_document(struct authz *authz, const struct http_
     bool withdrawn = fetched.json || fetched.status == 404 || fetched.status == 410;
     bool uses_stale_copy = !withdrawn && client->fetched_at > now - STALE_SECONDS_MAX;
     if (tried && fetch_gate_may_log(authz->fetches, authz->log))
-        log_warning(authz->log, "metadata document %s: %s%s", client->id, problem,
-                    uses_stale_copy ? "; using the last good copy" : "");
+        log_warning(authz->log, "metadata document %s: %s%s%s", client->id,
+                    fetched.no_route ? fetched.no_route : problem,
+                    uses_stale_copy ? "; using the last good copy" : "",
+                    fetched.no_route ? ". With no way out to the internet, " FETCH_CURE : "");
     if (uses_stale_copy)
         return OAUTH_OK;
     if (withdrawn && client->fetched_at &&
         store_withdraw_document(authz->store, client->id) != STORE_OK)
         return oauth_store_unavailable();
+    if (fetched.no_route)
+        problem = arena_format(request->arena, "%s. Its administrator can " FETCH_CURE, problem);
     return tried ? refuse(request->arena, client->id, problem) : temporarily_unavailable(problem);
 }
 

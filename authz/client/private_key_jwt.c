@@ -64,7 +64,8 @@ static const char *verify_with_fetch(const struct client_request *request,
     const char *problem =
         fetched.json ? jwk_set_accept(request->arena, fetched.json, &keys) : fetched.problem;
     if (problem && fetch_gate_may_log(request->authz->fetches, request->authz->log))
-        log_warning(request->authz->log, "jwks_uri %s: %s", cached->uri, problem);
+        log_warning(request->authz->log, "jwks_uri %s: %s", cached->uri,
+                    fetched.no_route ? fetched.no_route : problem);
 
     /* A set with no usable key, or none at all, means that the client withdrew its last key. */
     bool answered = fetched.json || fetched.status == 404 || fetched.status == 410;

@@ -17,7 +17,8 @@ static const struct sso_settings *settings_of(const struct page_request *page)
 static struct fetched fetch_from_provider(const struct page_request *page,
                                           struct fetch_request fetch)
 {
-    struct outbound_settings outbound = {.ca_file = settings_of(page)->ca_file};
+    struct outbound_settings outbound = page->request->policy->outbound;
+    outbound.ca_file = settings_of(page)->ca_file;
     struct fetched fetched;
     fetch.outbound = &outbound;
     fetch.is_trusted_host = true;

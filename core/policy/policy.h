@@ -39,6 +39,8 @@ struct cimd_settings {
 struct outbound_settings {
     const char *ca_file; /* NULL: the system's authorities */
     struct address_ranges allow_private;
+    const char *proxy;             /* a URL, which may hold a password; NULL for none */
+    struct strings proxy_resolves; /* hosts that the proxy may look up itself, or "*" */
 };
 
 struct policy {

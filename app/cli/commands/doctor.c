@@ -53,6 +53,7 @@ static void check_from_outside(struct doctor *doctor)
         if (host_arrives)
             doctor_check_discovery(doctor);
         doctor_check_sso(doctor);
+        doctor_check_outbound(doctor);
     }
     curl_global_cleanup();
 }
