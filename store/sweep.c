@@ -11,6 +11,7 @@
 /* An expired token stays a little, so that its bearer hears "expired" rather than "unknown". */
 #define KEPT_SECONDS 600
 
+/* A grant goes with its last token, so that token stays while an open call is using the grant. */
 static enum store_result sweep_tokens(struct database *database, void *context)
 {
     (void)context;
@@ -20,7 +21,11 @@ static enum store_result sweep_tokens(struct database *database, void *context)
     for (struct row *row = sql_first(
              database,
              "DELETE FROM token_record WHERE id IN"
-             " (SELECT id FROM token_record WHERE expires_at < ?1 LIMIT ?2) RETURNING grant_id",
+             " (SELECT id FROM token_record t WHERE expires_at < ?1"
+             "  AND (EXISTS (SELECT 1 FROM token_record WHERE grant_id = t.grant_id AND id > t.id)"
+             "   OR NOT EXISTS (SELECT 1 FROM grant_record WHERE id = t.grant_id"
+             "    AND last_used_at >= ?1))"
+             "  LIMIT ?2) RETURNING grant_id",
              SQL_VALUES(sql_integer(sql_settled_now(database) - KEPT_SECONDS),
                         sql_integer(TOKEN_BATCH)));
          row; row = sql_next(row))

@@ -1,9 +1,16 @@
+/*
+ * Some clients drop a server for good when this stream ends, so it outlasts its token if it can. A
+ * stolen token would do the same. Past the expiry it therefore says only that a list has changed,
+ * and a stream that was asked for more than that ends with its token.
+ */
 #include "mcp/front/listen.h"
 
 #include "core/json/write.h"
 #include "mcp/front/submission.h"
 
 #include <string.h>
+
+#define RESOURCE_UPDATED "notifications/resources/updated"
 
 struct listen {
     struct request *request;
@@ -39,14 +46,29 @@ static bool was_asked_for(const struct listen *listen, const char *method)
     for (size_t i = 0; i < CHANGE_KINDS; i++)
         if (strcmp(method, change_kinds[i].notification) == 0)
             return listen->watch.changes & change_kinds[i].change;
-    return strcmp(method, "notifications/resources/updated") == 0;
+    return strcmp(method, RESOURCE_UPDATED) == 0;
+}
+
+static bool has_expired(const struct submission *submission)
+{
+    return clock_seconds(submission->front->environment->clock) >= submission->auth.expires_at;
 }
 
 static void notify(struct sink *sink, const char *method, struct slice params)
 {
     struct listen *listen = CONTAINER_OF(sink, struct listen, watch.sink);
-    if (listen->acknowledged && was_asked_for(listen, method))
+    if (!listen->acknowledged || !was_asked_for(listen, method))
+        return;
+    if (!has_expired(listen->request->submission))
         send_tagged(listen->request, method, params);
+    else if (strcmp(method, RESOURCE_UPDATED) != 0)
+        send_tagged(listen->request, method, SLICE_ABSENT);
+}
+
+static void end_with_token(struct submission *submission)
+{
+    submission->lease.at_expiry = AT_EXPIRY_END;
+    lease_hold(submission->front->leases, &submission->lease);
 }
 
 static void stop_watching(struct request *request)
@@ -95,8 +117,10 @@ static void subscribe(struct buffer *honoured, struct listen *listen, struct sli
         const char *uri = element.length <= SUBSCRIBED_URI_MAX ? span_text(&arena, element) : NULL;
         if (uri)
             has_room = backends_subscribe(&listen->watch, uri);
-        if (uri && has_room)
+        if (uri && has_room) {
             write_span(honoured, NULL, element);
+            end_with_token(listen->request->submission);
+        }
         arena_free(&arena);
     }
     write_array_end(honoured);
@@ -140,6 +164,7 @@ static void ended_by_backend(struct call *call, const struct outcome *outcome)
 
 static void relay_to_backend(struct request *request, const struct catalogue *catalogue)
 {
+    end_with_token(request->submission);
     request_prepare_call(request);
     request->call.sink.notify = notify_from_backend;
     request->call.finish = ended_by_backend;

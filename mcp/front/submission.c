@@ -229,8 +229,9 @@ struct rpc_error submission_check_auth_again(struct submission *submission)
         lease_check(submission->front->leases, &submission->arena, &submission->lease, &now);
     if (verdict != VERDICT_VALID)
         return RPC_ERROR(RPC_CANCELLED, verdict_reason(verdict));
-    /* The lease compares with the first expiry to notice that a token was shortened. */
+    /* The lease compares with these as they were at admission. */
     now.expires_at = submission->auth.expires_at;
+    now.withdrawals = submission->auth.withdrawals;
     submission->auth = auth_context_keep(&submission->arena, &now);
     submission->caller.scope = scope_names(&submission->arena, now.service, now.held);
     return RPC_OK;
@@ -329,7 +330,9 @@ void submission_start(struct submission *submission)
         join_session(submission, submission->session);
     submission->lease.allows = lease_allows;
     submission->lease.end = lease_ended;
-    submission->lease.follows_refresh = !submission_is(submission, "subscriptions/listen");
+    submission->lease.at_expiry = submission_is(submission, "subscriptions/listen")
+                                      ? AT_EXPIRY_FOLLOW_GRANT
+                                      : AT_EXPIRY_FINISH;
     lease_hold(front->leases, &submission->lease);
 
     if (overload.reason) {

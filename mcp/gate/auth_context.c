@@ -1,5 +1,6 @@
 #include "mcp/gate/auth_context.h"
 
+#include "core/policy/scope.h"
 #include "store/accounts/users.h"
 #include "store/audit/audit.h"
 #include "store/oauth/access.h"
@@ -10,6 +11,7 @@ const char *verdict_reason(enum verdict verdict)
         [VERDICT_UNAVAILABLE] = "access cannot be checked, because the database does not answer",
         [VERDICT_UNKNOWN] = "the access token is unknown or access was revoked",
         [VERDICT_EXPIRED] = "the access token has expired",
+        [VERDICT_WITHDRAWN] = "the access token has expired, and access was revoked or shortened",
         [VERDICT_FOREIGN] = "the access token was issued for another service",
         [VERDICT_CLOSED] = "this account is not allowed to use this service",
     };
@@ -28,6 +30,24 @@ static bool is_for_service(const struct access *access, const struct service *se
            text_equal(access->binding, service->binding);
 }
 
+static void take_holder(struct auth_context *auth, const struct access *access)
+{
+    auth->principal = access->principal;
+    auth->grant_id = access->grant_id;
+    auth->expires_at = access->expires_at;
+    auth->last_used_at = access->last_used_at;
+    auth->withdrawals = access->withdrawals;
+}
+
+static enum verdict check_policy(struct auth_context *auth, const struct access *access)
+{
+    if (!is_for_service(access, auth->service))
+        return VERDICT_FOREIGN;
+    auth->allowed = service_scopes_allowed(auth->service, &auth->principal);
+    auth->held = service_scopes_held(auth->service, &auth->principal, access->scope);
+    return auth->held ? VERDICT_VALID : VERDICT_CLOSED;
+}
+
 static enum verdict check_token(const struct mcp_environment *environment, struct arena *arena,
                                 struct auth_context *auth)
 {
@@ -35,18 +55,27 @@ static enum verdict check_token(const struct mcp_environment *environment, struc
     enum store_result found = store_find_access(environment->store, arena, &auth->token, &access);
     if (found != STORE_OK)
         return verdict_of_failure(found);
-    auth->principal = access.principal;
-    auth->grant_id = access.grant_id;
-    auth->expires_at = access.expires_at;
-    auth->last_used_at = access.last_used_at;
-
+    take_holder(auth, &access);
     if (access.expires_at <= clock_seconds(environment->clock))
         return VERDICT_EXPIRED;
-    if (!is_for_service(&access, auth->service))
-        return VERDICT_FOREIGN;
-    auth->allowed = service_scopes_allowed(auth->service, &auth->principal);
-    auth->held = service_scopes_held(auth->service, &auth->principal, access.scope);
-    return auth->held ? VERDICT_VALID : VERDICT_CLOSED;
+    return check_policy(auth, &access);
+}
+
+enum verdict auth_context_check_grant(const struct mcp_environment *environment,
+                                      struct arena *arena, const struct auth_context *earlier,
+                                      struct auth_context *auth)
+{
+    struct access access;
+    enum store_result found =
+        store_find_grant_access(environment->store, arena, earlier->grant_id, &access);
+    if (found != STORE_OK)
+        return verdict_of_failure(found);
+    take_holder(auth, &access);
+    if (access.withdrawals != earlier->withdrawals)
+        return VERDICT_WITHDRAWN;
+    enum verdict verdict = check_policy(auth, &access);
+    auth->held &= scope_parse(auth->service, scope_names(arena, earlier->service, earlier->held));
+    return verdict == VERDICT_VALID && !auth->held ? VERDICT_CLOSED : verdict;
 }
 
 static enum verdict check_user(const struct mcp_environment *environment, struct arena *arena,

@@ -17,14 +17,16 @@ struct auth_context {
     int64_t grant_id;
     int64_t expires_at;
     int64_t last_used_at;
+    int64_t withdrawals; /* see struct access */
 };
 
 enum verdict {
     VERDICT_UNAVAILABLE, /* the database could not answer */
     VERDICT_UNKNOWN,     /* never issued, or revoked; the context has no principal */
     VERDICT_EXPIRED,
-    VERDICT_FOREIGN, /* issued for another service, or for what this one used to be */
-    VERDICT_CLOSED,  /* the policy no longer admits its holder */
+    VERDICT_WITHDRAWN, /* only from auth_context_check_grant() */
+    VERDICT_FOREIGN,   /* issued for another service, or for what this one used to be */
+    VERDICT_CLOSED,    /* the policy no longer admits its holder */
     VERDICT_VALID,
 };
 
@@ -39,6 +41,14 @@ enum verdict auth_context_check(const struct mcp_environment *environment, struc
 enum verdict auth_context_check_again(const struct mcp_environment *environment,
                                       struct arena *arena, const struct policy *policy,
                                       const struct auth_context *earlier,
+                                      struct auth_context *auth);
+
+/*
+ * After auth_context_check_again() of a token that has run out: checks its grant in its place.
+ * `auth` gets no scope that `earlier` lacked, and the latest expiry among the grant's tokens.
+ */
+enum verdict auth_context_check_grant(const struct mcp_environment *environment,
+                                      struct arena *arena, const struct auth_context *earlier,
                                       struct auth_context *auth);
 
 /* A copy that lives, with its policy, as long as `arena`. */

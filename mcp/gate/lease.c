@@ -11,6 +11,9 @@
 /* Look-ups in one turn of the loop, so that checking every stream does not stall the calls. */
 #define CHECKS_PER_TURN 256
 
+/* How often a call that has outlasted its token marks its grant as used, which the sweep heeds. */
+#define TOUCH_SECONDS 60
+
 struct leases {
     const struct mcp_environment *environment;
     const struct policy *policy;
@@ -18,7 +21,7 @@ struct leases {
     struct list due;     /* to be checked */
     struct list settled; /* valid at `epoch` under `policy` */
     int64_t epoch;
-    int64_t first_expiry; /* no settled lease expires before this */
+    int64_t first_check; /* no settled lease is due before this */
 };
 
 static void tick(uv_timer_t *timer);
@@ -40,16 +43,16 @@ static void mark_all_due(struct leases *leases)
 static void mark_expired_due(struct leases *leases)
 {
     int64_t now = clock_seconds(leases->environment->clock);
-    if (now < leases->first_expiry)
+    if (now < leases->first_check)
         return;
-    leases->first_expiry = INT64_MAX;
+    leases->first_check = INT64_MAX;
     LIST_EACH (link, &leases->settled) {
-        int64_t expires_at = CONTAINER_OF(link, struct lease, link)->expires_at;
-        if (expires_at <= now) {
+        int64_t check_at = CONTAINER_OF(link, struct lease, link)->check_at;
+        if (check_at <= now) {
             list_remove(link);
             list_append(&leases->due, link);
-        } else if (expires_at < leases->first_expiry) {
-            leases->first_expiry = expires_at;
+        } else if (check_at < leases->first_check) {
+            leases->first_check = check_at;
         }
     }
 }
@@ -59,45 +62,40 @@ static bool same_backend(const struct service *a, const struct service *b)
     return a == b || text_equal(a->backend.fingerprint, b->backend.fingerprint);
 }
 
-/* An open call never gains a scope from a later token or a later policy. */
-static enum verdict check_as(struct leases *leases, struct arena *arena, const struct lease *lease,
-                             const struct digest *token, struct auth_context *now)
+static bool rests_on_grant(const struct leases *leases, const struct lease *lease)
 {
-    struct auth_context earlier = *lease->auth;
-    earlier.token = *token;
-    enum verdict verdict =
-        auth_context_check_again(leases->environment, arena, leases->policy, &earlier, now);
-    if (verdict == VERDICT_VALID && lease->follows_refresh && earlier.has_token)
-        now->held &= scope_parse(now->service, scope_names(arena, earlier.service, earlier.held));
-    return verdict;
+    return lease->at_expiry != AT_EXPIRY_END &&
+           clock_seconds(leases->environment->clock) >= lease->auth->expires_at;
 }
 
-static enum verdict follow_refresh(struct leases *leases, struct arena *arena, struct lease *lease,
-                                   struct auth_context *now)
+static enum verdict check_grant(struct leases *leases, struct arena *arena, struct lease *lease,
+                                struct auth_context *now)
 {
-    struct live_tokens successors = {0};
-    if (store_find_live_tokens(leases->environment->store, lease->auth->grant_id, &successors) !=
-        STORE_OK)
-        return VERDICT_UNAVAILABLE;
-    for (size_t i = 0; i < successors.count; i++) {
-        if (check_as(leases, arena, lease, &successors.hashes[i], now) == VERDICT_VALID &&
-            (!lease->allows || lease->allows(lease, now))) {
-            lease->auth->token = now->token;
-            lease->auth->expires_at = now->expires_at;
-            return VERDICT_VALID;
-        }
-    }
-    return VERDICT_EXPIRED;
+    const struct mcp_environment *environment = leases->environment;
+    enum verdict verdict = auth_context_check_grant(environment, arena, lease->auth, now);
+    if (verdict != VERDICT_VALID)
+        return verdict;
+    int64_t seconds = clock_seconds(environment->clock);
+    if (lease->at_expiry == AT_EXPIRY_FOLLOW_GRANT)
+        return now->expires_at > seconds ? VERDICT_VALID : VERDICT_EXPIRED;
+    if (seconds - now->last_used_at >= TOUCH_SECONDS)
+        store_touch_grant_later(environment->store, now->grant_id);
+    now->expires_at = seconds + TOUCH_SECONDS;
+    return VERDICT_VALID;
 }
 
 enum verdict lease_check(struct leases *leases, struct arena *arena, struct lease *lease,
                          struct auth_context *now)
 {
-    enum verdict verdict = check_as(leases, arena, lease, &lease->auth->token, now);
-    bool expired_naturally =
-        verdict == VERDICT_EXPIRED && now->expires_at == lease->auth->expires_at;
-    return expired_naturally && lease->follows_refresh ? follow_refresh(leases, arena, lease, now)
-                                                       : verdict;
+    const struct auth_context *earlier = lease->auth;
+    enum verdict verdict =
+        auth_context_check_again(leases->environment, arena, leases->policy, earlier, now);
+    if ((verdict == VERDICT_EXPIRED || verdict == VERDICT_UNKNOWN) && rests_on_grant(leases, lease))
+        return check_grant(leases, arena, lease, now);
+    /* An open call never gains a scope from a later policy. */
+    if (verdict == VERDICT_VALID && lease->at_expiry == AT_EXPIRY_FINISH && earlier->has_token)
+        now->held &= scope_parse(now->service, scope_names(arena, earlier->service, earlier->held));
+    return verdict;
 }
 
 /* The reason is NULL if the lease may go on. */
@@ -114,7 +112,7 @@ static struct ending reason_to_end(struct leases *leases, struct arena *arena, s
         return (struct ending){verdict_reason(verdict), false};
     if (lease->allows && !lease->allows(lease, &now))
         return (struct ending){"the policy no longer allows this request", false};
-    lease->expires_at = now.expires_at;
+    lease->check_at = now.expires_at;
     return (struct ending){0};
 }
 
@@ -129,8 +127,8 @@ static void check_due(struct leases *leases)
             continue;
         }
         list_append(&leases->settled, &lease->link);
-        if (lease->expires_at < leases->first_expiry)
-            leases->first_expiry = lease->expires_at;
+        if (lease->check_at < leases->first_check)
+            leases->first_check = lease->check_at;
     }
     arena_free(&arena);
 }

@@ -6,9 +6,10 @@
  * again only if it grew, if the policy changed, or as they expire. A new lease is checked once
  * regardless, which covers a revocation between its request's check and its start.
  *
- * A call may take longer than its token has left. If the token expires as scheduled and the client
- * has refreshed, the call goes on under the newer token. A stream does not: it has no end of its
- * own, so a stolen token would keep it open for ever.
+ * An expiry that nobody caused need not end a lease. From then on the lease rests on the token's
+ * grant, with no scope that the token lacked. The token's row may be swept meanwhile, so the grant
+ * counts each shortening or revocation of one of its tokens, and one since admission ends the
+ * lease.
  */
 #pragma once
 
@@ -19,16 +20,24 @@ struct ending {
     bool orderly; /* the service is stopping or changing, and access was not withdrawn */
 };
 
+/* What becomes of a lease when its token runs out as scheduled. */
+enum at_expiry {
+    AT_EXPIRY_END,
+    AT_EXPIRY_FINISH, /* for a call, which has an end of its own */
+    /* Lasts while the grant has a live token, so it must carry nothing that a thief could use. */
+    AT_EXPIRY_FOLLOW_GRANT,
+};
+
 struct lease {
     struct auth_context *auth; /* the owner keeps it, and its policy */
-    bool follows_refresh;      /* it is a call, whose token and expiry in `auth` may be replaced */
+    enum at_expiry at_expiry;
     /* Whether what is open may go on under a token that is still valid. NULL: it may. */
     bool (*allows)(struct lease *lease, const struct auth_context *now);
     /* Called at most once, with the lease already released. */
     void (*end)(struct lease *lease, struct ending ending);
 
     struct link link;
-    int64_t expires_at;
+    int64_t check_at;
 };
 
 struct leases;
@@ -39,10 +48,11 @@ struct leases *leases_new(const struct mcp_environment *environment);
 void leases_configure(struct leases *leases, const struct policy *policy);
 const struct policy *leases_policy(const struct leases *leases);
 
-/* Also for a lease that is held already, after its `auth` changed. */
+/* Also for a lease that is held already, after its `auth` or `at_expiry` changed. */
 void lease_hold(struct leases *leases, struct lease *lease);
 
-/* auth_context_check_again() under the policy in force, following a refresh if the lease does. */
+/* auth_context_check_again() under the policy in force, and of the grant once the lease rests on
+ * that. */
 enum verdict lease_check(struct leases *leases, struct arena *arena, struct lease *lease,
                          struct auth_context *now);
 

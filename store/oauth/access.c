@@ -5,28 +5,24 @@
 /* An access token from further in the future than this was issued by a wrong clock. */
 #define CLOCK_STEP_SECONDS 300
 
+/* A grant whose user or client is missing fails the comparison with 0, as a disabled one does. */
+#define SELECT_ACCESS(scope_and_expiry, tables, condition)                                         \
+    "SELECT g.user_id, u.name, g.client_id, u.group_names, u.admin, g.id, g.service, "             \
+    "g.binding, " scope_and_expiry ", g.last_used_at, g.withdrawals FROM " tables                  \
+    " LEFT JOIN user_record u ON u.id = g.user_id"                                                 \
+    " LEFT JOIN client_record c ON c.client_id = g.client_id WHERE " condition                     \
+    " AND (g.user_id IS NULL OR u.disabled = 0) AND (g.client_id IS NULL OR c.disabled = 0)"
+
 struct access_request {
     struct arena *arena;
     const struct digest *hash;
+    int64_t grant_id;
     struct access *access;
 };
 
-/* A grant whose user or client is missing fails the comparison with 0, as a disabled one does. */
-static enum store_result find_access(struct database *database, void *context)
+static enum store_result read_access(struct row *row, const struct access_request *request)
 {
-    const struct access_request *request = context;
     struct arena *arena = request->arena;
-    struct row *row = sql_first(
-        database,
-        "SELECT g.user_id, u.name, g.client_id, u.group_names, u.admin,"
-        " g.id, g.service, g.binding, t.scope,"
-        " iif(t.kind = 'access' AND t.issued_at > ?2, 0, t.expires_at), g.last_used_at"
-        " FROM token_record t JOIN grant_record g ON g.id = t.grant_id"
-        " LEFT JOIN user_record u ON u.id = g.user_id"
-        " LEFT JOIN client_record c ON c.client_id = g.client_id"
-        " WHERE t.hash = ?1 AND t.kind IN ('access', 'personal')"
-        " AND (g.user_id IS NULL OR u.disabled = 0) AND (g.client_id IS NULL OR c.disabled = 0)",
-        SQL_VALUES(sql_digest(request->hash), sql_integer(sql_now(database) + CLOCK_STEP_SECONDS)));
     if (!row)
         return STORE_NOT_FOUND;
     *request->access = (struct access){
@@ -41,42 +37,49 @@ static enum store_result find_access(struct database *database, void *context)
         .scope = row_text(row, 8, arena),
         .expires_at = row_integer(row, 9),
         .last_used_at = row_integer(row, 10),
+        .withdrawals = row_integer(row, 11),
     };
     return STORE_OK;
+}
+
+static enum store_result find_access(struct database *database, void *context)
+{
+    static const char sql[] =
+        SELECT_ACCESS("t.scope, iif(t.kind = 'access' AND t.issued_at > ?2, 0, t.expires_at)",
+                      "token_record t JOIN grant_record g ON g.id = t.grant_id",
+                      "t.hash = ?1 AND t.kind IN ('access', 'personal')");
+    const struct access_request *request = context;
+    struct sql_value latest_issue = sql_integer(sql_now(database) + CLOCK_STEP_SECONDS);
+    return read_access(
+        sql_first(database, sql, SQL_VALUES(sql_digest(request->hash), latest_issue)), request);
 }
 
 enum store_result store_find_access(struct store *store, struct arena *arena,
                                     const struct digest *hash, struct access *access)
 {
-    return store_read(store, find_access, &(struct access_request){arena, hash, access});
+    return store_read(store, find_access,
+                      &(struct access_request){.arena = arena, .hash = hash, .access = access});
 }
 
-struct tokens_request {
-    int64_t grant_id;
-    struct live_tokens *tokens;
-};
-
-static enum store_result find_live_tokens(struct database *database, void *context)
+/* Only the latest tokens are read, because a machine's grant may have very many. */
+static enum store_result find_grant_access(struct database *database, void *context)
 {
-    const struct tokens_request *request = context;
-    struct live_tokens *tokens = request->tokens;
-    tokens->count = 0;
-    for (struct row *row =
-             sql_first(database,
-                       "SELECT hash, expires_at FROM token_record"
-                       " WHERE grant_id = ?1 AND kind = 'access' ORDER BY id DESC LIMIT ?2",
-                       SQL_VALUES(sql_integer(request->grant_id), sql_integer(LIVE_TOKENS_MAX)));
-         row; row = sql_next(row)) {
-        if (row_integer(row, 1) > sql_now(database))
-            tokens->hashes[tokens->count++] = row_digest(row, 0);
-    }
-    return STORE_OK;
+    static const char sql[] =
+        SELECT_ACCESS("g.scope, (SELECT coalesce(max(expires_at), 0) FROM (SELECT expires_at"
+                      " FROM token_record WHERE grant_id = ?1 AND used_at_ms IS NULL"
+                      " ORDER BY id DESC LIMIT 64))",
+                      "grant_record g", "g.id = ?1");
+    const struct access_request *request = context;
+    return read_access(sql_first(database, sql, SQL_VALUES(sql_integer(request->grant_id))),
+                       request);
 }
 
-enum store_result store_find_live_tokens(struct store *store, int64_t grant_id,
-                                         struct live_tokens *tokens)
+enum store_result store_find_grant_access(struct store *store, struct arena *arena,
+                                          int64_t grant_id, struct access *access)
 {
-    return store_read(store, find_live_tokens, &(struct tokens_request){grant_id, tokens});
+    return store_read(
+        store, find_grant_access,
+        &(struct access_request){.arena = arena, .grant_id = grant_id, .access = access});
 }
 
 static enum store_result read_epoch(struct database *database, void *context)

@@ -13,6 +13,7 @@ struct access {
     const char *scope;
     int64_t expires_at;
     int64_t last_used_at; /* of the grant; 0 for never */
+    int64_t withdrawals;  /* how often one of the grant's tokens was shortened or revoked */
 };
 
 /*
@@ -22,16 +23,9 @@ struct access {
 enum store_result store_find_access(struct store *store, struct arena *arena,
                                     const struct digest *hash, struct access *access);
 
-#define LIVE_TOKENS_MAX 16
-
-struct live_tokens {
-    struct digest hashes[LIVE_TOKENS_MAX];
-    size_t count;
-};
-
-/* The access tokens that have not expired among a grant's latest few, the newest first. */
-enum store_result store_find_live_tokens(struct store *store, int64_t grant_id,
-                                         struct live_tokens *tokens);
+/* Likewise for a grant: its own scope, and the latest expiry among its tokens. */
+enum store_result store_find_grant_access(struct store *store, struct arena *arena,
+                                          int64_t grant_id, struct access *access);
 
 /* A number that grows whenever any process takes access away, so open streams need a new look. */
 enum store_result store_access_epoch(struct store *store, int64_t *epoch);

@@ -115,6 +115,8 @@ static enum store_result revoke_for_client(struct database *database, void *cont
         sql_end_grant(database, grant, "by its client");
     } else {
         sql_run(database, "DELETE FROM token_record WHERE hash = ?1", SQL_VALUES(sql_digest(hash)));
+        sql_run(database, "UPDATE grant_record SET withdrawals = withdrawals + 1 WHERE id = ?1",
+                SQL_VALUES(sql_integer(grant->id)));
         sql_run(database,
                 "DELETE FROM grant_record WHERE id = ?1"
                 " AND NOT EXISTS (SELECT 1 FROM token_record WHERE grant_id = ?1)",

@@ -81,6 +81,10 @@ static enum store_result drop_key(struct database *database, void *context)
             SQL_VALUES(sql_text(expiry->key_id)));
     sql_run(database, "DELETE FROM token_record WHERE key_id = ?1",
             SQL_VALUES(sql_text(expiry->key_id)));
+    /* Any client may have work that outlasts a token of this key, whose row is already gone. */
+    sql_run(database,
+            "UPDATE grant_record SET withdrawals = withdrawals + 1 WHERE client_id IS NOT NULL",
+            NULL);
     /* The sweep finds a grant through its expired tokens, so it would never find these. */
     sql_run(database,
             "DELETE FROM grant_record WHERE id NOT IN (SELECT grant_id FROM token_record)", NULL);

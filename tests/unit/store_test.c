@@ -170,6 +170,24 @@ static void the_sweep_takes_what_expired_and_leaves_the_rest(void **state)
     assert_string_equal(access.principal.user_name, "alice");
 }
 
+static void the_sweep_leaves_the_last_token_of_a_grant_that_is_in_use(void **state)
+{
+    struct fixture *fixture = *state;
+    struct user user = {.name = "alice"};
+    assert_int_equal(store_add_user(fixture->store, &fixture->arena, &user), STORE_OK);
+    struct personal_token brief = {user.id, "notes", "binding", "notes:read",
+                                   .lifetime_seconds = 60};
+    store_create_personal_token(fixture->store, &fixture->arena, &brief);
+
+    fixture->clock.offset_ms = INT64_C(3600) * 1000;
+    store_touch_grant_later(fixture->store, count_of(fixture, "SELECT id FROM grant_record"));
+    assert_int_equal(store_sweep(fixture->store, 10), STORE_NOT_FOUND);
+    assert_int_equal(count_of(fixture, "SELECT count(*) FROM grant_record"), 1);
+    fixture->clock.offset_ms *= 2;
+    assert_int_equal(store_sweep(fixture->store, 10), STORE_NOT_FOUND);
+    assert_int_equal(count_of(fixture, "SELECT count(*) FROM grant_record"), 0);
+}
+
 /* If the writer thread did not block the signal, the signal would end this program. */
 static void a_signal_that_the_caller_holds_back_waits_for_it(void **state)
 {
@@ -191,6 +209,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_failed_write_is_undone_and_spares_its_group, open_store,
                                         close_store),
         cmocka_unit_test_setup_teardown(a_failed_write_spares_those_that_share_its_savepoint,
+                                        open_store, close_store),
+        cmocka_unit_test_setup_teardown(the_sweep_leaves_the_last_token_of_a_grant_that_is_in_use,
                                         open_store, close_store),
         cmocka_unit_test_setup_teardown(the_sweep_takes_what_expired_and_leaves_the_rest,
                                         open_store, close_store),

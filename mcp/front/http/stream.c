@@ -301,7 +301,11 @@ static void attach_get(struct stream *stream, struct http_exchange *exchange,
     stream->account = front_account(session->front, &auth->principal);
     front_count_calls(session->front, stream->account, 1);
     stream->auth = auth_context_keep(http_exchange_request(exchange)->arena, auth);
-    stream->lease = (struct lease){.auth = &stream->auth, .end = lease_ended};
+    stream->lease = (struct lease){
+        .auth = &stream->auth,
+        .at_expiry = is_standalone(stream) ? AT_EXPIRY_END : AT_EXPIRY_FINISH,
+        .end = lease_ended,
+    };
     lease_hold(session->front->leases, &stream->lease);
     if (is_standalone(stream))
         session_set_reachable(session, true);
