@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -17,6 +18,7 @@ struct store {
     const struct log *log;
     struct writer *writer;
     struct tallies *tallies;
+    atomic_size_t tracked_writes; /* that are queued or being committed */
     pthread_mutex_t mutex;
     struct database *idle_readers; /* grows to the number of threads that read at once */
 };
@@ -150,4 +152,24 @@ void store_write_later(struct store *store, store_operation *operation, void *co
                        struct arena *arena)
 {
     writer_queue(store->writer, operation, context, arena);
+}
+
+static void end_tracked_write(void *store)
+{
+    ((struct store *)store)->tracked_writes--;
+}
+
+void store_write_tracked(struct store *store, store_operation *operation, void *context,
+                         struct arena *arena)
+{
+    store->tracked_writes++;
+    arena_defer(arena, end_tracked_write, store);
+    store_write_later(store, operation, context, arena);
+}
+
+enum store_result store_read_tracked(struct store *store, store_operation *operation, void *context)
+{
+    enum store_result result =
+        store->tracked_writes ? store_write(store, operation, context) : STORE_BUSY;
+    return store_is_unavailable(result) ? store_read(store, operation, context) : result;
 }

@@ -178,7 +178,7 @@ static bool apply_services(const struct config_options *options, const struct co
     for (size_t i = 0; i < count; i++) {
         const struct service_draft *draft = i < own ? &first : &file->drafts[i - own];
         struct service *service = &config->services[i];
-        *service = draft->service;
+        *service = service_with_defaults(draft, &file->defaults);
         service->backend.fingerprint = backend_fingerprint(arena, service);
         if (!apply_allow(options, log, arena, service, error) ||
             !check_name_and_path(arena, config->services, i, error) ||

@@ -274,6 +274,8 @@ static const struct setting top_level[] = {
     {"sso", read_item, offsetof(struct config_file, sso)},
     {"limits", read_limits, 0},
     {"metrics", read_metrics, 0},
+    {"allow", read_default_allow, offsetof(struct config_file, defaults)},
+    {"initialScopes", read_default_initial_scopes, offsetof(struct config_file, defaults)},
     {"streamAfterMs", read_count, offsetof(struct config_file, streams.stream_after_ms)},
     {"pollAfterMs", read_count, offsetof(struct config_file, streams.poll_after_ms)},
     {"mcpServers", read_elsewhere, 0},

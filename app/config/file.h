@@ -17,6 +17,7 @@ struct config_file {
     struct tls_files tls;
     bool json_log;
     struct stream_settings streams;
+    struct service_defaults defaults;
 
     struct item sso;
     struct item servers;  /* the object that holds `entries` */

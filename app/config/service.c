@@ -65,6 +65,41 @@ static bool read_allow(struct reader *reader, const struct item *item, void *tar
     return read_strings_with(reader, item, read_allow_entry, &service->allow);
 }
 
+bool read_default_allow(struct reader *reader, const struct item *item, void *target)
+{
+    struct service_defaults *defaults = target;
+    defaults->restricted = true;
+    return read_strings_with(reader, item, read_allow_entry, &defaults->allow);
+}
+
+bool read_default_initial_scopes(struct reader *reader, const struct item *item, void *target)
+{
+    struct service_defaults *defaults = target;
+    struct strings listed;
+    if (!read_strings(reader, item, &listed))
+        return false;
+    struct strings words = strings_split(reader->arena, strings_join(reader->arena, listed, " "));
+    if (!words.count || !strings_contain_all(strings_split(reader->arena, "read write"), words))
+        return reader_fail(reader, item->value,
+                           "at the top level, \"initialScopes\" is [\"read\"] or [\"read\", "
+                           "\"write\"]; other scopes belong in a service's \"initialScopes\"");
+    defaults->initial_scopes = SCOPE_READ | (strings_contain(words, "write") ? SCOPE_WRITE : 0);
+    return true;
+}
+
+struct service service_with_defaults(const struct service_draft *draft,
+                                     const struct service_defaults *defaults)
+{
+    struct service service = draft->service;
+    if (!service.restricted) {
+        service.restricted = defaults->restricted;
+        service.allow = defaults->allow;
+    }
+    if (!draft->initial_scopes.name && defaults->initial_scopes)
+        service.initial_scopes = defaults->initial_scopes;
+    return service;
+}
+
 static bool read_include_tools(struct reader *reader, const struct item *item, void *target)
 {
     struct service *service = target;

@@ -8,6 +8,13 @@ struct stream_settings {
     int64_t poll_after_ms;
 };
 
+/* The top level's "allow" and "initialScopes", for the services that have none of their own. */
+struct service_defaults {
+    bool restricted;
+    struct strings allow;
+    scope_set initial_scopes; /* none if it is not given */
+};
+
 struct service_draft {
     struct service service;
     struct scope *scopes; /* service.scopes, while it grows */
@@ -28,6 +35,14 @@ void service_draft_start(struct service_draft *draft, struct arena *arena, const
 bool service_read(struct reader *reader, const struct item *entry,
                   const struct stream_settings *streams, struct service_draft *draft);
 bool resource_read(struct reader *reader, const struct item *entry, struct service_draft *draft);
+
+/* The target of both is a struct service_defaults. */
+setting_reader read_default_allow;
+setting_reader read_default_initial_scopes;
+
+/* The draft's service, with the defaults for what its entry left out. */
+struct service service_with_defaults(const struct service_draft *draft,
+                                     const struct service_defaults *defaults);
 
 /* What is left of `key` that is safe in a URL and a scope; NULL if nothing is. */
 const char *service_name_derive(struct arena *arena, const char *key);

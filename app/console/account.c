@@ -3,6 +3,7 @@
 
 #include "app/console/guard.h"
 #include "app/console/handlers.h"
+#include "app/console/refusals.h"
 #include "app/console/view.h"
 #include "core/policy/scope.h"
 #include "store/oauth/personal_tokens.h"
@@ -51,7 +52,8 @@ void account_send(struct page_request *page, unsigned status)
     page_set_flag(page->values, "has_password", account_has_password(page));
     view_set_words(page->values, "groups", page->user->groups);
     offer_services(page);
-    view_send(page, status, "account.html", "account");
+    if (refusals_offer(page))
+        view_send(page, status, "account.html", "account");
 }
 
 void account_page(void *context, const struct http_request *request, struct http_response *response)

@@ -1,6 +1,7 @@
 #include "app/console/console.h"
 
 #include "app/console/handlers.h"
+#include "app/console/refusals.h"
 #include "authz/login/form_once.h"
 
 /* The forms that take a password move to LANE_PASSWORD only once their cheap checks have passed. */
@@ -8,6 +9,8 @@ static const struct route routes[] = {
     {"/", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, home_page},
     {"/account", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, account_page},
     {"/account/revoke", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, account_revoke},
+    {"/account/allow", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, refusals_allow},
+    {"/account/allowed", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, refusals_allowed_page},
     {"/account/token", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, account_create_token},
     {"/account/password", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, account_change_password},
     {"/invite", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, invitation_page},

@@ -1,6 +1,7 @@
 /* The services that a user may use, and what to give a client so that it connects to each. */
 #include "app/console/guard.h"
 #include "app/console/handlers.h"
+#include "app/console/refusals.h"
 #include "app/console/view.h"
 #include "core/policy/scope.h"
 
@@ -71,5 +72,6 @@ void home_page(void *context, const struct http_request *request, struct http_re
             describe_service(&page, &policy->services[i], allowed);
     }
     page_set_flag(page.values, "local_only", url_host_is_loopback(policy->public_url.host));
-    view_send(&page, 200, "home.html", "services");
+    if (refusals_offer(&page))
+        view_send(&page, 200, "home.html", "services");
 }

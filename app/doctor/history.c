@@ -38,7 +38,8 @@ static const struct remedy {
     {"mcp", 0, "invalid_token",
      "a client refreshes by itself; if this repeats, sign in again or make a new personal token. "
      "An account that is not allowed needs a place in the service's \"allow\""},
-    {"mcp", 0, "insufficient_scope", "sign in again, and tick that scope on the consent page"},
+    {"mcp", 0, "insufficient_scope",
+     "allow it on /account, or sign in again and tick that scope on the consent page"},
     {"mcp", 0, "forbidden_origin", "if you trust that site, add it to \"allowedOrigins\""},
     {"mcp", 404, NULL, "the session has ended; restart the client if it does not open another"},
     {"mcp", 429, NULL, "the client keeps too many calls open; see limits.callsPerUser"},

@@ -22,9 +22,9 @@ static void allow(struct page_request *page, const struct authorization *authori
         return;
     scope_set scopes = consent_suggested(&consent);
     struct approval approval = consent_approval(page, &consent, scopes);
-    const char *code = NULL;
+    const char *code = consent_code(page, &consent, &approval);
     enum store_result result =
-        scopes ? store_create_code(page->authz->store, page->arena, &approval, &code)
+        scopes ? store_create_code(page->authz->store, page->arena, &approval, code)
                : STORE_NOT_FOUND;
     if (result == STORE_OK)
         authorization_send_code(page, authorization, code);

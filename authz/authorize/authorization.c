@@ -2,6 +2,7 @@
 
 #include "authz/authorize/pkce.h"
 #include "core/base/encoding.h"
+#include "core/crypto/random.h"
 #include "core/policy/scope.h"
 
 #include <string.h>
@@ -180,6 +181,7 @@ struct oauth_error authorization_read(struct page_request *page,
         read_state, read_protocol_parameters, read_resource, read_scope, read_prompt,
     };
     *authorization = (struct authorization){
+        .id = random_id(page->arena, ""),
         .expires_at = clock_seconds(page->authz->clock) + PENDING_SECONDS,
     };
     struct oauth_error error = read_client(page, authorization);

@@ -24,6 +24,7 @@ struct freshness {
 #define AUTHORIZATION_RESUME_PATH "/consent?pending="
 
 struct authorization {
+    const char *id; /* random, so that two answers to one request can be told from two requests */
     struct client client;
     const char *redirect_uri; /* NULL until it is known to be the client's */
     struct redirect_target target;

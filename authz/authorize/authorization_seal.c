@@ -18,6 +18,7 @@ enum member {
     MEMBER_SIGNED_IN_AFTER_MS,
     MEMBER_MAX_AGE,
     MEMBER_EXPIRES_AT,
+    MEMBER_ID,
 };
 
 const char *authorization_seal(const struct page_request *page,
@@ -25,11 +26,12 @@ const char *authorization_seal(const struct page_request *page,
 {
     const struct service *service = authorization->service;
     json_t *members = memory_check(json_pack(
-        "[s s? s s? s s? s? s? i I I I]", authorization->client.id, authorization->client.name,
+        "[s s? s s? s s? s? s? i I I I s?]", authorization->client.id, authorization->client.name,
         authorization->redirect_uri, authorization->state, authorization->challenge,
         authorization->scope, service ? service->name : NULL, service ? service->binding : NULL,
         authorization->prompt, (json_int_t)authorization->freshness.signed_in_after_ms,
-        (json_int_t)authorization->freshness.max_age, (json_int_t)authorization->expires_at));
+        (json_int_t)authorization->freshness.max_age, (json_int_t)authorization->expires_at,
+        authorization->id));
     char *payload = memory_check(json_dumps(members, JSON_COMPACT));
     const char *sealed =
         seal(page->authz->sealer, page->arena, PURPOSE, SLICE_ABSENT, slice_of(payload));
@@ -84,24 +86,12 @@ static struct oauth_error find_service(const struct page_request *page, const js
     return OAUTH_OK;
 }
 
-/*
- * A metadata document may change with every fetch, and anyone can cause a fetch. So a pending
- * request keeps the name and the redirect URI that it began with.
- */
-static void restore_document(const struct page_request *page, const json_t *members,
-                             struct client *client)
-{
-    const char **uri = arena_new(page->arena, sizeof *uri);
-    *uri = text_at(members, MEMBER_REDIRECT_URI);
-    client->redirect_uris = (struct strings){uri, 1};
-    client->name = text_at(members, MEMBER_CLIENT_NAME);
-}
-
 struct oauth_error authorization_unseal(const struct page_request *page,
                                         struct authorization *authorization)
 {
     const json_t *members = open_members(page, form_value(&page->form, "pending"));
     *authorization = (struct authorization){
+        .id = text_at(members, MEMBER_ID),
         .state = text_at(members, MEMBER_STATE),
         .challenge = text_at(members, MEMBER_CHALLENGE),
         .scope = text_at(members, MEMBER_SCOPE),
@@ -114,15 +104,17 @@ struct oauth_error authorization_unseal(const struct page_request *page,
     if (authorization->expires_at <= clock_seconds(page->authz->clock))
         return invalid_request("this request waited too long; connect again from the app");
 
+    const char *uri = text_at(members, MEMBER_REDIRECT_URI);
     struct client client;
     struct oauth_error error =
-        client_find(page->authz, page->request, text_at(members, MEMBER_CLIENT_ID), &client);
+        client_resume(page->authz, page->request, text_at(members, MEMBER_CLIENT_ID), uri, &client);
     if (error.code)
         return error;
+    /* A metadata document may change with every fetch, and its name must not change under the user.
+     */
     if (client.kind == CLIENT_CIMD)
-        restore_document(page, members, &client);
+        client.name = text_at(members, MEMBER_CLIENT_NAME);
     authorization->client = client;
-    error = authorization_set_redirect(page->arena, authorization,
-                                       text_at(members, MEMBER_REDIRECT_URI));
+    error = authorization_set_redirect(page->arena, authorization, uri);
     return error.code ? error : find_service(page, members, authorization);
 }

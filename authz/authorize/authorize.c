@@ -5,7 +5,6 @@
 #include "authz/login/csrf.h"
 #include "authz/login/sign_in.h"
 #include "core/policy/scope.h"
-#include "store/oauth/refusals.h"
 #include "web/page.h"
 
 static const char *resume_path(const struct page_request *page,
@@ -65,16 +64,18 @@ static bool require_access(struct page_request *page, const struct authorization
     return false;
 }
 
-static void issue_code(struct page_request *page, const struct authorization *authorization,
-                       const struct approval *approval)
+/* Answers the request, unless the result is STORE_CONFLICT. */
+static enum store_result issue_code(struct page_request *page, const struct consent *consent,
+                                    const struct approval *approval)
 {
-    const char *code = NULL;
-    enum store_result result = store_create_code(page->authz->store, page->arena, approval, &code);
+    const char *code = consent_code(page, consent, approval);
+    enum store_result result = store_create_code(page->authz->store, page->arena, approval, code);
     if (result == STORE_OK)
-        authorization_send_code(page, authorization, code);
-    else if (page_request_store_answered(page, result))
-        authorization_show_error(page, authorization,
+        authorization_send_code(page, consent->authorization, code);
+    else if (result != STORE_CONFLICT && page_request_store_answered(page, result))
+        authorization_show_error(page, consent->authorization,
                                  access_denied("the account or the client has been disabled"));
+    return result;
 }
 
 static void proceed(struct page_request *page, const struct authorization *authorization)
@@ -87,10 +88,11 @@ static void proceed(struct page_request *page, const struct authorization *autho
         struct approval approval =
             consent_approval(page, &consent, consent_limit(&consent, consent.requested));
         approval.remembered = true;
-        issue_code(page, authorization, &approval);
-    } else if (may_ask(page, authorization, "consent_required")) {
-        consent_page_send(page, 200, &consent, consent_suggested(&consent));
+        if (issue_code(page, &consent, &approval) != STORE_CONFLICT)
+            return;
     }
+    if (may_ask(page, authorization, "consent_required"))
+        consent_page_send(page, 200, &consent, consent_suggested(&consent));
 }
 
 void authorize_endpoint(void *context, const struct http_request *request,
@@ -141,9 +143,23 @@ static void allow(struct page_request *page, const struct authorization *authori
         return;
     }
     struct approval approval = consent_approval(page, &consent, granted);
-    if (consent.refused && scope_covers(granted, consent.refused))
-        store_forget_refusal_later(page->authz->store, &approval);
-    issue_code(page, authorization, &approval);
+    /* Only a box that the page showed ticked can have been unticked. */
+    scope_set before =
+        scope_parse(authorization->service, form_value(&page->form, "allowed_before"));
+    approval.withdrawn = scope_names(page->arena, authorization->service, before & ~granted);
+    enum store_result result = issue_code(page, &consent, &approval);
+    if (result == STORE_OK)
+        consent_end_refusals(page, &consent, granted);
+    else if (result == STORE_CONFLICT)
+        consent_page_send_connected(page, authorization);
+}
+
+static void deny(struct page_request *page, const struct authorization *authorization)
+{
+    struct consent consent;
+    if (authorization->service && consent_load(page, authorization, &consent) == STORE_OK)
+        consent_end_refusals(page, &consent, 0);
+    authorization_send_denial(page, authorization);
 }
 
 /* Choosing a service approves nothing: its consent page follows. */
@@ -169,7 +185,7 @@ void authorize_decide(void *context, const struct http_request *request,
                                     "this form was made for another browser or account", 403};
         authorization_show_error(&page, &authorization, error);
     } else if (text_equal(decision, "deny")) {
-        authorization_send_denial(&page, &authorization);
+        deny(&page, &authorization);
     } else if (!authorization.service) {
         choose_service(&page, &authorization);
     } else if (text_equal(decision, "allow")) {

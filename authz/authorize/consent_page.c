@@ -100,9 +100,23 @@ static void describe_scopes(struct page_request *page, const struct consent *con
         page_set_flag(item, "ticked", scope & ticked);
         page_set_flag(item, "earlier", scope & consent->earlier);
         page_set_flag(item, "new", consent->earlier && (scope & suggested & ~consent->earlier));
-        page_set_flag(item, "optional", scope & ~suggested & ~consent->earlier);
+        page_set_flag(item, "optional",
+                      scope & ~(suggested | consent->earlier | consent->declined));
+        page_set_flag(item, "foreseen",
+                      scope & consent->foreseen & ~(consent->earlier | consent->refused));
         describe_tools(page->arena, item, consent, scope, tools);
     }
+}
+
+static void describe_refusal(struct page_request *page, const struct consent *consent)
+{
+    const struct refusal *refusal = consent->latest_refusal;
+    if (!refusal)
+        return;
+    page_set_text(page->values, "refused", refusal->scope);
+    page_set_text(page->values, "refused_call", shortened(page->arena, refusal->what));
+    page_set_flag(page->values, "refused_namesake",
+                  !text_equal(refusal->client_id, consent->authorization->client.id));
 }
 
 void consent_page_send(struct page_request *page, unsigned status, const struct consent *consent,
@@ -120,9 +134,25 @@ void consent_page_send(struct page_request *page, unsigned status, const struct 
     page_set_text(page->values, "service_url", service->url);
     page_set_text(page->values, "withheld",
                   scope_names(arena, service, consent->requested & ~consent->allowed));
-    page_set_text(page->values, "refused", scope_names(arena, service, consent->refused));
-    page_set_text(page->values, "refused_call", shortened(arena, consent->refused_call));
+    scope_set suggested = consent_suggested(consent);
+    page_set_flag(page->values, "asked_for_all", consent->declined & consent->allowed & ~suggested);
+    /* Every scope implies read, so read cannot be withdrawn by an answer that allows anything. */
+    page_set_text(page->values, "allowed_before",
+                  scope_names(arena, service, suggested & consent->earlier & ~SCOPE_READ));
+    describe_refusal(page, consent);
     page_send(page->response, status, "consent.html", page->values);
+}
+
+void consent_page_send_connected(struct page_request *page,
+                                 const struct authorization *authorization)
+{
+    struct url url;
+    describe_request(page, authorization);
+    page_set_text(page->values, "service", authorization->service->name);
+    if (authorization->target.kind == REDIRECT_HTTPS &&
+        url_parse(page->arena, authorization->redirect_uri, &url))
+        page_set_text(page->values, "app_url", url_origin(page->arena, &url));
+    page_send(page->response, 200, "connected.html", page->values);
 }
 
 void consent_page_ask_service(struct page_request *page, const struct authorization *authorization)

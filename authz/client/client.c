@@ -2,6 +2,7 @@
 
 #include "authz/client/cimd.h"
 #include "authz/client/client_metadata.h"
+#include "authz/client/redirect_uri.h"
 #include "authz/client/registration_policy.h"
 #include "core/base/json.h"
 
@@ -27,9 +28,34 @@ static void describe(struct arena *arena, const struct stored_client *stored,
     };
 }
 
-/* `is_new` also applies the registration policy, which restricts only new authorizations. */
+/* An authorization, from its request to the redemption of its code. */
+struct login {
+    const char *redirect_uri; /* NULL until it has been accepted */
+};
+
+/*
+ * What restricts logins with a fetched document, but not its grants. Anyone can cause a fetch, and
+ * a native app's document may differ with each. So a login keeps the loopback URI that it began
+ * with, which leads to no other machine.
+ */
+static struct oauth_error admit_login(const struct http_request *request,
+                                      const struct stored_client *stored, const char *host,
+                                      const struct login *login, json_t *metadata)
+{
+    struct arena *arena = request->arena;
+    if (!stored->fetched_at || !registration_policy_allows_fetch(request->policy, host))
+        return invalid_client("the client's metadata document has been withdrawn");
+    const char *uri = login->redirect_uri;
+    if (uri && redirect_uri_inspect(arena, uri).kind == REDIRECT_LOOPBACK)
+        json_object_set_new(metadata, "redirect_uris", json_pack("[s]", uri));
+    struct oauth_error error =
+        registration_policy_apply_to_document(arena, request->policy, host, metadata);
+    return error.code ? invalid_client(error.description) : OAUTH_OK;
+}
+
 static struct oauth_error load(struct authz *authz, const struct http_request *request,
-                               const char *client_id, bool is_new, struct client *client)
+                               const char *client_id, const struct login *login,
+                               struct client *client)
 {
     const struct policy *policy = request->policy;
     struct arena *arena = request->arena;
@@ -58,10 +84,9 @@ static struct oauth_error load(struct authz *authz, const struct http_request *r
         if (!registration_policy_allows_host(policy, host))
             return invalid_client("this server no longer admits clients of that host");
         struct oauth_error error =
-            is_new ? registration_policy_apply_to_document(arena, policy, host, metadata)
-                   : OAUTH_OK;
+            login ? admit_login(request, &stored, host, login, metadata) : OAUTH_OK;
         if (error.code)
-            return invalid_client(error.description);
+            return error;
     }
     describe(arena, &stored, metadata, host, client);
     return OAUTH_OK;
@@ -76,13 +101,20 @@ struct oauth_error client_resolve(struct authz *authz, const struct http_request
         if (error.code)
             return error;
     }
-    return load(authz, request, client_id, true, client);
+    return load(authz, request, client_id, &(struct login){0}, client);
+}
+
+struct oauth_error client_resume(struct authz *authz, const struct http_request *request,
+                                 const char *client_id, const char *redirect_uri,
+                                 struct client *client)
+{
+    return load(authz, request, client_id, &(struct login){redirect_uri}, client);
 }
 
 struct oauth_error client_find(struct authz *authz, const struct http_request *request,
                                const char *client_id, struct client *client)
 {
-    return load(authz, request, client_id, false, client);
+    return load(authz, request, client_id, NULL, client);
 }
 
 bool client_is_machine(const struct client *client)

@@ -31,7 +31,15 @@ struct oauth_error client_resolve(struct authz *authz, const struct http_request
                                   struct http_response *response, const char *client_id,
                                   struct client *client);
 
-/* For every later step: the client as it was last resolved. Never fetches and never moves. */
+/*
+ * The client of an authorization that began with `redirect_uri`, under today's metadata and policy.
+ * The caller checks that the URI is still among its own. Never fetches and never moves.
+ */
+struct oauth_error client_resume(struct authz *authz, const struct http_request *request,
+                                 const char *client_id, const char *redirect_uri,
+                                 struct client *client);
+
+/* For any other request: the client as it was last resolved. Never fetches and never moves. */
 struct oauth_error client_find(struct authz *authz, const struct http_request *request,
                                const char *client_id, struct client *client);
 

@@ -37,7 +37,8 @@ static bool names_a_scope(const struct policy *policy, const char *names)
 
 /*
  * RFC 6749 §3.3 and §6. A request never widens a grant. Asking for too much yields the part that
- * was granted, and the reply says so; unknown scope names are ignored.
+ * was granted, and the reply says so; unknown scope names are ignored. A client cannot know to ask
+ * for the scopes that its user added after a refused call, so they come with any request.
  */
 static scope_set scopes_wanted(const struct policy *policy, const struct service *service,
                                const struct grant *grant, const char *asked)
@@ -45,7 +46,8 @@ static scope_set scopes_wanted(const struct policy *policy, const struct service
     scope_set granted = scope_with_implied(scope_parse(service, grant->scope));
     if (!names_a_scope(policy, asked))
         return granted;
-    return scope_with_implied(scope_parse(service, asked) & granted);
+    scope_set named = scope_parse(service, asked) & granted;
+    return named ? scope_with_implied(named | scope_parse(service, grant->added_scope)) : 0;
 }
 
 /* RFC 9068 §2.2. */

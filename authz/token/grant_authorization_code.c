@@ -1,5 +1,6 @@
 /* OAuth 2.1 §4.1.3. */
 #include "authz/authorize/pkce.h"
+#include "authz/client/redirect_uri.h"
 #include "authz/refresh_token.h"
 #include "authz/token/token.h"
 #include "store/oauth/codes.h"
@@ -25,6 +26,21 @@ static struct oauth_error check_code(const struct client_request *request,
     return OAUTH_OK;
 }
 
+/* A client removes a redirect URI when it has lost control of it, along with the codes sent there.
+ */
+static struct oauth_error check_redirect_uri(const struct client_request *request, const char *uri)
+{
+    struct client client = request->client;
+    struct oauth_error error = OAUTH_OK;
+    if (client.kind == CLIENT_CIMD)
+        error = client_resume(request->authz, request->http, client.id, uri, &client);
+    if (error.code)
+        return error.status == 503 ? error : invalid_grant(error.description);
+    if (!redirect_uri_is_registered(request->arena, client.redirect_uris, uri))
+        return invalid_grant("the code's redirect URI is no longer registered for this client");
+    return OAUTH_OK;
+}
+
 struct oauth_error grant_authorization_code(const struct client_request *request)
 {
     struct authz *authz = request->authz;
@@ -41,6 +57,8 @@ struct oauth_error grant_authorization_code(const struct client_request *request
 
     struct minted minted;
     struct oauth_error error = check_code(request, &code);
+    if (!error.code && !code.redeemed)
+        error = check_redirect_uri(request, code.redirect_uri);
     if (!error.code)
         error = access_token_mint(request, &code.grant, NULL, &minted);
     if (error.code)

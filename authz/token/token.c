@@ -34,6 +34,10 @@ struct oauth_error token_check_outcome(struct arena *arena, enum issue_outcome o
     case ISSUE_REPLAYED:
         return invalid_grant(
             arena_format(arena, "%s was used before, so its grant is now revoked", what));
+    case ISSUE_SPENT:
+        return invalid_grant(arena_format(arena, "%s was used before", what));
+    case ISSUE_SCOPE_CHANGED:
+        return temporarily_unavailable("the user has just changed the grant's scopes");
     case ISSUE_KEY_DROPPED:
         return temporarily_unavailable("the signing key has just been dropped");
     case ISSUE_UNAVAILABLE:

@@ -133,6 +133,14 @@ bool strings_contain(struct strings strings, const char *text)
     return false;
 }
 
+bool strings_contain_all(struct strings strings, struct strings wanted)
+{
+    for (size_t i = 0; i < wanted.count; i++)
+        if (!strings_contain(strings, wanted.items[i]))
+            return false;
+    return true;
+}
+
 struct strings strings_split(struct arena *arena, const char *text)
 {
     struct slice word;

@@ -32,6 +32,7 @@ struct strings {
 };
 
 bool strings_contain(struct strings strings, const char *text);
+bool strings_contain_all(struct strings strings, struct strings wanted);
 
 /* The non-empty runs of `text` between spaces. None for NULL. */
 struct strings strings_split(struct arena *arena, const char *text);

@@ -3,7 +3,7 @@
 #include "core/policy/scope.h"
 #include "mcp/front/method.h"
 #include "mcp/param_headers.h"
-#include "store/oauth/step_up.h"
+#include "store/oauth/refusals.h"
 
 /* Bounds a name that the client chose, wherever it is quoted or stored. */
 #define QUOTED "%.128s"
@@ -30,7 +30,7 @@ static void deny(struct request *request)
     request_refuse(request, error);
 }
 
-/* The refusal is stored, so that the consent page can say why it is being shown again. */
+/* The refusal is stored, so that the pages can offer the user what the call lacked. */
 static void ask_for_step_up(struct request *request)
 {
     struct submission *submission = request->submission;
@@ -39,18 +39,13 @@ static void ask_for_step_up(struct request *request)
     submission->obstacle = OBSTACLE_SCOPE;
     submission->needed |= required_scopes(auth->service, &request->requirement);
 
-    struct refusal refusal = {
-        .user_id = auth->principal.user_id,
-        .client_id = auth->principal.client_id,
-        .service = auth->service->name,
-        .scope = scope_names(&submission->arena, auth->service, submission->needed & ~auth->held),
-        .what = subject_of(request),
-    };
-    if (refusal.user_id && refusal.client_id)
-        store_note_refusal_later(environment->store, &refusal);
-    auth_context_audit(
-        environment, auth, "call.refused",
-        arena_format(&submission->arena, "%s needs %s", refusal.what, refusal.scope));
+    const char *what = subject_of(request);
+    const char *missing =
+        scope_names(&submission->arena, auth->service, submission->needed & ~auth->held);
+    if (auth->principal.user_id && auth->principal.client_id)
+        store_note_refusal_later(environment->store, auth->grant_id, missing, what);
+    auth_context_audit(environment, auth, "call.refused",
+                       arena_format(&submission->arena, "%s needs %s", what, missing));
 }
 
 /* A per-request client is not shown a tool with invalid x-mcp-header marks. */

@@ -54,6 +54,10 @@ void gate_ask_for_scopes(const struct http_request *request, struct http_respons
     const char *reason =
         arena_format(request->arena, "the access token lacks %s",
                      scope_names(request->arena, auth->service, needed & ~auth->held));
+    /* A client that cannot step up may still show its user this text. */
+    if (auth->principal.user_id && auth->principal.client_id)
+        reason = arena_format(request->arena, "%s; the user can allow it at %s/account", reason,
+                              request->policy->issuer);
     challenge(request, response, auth->service, auth->held | needed, "insufficient_scope", reason);
     http_send_error(response, 403, "insufficient_scope", reason);
 }
@@ -80,8 +84,8 @@ static enum origin_check check_origin(const struct mcp_environment *environment,
         bool may_log_in = request->policy->https && origin_is_well_formed(request->arena, origin);
         return may_log_in ? ORIGIN_ACCEPTED : ORIGIN_REFUSED;
     }
-    enum store_result found = origin_find_in_client(environment->store, request->arena,
-                                                    auth->principal.client_id, origin);
+    enum store_result found = origin_find_in_client(
+        environment->store, request->arena, request->policy, auth->principal.client_id, origin);
     if (verdict == VERDICT_UNAVAILABLE || store_is_unavailable(found))
         return ORIGIN_UNAVAILABLE;
     return found == STORE_OK ? ORIGIN_ACCEPTED : ORIGIN_REFUSED;

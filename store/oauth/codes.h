@@ -14,14 +14,17 @@ struct approval {
     const char *challenge;    /* S256 */
     int64_t pending_limit;    /* of the user's unredeemed codes; the oldest beyond it go */
     bool remembered;          /* the user was not asked this time */
+    const char *withdrawn;    /* scopes to take from the client's earlier grants, or NULL */
 };
 
 /*
- * Mints a code that lives 60 seconds, and audits "consent.granted" or "consent.remembered".
- * STORE_NOT_FOUND if the user or the client is gone or disabled.
+ * Stores `code`, which lives 60 seconds, and audits "consent.granted" or "consent.remembered".
+ * Storing a code that is still waiting changes nothing. STORE_CONFLICT if the code has been
+ * redeemed, or if the consent to be remembered has just been withdrawn. STORE_NOT_FOUND if the user
+ * or the client is gone or disabled.
  */
 enum store_result store_create_code(struct store *store, struct arena *arena,
-                                    const struct approval *approval, const char **code);
+                                    const struct approval *approval, const char *code);
 
 /* Space-separated scopes, which may repeat; empty if there are none. */
 struct past_consent {
@@ -37,6 +40,7 @@ struct stored_code {
     struct grant grant; /* that redeeming it creates; its id is 0 */
     const char *redirect_uri;
     const char *challenge;
+    bool redeemed;
 };
 
 /* Finds an expired or redeemed code too, but none of a disabled user. */

@@ -78,6 +78,9 @@ static bool end_least_used_grant(struct database *database, const struct grant *
         return false;
     struct arena arena = {0};
     struct grant grant = row_grant(row, &arena);
+    /* Nobody withdrew consent, so the tokens go first, which spares the client's waiting codes. */
+    sql_run(database, "DELETE FROM token_record WHERE grant_id = ?1",
+            SQL_VALUES(sql_integer(grant.id)));
     sql_end_grant(database, &grant, "it made room for another (limits.grantsPerUser)");
     arena_free(&arena);
     return true;

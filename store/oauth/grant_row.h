@@ -1,7 +1,7 @@
 /* Steps that the operations on codes and grants share. Private to store/oauth/. */
 #pragma once
 
-#include "store/oauth/grants.h"
+#include "store/oauth/codes.h"
 #include "store/sqlite/sql.h"
 
 /*
@@ -19,3 +19,10 @@ void sql_audit_grant(struct database *database, const char *event, const struct 
                      const char *what);
 
 void sql_end_grant(struct database *database, const struct grant *grant, const char *reason);
+
+/*
+ * Takes one scope from the grants, tokens and waiting codes that have the approval's user, client
+ * and service, and audits "grant.narrowed" for each grant.
+ */
+void sql_withdraw_scope(struct database *database, struct arena *arena,
+                        const struct approval *approval, const char *name);

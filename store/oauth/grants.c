@@ -42,11 +42,11 @@ struct grant_query {
     struct grant *grant;
 };
 
-/* Selects GRANT_WIDTH columns, then whether the user is disabled. */
+/* Selects GRANT_WIDTH columns, then whether the user is disabled, then the added scopes. */
 static struct row *refresh_grant_row(struct database *database, const struct token_hashes *token)
 {
     return sql_first(database,
-                     "SELECT g.id, " GRANT_COLUMNS ", u.disabled"
+                     "SELECT g.id, " GRANT_COLUMNS ", u.disabled, g.added_scope"
                      " FROM grant_record g JOIN user_record u ON u.id = g.user_id"
                      " WHERE g.id = coalesce("
                      "  (SELECT grant_id FROM token_record WHERE hash = ?1 AND kind = 'refresh'),"
@@ -61,6 +61,7 @@ static enum store_result find_refresh_grant(struct database *database, void *con
     if (!row || row_integer(row, GRANT_WIDTH))
         return STORE_NOT_FOUND;
     *query->grant = row_grant(row, query->arena);
+    query->grant->added_scope = row_text(row, GRANT_WIDTH + 1, query->arena);
     return STORE_OK;
 }
 
@@ -114,12 +115,14 @@ static enum store_result revoke_for_client(struct database *database, void *cont
     if (revocation->is_refresh) {
         sql_end_grant(database, grant, "by its client");
     } else {
+        /* Revoking a grant's last live token revokes the grant. */
+        sql_run(
+            database,
+            "DELETE FROM grant_record WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM token_record"
+            " WHERE grant_id = ?1 AND hash != ?2 AND expires_at > ?3 AND used_at_ms IS NULL)",
+            SQL_VALUES(sql_integer(grant->id), sql_digest(hash), sql_integer(sql_now(database))));
         sql_run(database, "DELETE FROM token_record WHERE hash = ?1", SQL_VALUES(sql_digest(hash)));
         sql_run(database, "UPDATE grant_record SET withdrawals = withdrawals + 1 WHERE id = ?1",
-                SQL_VALUES(sql_integer(grant->id)));
-        sql_run(database,
-                "DELETE FROM grant_record WHERE id = ?1"
-                " AND NOT EXISTS (SELECT 1 FROM token_record WHERE grant_id = ?1)",
                 SQL_VALUES(sql_integer(grant->id)));
         sql_audit_grant(database, "token.revoked", grant, "an access token, by its client");
     }

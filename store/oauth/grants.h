@@ -11,6 +11,7 @@ struct grant {
     const char *service;
     const char *binding;
     const char *scope;
+    const char *added_scope; /* by store_widen_grant(); only store_find_refresh_grant() sets it */
 };
 
 /* A token as the store knows it. */

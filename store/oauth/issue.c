@@ -83,16 +83,20 @@ static enum issue_outcome redeem_code(struct database *database, struct issue *i
 {
     const struct token_hashes *refresh = issue->tokens->refresh;
     struct row *code =
-        sql_first(database, "SELECT grant_id, expires_at FROM code_record WHERE hash = ?1",
+        sql_first(database, "SELECT grant_id, expires_at, resent FROM code_record WHERE hash = ?1",
                   SQL_VALUES(sql_digest(issue->presented)));
     if (!code)
         return ISSUE_GONE;
+    bool expired = row_integer(code, 1) <= sql_now(database);
     if (!row_is_null(code, 0)) {
+        /* A client that was sent the code twice shows no theft by presenting it twice. */
+        if (row_integer(code, 2) && !expired)
+            return ISSUE_SPENT;
         issue->grant.id = row_integer(code, 0);
         sql_end_grant(database, &issue->grant, "its code was replayed");
         return ISSUE_REPLAYED;
     }
-    if (row_integer(code, 1) <= sql_now(database))
+    if (expired)
         return ISSUE_EXPIRED;
 
     sql_run(database,
@@ -161,6 +165,9 @@ static enum issue_outcome rotate_refresh(struct database *database, struct issue
     }
     if (row_integer(current, 1) <= now_ms / 1000)
         return ISSUE_EXPIRED;
+    if (!sql_scalar(database, "SELECT scope = ?2 FROM grant_record WHERE id = ?1",
+                    SQL_VALUES(sql_integer(issue->grant.id), sql_text(issue->grant.scope))))
+        return ISSUE_SCOPE_CHANGED;
 
     take_position(database, issue, issue->tokens->limits->tokens_per_grant);
     if (!is_retired) {

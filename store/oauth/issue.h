@@ -20,10 +20,12 @@ struct new_tokens {
 };
 
 enum issue_outcome {
-    ISSUE_UNAVAILABLE, /* the database cannot answer */
-    ISSUE_KEY_DROPPED, /* the key was dropped after it signed; a second try will do */
-    ISSUE_GONE,        /* the code, grant or client no longer exists */
+    ISSUE_UNAVAILABLE,   /* the database cannot answer */
+    ISSUE_KEY_DROPPED,   /* the key was dropped after it signed; a second try will do */
+    ISSUE_SCOPE_CHANGED, /* the grant was widened or narrowed after it was read; likewise */
+    ISSUE_GONE,          /* the code, grant or client no longer exists */
     ISSUE_EXPIRED,
+    ISSUE_SPENT,    /* a code that was sent to its client twice; its grant stands */
     ISSUE_REPLAYED, /* and so the grant has been revoked */
     ISSUE_DONE,
 };

@@ -44,6 +44,15 @@ enum store_result store_write_await(struct write *write);
 void store_write_later(struct store *store, store_operation *operation, void *context,
                        struct arena *arena);
 
+/*
+ * store_write_later(), and a store_read() that sees every such write if the database can be
+ * written. The read waits for the writer only while one of them is outstanding.
+ */
+void store_write_tracked(struct store *store, store_operation *operation, void *context,
+                         struct arena *arena);
+enum store_result store_read_tracked(struct store *store, store_operation *operation,
+                                     void *context);
+
 enum sql_type {
     SQL_TYPE_END,
     SQL_TYPE_TEXT,

@@ -21,6 +21,25 @@ static bool grant_is_live(const struct model *model, size_t index)
     return live;
 }
 
+static bool is_same_approval(const struct model_grant *a, const struct model_grant *b)
+{
+    return a->user == b->user && a->client == b->client && a->service == b->service;
+}
+
+/* A revocation ends the waiting codes of the same user, client and service. */
+static void end_grant(struct model *model, size_t index, bool was_live)
+{
+    struct model_grant *grant = &model->grants[index];
+    for (size_t i = 0; i < model->grant_count && !grant->ended; i++) {
+        struct model_grant *code = &model->grants[i];
+        if (!code->redeemed && is_same_approval(code, grant)) {
+            code->ended |= was_live;
+            code->doubtful |= !was_live;
+        }
+    }
+    grant->ended = true;
+}
+
 enum verdict model_authorize(const struct model *model, const struct model_grant *wanted)
 {
     if (!may_act(model, (struct model_caller){wanted->client, true}))
@@ -29,8 +48,7 @@ enum verdict model_authorize(const struct model *model, const struct model_grant
         return VERDICT_SIGN_IN;
     for (size_t i = 0; i < model->grant_count && model->clients[wanted->client].on_https; i++) {
         const struct model_grant *grant = &model->grants[i];
-        if (grant->user == wanted->user && grant->client == wanted->client &&
-            grant->service == wanted->service && grant->writes >= wanted->writes &&
+        if (is_same_approval(grant, wanted) && grant->writes >= wanted->writes &&
             grant_is_live(model, i))
             return VERDICT_REMEMBERED;
     }
@@ -69,7 +87,7 @@ enum verdict model_redeem(struct model *model, struct model_caller caller, size_
     if (grant->client != caller.client || !proves)
         return VERDICT_NOT_YOURS;
     if (grant->redeemed) {
-        grant->ended = true;
+        end_grant(model, code, grant_is_live(model, code));
         return VERDICT_CODE_REPLAYED;
     }
     if (grant->expires_at <= model->now)
@@ -93,7 +111,7 @@ enum verdict model_refresh(struct model *model, struct model_caller caller, size
     if (grant->client != caller.client)
         return VERDICT_NOT_YOURS;
     if (token != grant->current && presented->used_at + MODEL_GRACE <= model->now) {
-        grant->ended = true;
+        end_grant(model, presented->grant, grant_is_live(model, presented->grant));
         return VERDICT_REFRESH_REPLAYED;
     }
     if (grant->expires_at <= model->now)
@@ -106,27 +124,64 @@ enum verdict model_refresh(struct model *model, struct model_caller caller, size
     return VERDICT_ROTATED;
 }
 
-static enum verdict revoke(const struct model *model, struct model_caller caller, size_t grant,
-                           bool live, bool *revoked)
+static enum verdict may_revoke(const struct model *model, struct model_caller caller, size_t grant,
+                               bool live)
 {
     if (!may_act(model, caller))
         return VERDICT_BAD_CLIENT;
     if (model->grants[grant].client != caller.client)
         return live ? VERDICT_NOT_YOURS : VERDICT_IGNORED;
-    *revoked = true;
     return VERDICT_REVOKED;
 }
 
 enum verdict model_revoke_access(struct model *model, struct model_caller caller, size_t token)
 {
     struct model_access *access = &model->access[token];
-    return revoke(model, caller, access->grant, access_is_live(model, access), &access->revoked);
+    bool live = access_is_live(model, access);
+    enum verdict verdict = may_revoke(model, caller, access->grant, live);
+    if (verdict != VERDICT_REVOKED)
+        return verdict;
+    access->revoked = true;
+    if (grant_is_live(model, access->grant))
+        return verdict;
+    /* A dead token may have been swept, and its dead grant may then stay for a later revocation. */
+    bool ended = model->grants[access->grant].ended || live;
+    end_grant(model, access->grant, live);
+    model->grants[access->grant].ended = ended;
+    return verdict;
 }
 
 enum verdict model_revoke_refresh(struct model *model, struct model_caller caller, size_t token)
 {
     size_t grant = model->refresh[token].grant;
-    return revoke(model, caller, grant, grant_is_live(model, grant), &model->grants[grant].ended);
+    bool live = grant_is_live(model, grant);
+    enum verdict verdict = may_revoke(model, caller, grant, live);
+    if (verdict == VERDICT_REVOKED)
+        end_grant(model, grant, live);
+    return verdict;
+}
+
+void model_untick_write(struct model *model, const struct model_grant *wanted)
+{
+    for (size_t i = 0; i < model->grant_count; i++) {
+        struct model_grant *grant = &model->grants[i];
+        if (!is_same_approval(grant, wanted))
+            continue;
+        grant->ended |= grant->writes && !grant->redeemed;
+        grant->writes = false;
+    }
+    for (size_t i = 0; i < model->access_count; i++)
+        model->access[i].writes &= model->grants[model->access[i].grant].writes;
+}
+
+bool model_writes_already(const struct model *model, const struct model_grant *wanted)
+{
+    for (size_t i = 0; i < model->grant_count; i++) {
+        const struct model_grant *grant = &model->grants[i];
+        if (is_same_approval(grant, wanted) && grant->writes && grant_is_live(model, i))
+            return true;
+    }
+    return false;
 }
 
 /* Disabling ends sessions and codes for good, and suspends tokens. */

@@ -37,6 +37,7 @@ struct model_grant {
     bool writes;
     bool redeemed;
     bool ended;
+    bool doubtful;   /* a waiting code, if a dead grant was revoked that may have been swept */
     long expires_at; /* of the code, and then of the current refresh token */
     size_t current;  /* among `refresh`, if the client refreshes */
 };
@@ -92,6 +93,10 @@ struct model_caller {
 
 enum verdict model_authorize(const struct model *model, const struct model_grant *wanted);
 void model_issue_code(struct model *model, const struct model_grant *wanted);
+
+/* Whether the consent page shows write as allowed before, and what unticking it then does. */
+bool model_writes_already(const struct model *model, const struct model_grant *wanted);
+void model_untick_write(struct model *model, const struct model_grant *wanted);
 
 /* On success these add an access token, and perhaps a refresh token, at the end of its list. */
 enum verdict model_redeem(struct model *model, struct model_caller caller, size_t code,

@@ -189,11 +189,12 @@ static struct local_reply consent(struct world *world, struct local_reply page,
     const char *browser = text_following(arena, page.head, "Set-Cookie: ", ";");
     const char *csrf = text_following(arena, page.text, "name=\"csrf\" value=\"", "\"");
     const char *pending = text_following(arena, page.text, "name=\"pending\" value=\"", "\"");
+    const char *before = text_following(arena, page.text, "name=\"allowed_before\" value=\"", "\"");
     EXPECT(browser && csrf && pending);
     return ask(world, "POST /consent",
                TEXT(FORM "Cookie: %s; %s\r\n", world->sessions[wanted->user], browser),
-               TEXT("csrf=%s&pending=%s&decision=%s&scope=%s:%s", csrf, pending,
-                    allow ? "allow" : "deny", services[wanted->service],
+               TEXT("csrf=%s&pending=%s&allowed_before=%s&decision=%s&scope=%s:%s", csrf, pending,
+                    before ? before : "", allow ? "allow" : "deny", services[wanted->service],
                     wanted->writes ? "write" : "read"));
 }
 
@@ -222,6 +223,11 @@ static void step_authorize(struct world *world)
     EXPECT((verdict == VERDICT_ASK) == !!strstr(reply.text, "value=\"allow\""));
 
     bool allowed = verdict == VERDICT_ASK && !one_in(world, 8);
+    if (allowed && wanted.writes && one_in(world, 3)) {
+        wanted.writes = false;
+        if (model_writes_already(model, &wanted))
+            model_untick_write(model, &wanted);
+    }
     if (verdict == VERDICT_ASK)
         reply = consent(world, reply, &wanted, allowed);
     const char *code =
@@ -288,7 +294,7 @@ static void step_redeem(struct world *world)
     if (!model->grant_count)
         return;
     size_t code = pick_recent(world, model->grant_count);
-    if (model->grants[code].redeemed && !one_in(world, 5))
+    if (model->grants[code].doubtful || (model->grants[code].redeemed && !one_in(world, 5)))
         return;
     struct model_caller caller = pick_caller(world, code);
     bool right_verifier = !one_in(world, 10);

@@ -11,6 +11,8 @@ import {
   registerClient,
   requestTokens,
 } from '../support/clients/login.mjs';
+import { callTool } from '../support/clients/notes.mjs';
+import { assertRefused, gateStatus, post } from '../support/clients/oauth.mjs';
 import { PASSWORD, startPostern } from '../support/postern.mjs';
 
 const WEB_URI = 'https://app.example/callback';
@@ -53,15 +55,6 @@ async function allowedBefore(scope, ...uris) {
   return obtainTokens(server, { browser: alice, client: await newClient(...uris), scope });
 }
 
-function callTool({ access_token: token }, name) {
-  const params = { name, arguments: { title: 'a', text: 'b' } };
-  return fetch(server.urls[0], {
-    method: 'POST',
-    headers: { authorization: `Bearer ${token}`, 'content-type': 'application/json' },
-    body: JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'tools/call', params }),
-  });
-}
-
 test('the page says who asks, how far that is verified, and where access goes', async () => {
   const textFor = async (client, uri) => (await alice.open(urlFor(client, uri))).text;
   const own = await newClient(WEB_URI, REDIRECT_URI, APP_URI);
@@ -95,7 +88,7 @@ test('a client’s name stays short plain text, and look-alikes are pointed out'
 
 test('every scope that the user may hold is offered, with the tools that it unlocks', async () => {
   const tokens = await allowedBefore(READ, REDIRECT_URI);
-  assert.equal((await callTool(tokens, 'notes_read')).status, 200);
+  assert.equal((await callTool(server, tokens, 'notes_read')).status, 200);
   const client = await newClient(REDIRECT_URI);
   const page = await alice.open(urlFor(client));
   assert.deepEqual([page.offered, page.ticked], [[READ, WRITE, ADMIN], [READ]]);
@@ -198,7 +191,7 @@ test('a client that is disabled while the page is open gets no code', async () =
   assert.match(reply.text, /invalid_client/);
 });
 
-test('two logins opened together both work, and so does Allow clicked twice', async () => {
+test('two logins opened together both work, and Allow sent twice acts once', async () => {
   const browser = new Browser();
   const tabs = [];
   for (const state of ['one', 'two']) {
@@ -212,10 +205,19 @@ test('two logins opened together both work, and so does Allow clicked twice', as
   }
   for (const { client, request, state, page } of tabs) {
     const click = () => browser.submit(page, { decision: 'allow', scope: READ });
-    for (const { status, location } of [await click(), await click()]) {
-      assert.deepEqual([status, location.searchParams.get('state')], [303, state]);
-      await requestTokens(server, redemption(client, request, location));
-    }
+    const [first, second] = await Promise.all([click(), click()]);
+    assert.deepEqual([first.status, first.location.searchParams.get('state')], [303, state]);
+    assert.equal(second.location.href, first.location.href);
+
+    const fields = redemption(client, request, first.location);
+    const tokens = await requestTokens(server, fields);
+    assertRefused(await post(server, '/token', fields), 400, 'invalid_grant');
+    assert.equal(await gateStatus(server, tokens.access_token), 200);
+    const late = await click();
+    assert.deepEqual([late.status, late.location], [200, undefined]);
+    assert.match(late.text, /You have allowed Test client to use notes/);
+    const granted = `client_id = '${client.client_id}' AND event = 'consent.granted'`;
+    assert.equal((await server.sql(`SELECT 1 FROM audit WHERE ${granted}`)).length, 1);
   }
 });
 
@@ -257,7 +259,7 @@ test('a step-up shows what is new', async () => {
 test('after a refused call the page is shown, with its reason and its scope ticked', async () => {
   const tokens = await allowedBefore(READ, WEB_URI);
   const url = urlFor(tokens.client, { scope: READ });
-  assert.equal((await callTool(tokens, 'notes_write')).status, 403);
+  assert.equal((await callTool(server, tokens, 'notes_write')).status, 403);
   const page = await alice.open(url);
   assert.deepEqual(page.ticked, [READ, WRITE]);
   assert.match(page.text, /just refused notes_write, which needs notes:write/);
@@ -266,12 +268,12 @@ test('after a refused call the page is shown, with its reason and its scope tick
   await server.sql('UPDATE refusal_record SET at = at - 600');
   assert.equal(outcome(await alice.open(url)), 'code');
 
-  assert.equal((await callTool(tokens, 'notes_write')).status, 403);
+  assert.equal((await callTool(server, tokens, 'notes_write')).status, 403);
   const wider = await obtainTokens(server, { browser: alice, client: tokens.client, scope: READ });
-  assert.equal((await callTool(wider, 'notes_write')).status, 200);
+  assert.equal((await callTool(server, wider, 'notes_write')).status, 200);
   assert.equal(outcome(await alice.open(url)), 'code');
 
-  assert.equal((await callTool(wider, 'notes_delete')).status, 403);
+  assert.equal((await callTool(server, wider, 'notes_delete')).status, 403);
   assert.deepEqual((await alice.open(url)).ticked, [READ, WRITE, ADMIN]);
 });
 

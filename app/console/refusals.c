@@ -1,0 +1,94 @@
+#include "app/console/refusals.h"
+
+#include "app/console/guard.h"
+#include "app/console/view.h"
+#include "core/policy/scope.h"
+#include "store/oauth/grant_scope.h"
+#include "store/oauth/refusals.h"
+
+#include <inttypes.h>
+
+#define NO_SUCH_GRANT "that app’s access has ended, or you have answered its request already"
+
+/* Whether `names` are scopes of the service, which may be NULL, and the user may hold all today. */
+static bool may_grant(const struct page_request *page, const struct service *service,
+                      const char *names)
+{
+    struct principal principal = user_principal(page->user, NULL);
+    scope_set allowed = service ? service_scopes_allowed(service, &principal) : 0;
+    struct strings wanted = strings_split(page->arena, names);
+    return allowed && wanted.count > 0 &&
+           strings_contain_all(
+               strings_split(page->arena, scope_names(page->arena, service, allowed)), wanted);
+}
+
+bool refusals_offer(struct page_request *page)
+{
+    struct refusal *first = NULL;
+    if (!page_request_store_answered(
+            page, store_list_refusals(page->authz->store, page->arena, page->user->id, &first)))
+        return false;
+    for (const struct refusal *refusal = first; refusal; refusal = refusal->next) {
+        const struct service *service =
+            policy_service_named(page->request->policy, refusal->service);
+        if (!refusal->grant_works || !may_grant(page, service, refusal->scope) ||
+            !text_equal(service->binding, refusal->binding))
+            continue;
+        json_t *item = page_add_item(page->values, "refusals");
+        view_set_client(page->arena, item, refusal->client_id, refusal->client_name,
+                        refusal->client_kind);
+        view_set_number(item, "id", refusal->grant_id);
+        view_set_time(page, item, "at", refusal->at);
+        page_set_text(item, "redirect_uri", refusal->redirect_uri);
+        page_set_text(item, "service", refusal->service);
+        page_set_text(item, "call", text_visible(page->arena, refusal->what, 48));
+        page_set_text(item, "missing", refusal->scope);
+    }
+    return true;
+}
+
+/* The form names the scopes that it showed, so a later refusal cannot change what it allows. */
+void refusals_allow(void *context, const struct http_request *request,
+                    struct http_response *response)
+{
+    struct page_request page;
+    if (!guard_authorize(&page, context, request, response))
+        return;
+    const char *name = view_field(&page, "refused_service");
+    const struct service *service = name ? policy_service_named(request->policy, name) : NULL;
+    const char *scope = view_field(&page, "missing");
+    if (!may_grant(&page, service, scope)) {
+        page_send_error(request, response, 403, "access_denied",
+                        "your account may not give that permission; an administrator can allow it");
+        return;
+    }
+    const struct widening widening = {page.user->id, view_field_number(&page, "refused_grant"),
+                                      service->binding, scope};
+    if (guard_require_found(&page, store_widen_grant(page.authz->store, &widening), NO_SUCH_GRANT))
+        http_redirect(response, arena_format(page.arena, "/account/allowed?grant=%" PRId64,
+                                             widening.grant_id));
+}
+
+/* A page of its own, where a second click cannot land on the next app's button. */
+void refusals_allowed_page(void *context, const struct http_request *request,
+                           struct http_response *response)
+{
+    struct page_request page;
+    if (!guard_authorize(&page, context, request, response))
+        return;
+    const struct grant_filter filter = {.user = page.user->name, .selection = GRANTS_OF_CLIENTS};
+    int64_t id = view_field_number(&page, "grant");
+    struct grant_entry *grant = NULL;
+    enum store_result result = store_list_grants(page.authz->store, page.arena, &filter, &grant);
+    while (grant && grant->id != id)
+        grant = grant->next;
+    if (!grant || result != STORE_OK) {
+        guard_require_found(&page, result == STORE_OK ? STORE_NOT_FOUND : result, NO_SUCH_GRANT);
+        return;
+    }
+    view_set_client(page.arena, page.values, grant->client_id, grant->client_name,
+                    grant->client_kind);
+    view_set_words(page.values, "scopes", strings_split(page.arena, grant->scope));
+    page_set_text(page.values, "service", grant->service);
+    view_send(&page, 200, "allowed.html", "account");
+}
