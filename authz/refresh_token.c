@@ -2,11 +2,9 @@
 
 #include "core/base/encoding.h"
 #include "core/crypto/random.h"
+#include "store/oauth/issue.h"
 
 #include <string.h>
-
-/* The most rotations that a late request can catch up with inside the grace period. */
-#define SEEK_STEPS_MAX 1000
 
 static struct slice family_of(const char *token)
 {
@@ -41,7 +39,7 @@ const char *refresh_token_next(const struct sealer *sealer, struct arena *arena,
 const char *refresh_token_seek(const struct sealer *sealer, struct arena *arena, const char *token,
                                const struct digest *hash)
 {
-    for (size_t step = 0; step < SEEK_STEPS_MAX; step++) {
+    for (size_t step = 0; step < GRACE_ROTATIONS_MAX; step++) {
         struct digest candidate = digest_of(slice_of(token));
         if (digest_equal(&candidate, hash))
             return token;

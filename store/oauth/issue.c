@@ -10,7 +10,7 @@ struct issue {
     const struct digest *presented; /* the hash of the code or refresh token */
     int64_t grace_seconds;
     struct digest current;
-    int64_t position; /* of this issue among its grant's */
+    int64_t position; /* of the new access token among its grant's */
     enum issue_outcome outcome;
     struct write *write; /* if it is awaited in a second step */
 };
@@ -31,18 +31,18 @@ static enum issue_outcome run(struct store *store, struct issue *issue)
     return store_write(store, run_step, issue) == STORE_OK ? issue->outcome : ISSUE_UNAVAILABLE;
 }
 
-/* Numbers this issue, and deletes tokens beyond `limit`, but never the live refresh token. */
+/* Numbers the new access token, and deletes the grant's access tokens beyond `limit`. */
 static void take_position(struct database *database, struct issue *issue, int64_t limit)
 {
     issue->position = 1 + sql_scalar(database,
                                      "SELECT position FROM token_record WHERE grant_id = ?1"
-                                     " ORDER BY id DESC LIMIT 1",
+                                     " AND kind = 'access' ORDER BY id DESC LIMIT 1",
                                      SQL_VALUES(sql_integer(issue->grant.id)));
     if (issue->position > limit)
         sql_run(database,
                 "DELETE FROM token_record WHERE position <= ?2 AND id IN ("
                 " SELECT id FROM token_record WHERE grant_id = ?1"
-                " AND (kind != 'refresh' OR used_at_ms IS NOT NULL) ORDER BY id LIMIT 4)",
+                " AND kind = 'access' ORDER BY id LIMIT 4)",
                 SQL_VALUES(sql_integer(issue->grant.id), sql_integer(issue->position - limit)));
 }
 
@@ -62,10 +62,10 @@ static void add_access_token(struct database *database, const struct issue *issu
 
 /*
  * The new token is never dated before its predecessor, so a clock that is behind cannot shorten its
- * life.
+ * life. Its `position` counts the grant's rotations.
  */
 static void add_refresh_token(struct database *database, const struct issue *issue,
-                              int64_t predecessor_issued_at)
+                              int64_t position, int64_t predecessor_issued_at)
 {
     const struct new_tokens *tokens = issue->tokens;
     int64_t issued_at =
@@ -76,7 +76,7 @@ static void add_refresh_token(struct database *database, const struct issue *iss
             " position) VALUES (?1, 'refresh', ?2, ?3, ?4, ?5, ?6)",
             SQL_VALUES(sql_digest(&tokens->refresh->hash), sql_integer(issue->grant.id),
                        sql_text(issue->grant.scope), sql_integer(issued_at),
-                       sql_integer(issued_at + lifetime), sql_integer(issue->position)));
+                       sql_integer(issued_at + lifetime), sql_integer(position)));
 }
 
 static enum issue_outcome redeem_code(struct database *database, struct issue *issue)
@@ -113,7 +113,7 @@ static enum issue_outcome redeem_code(struct database *database, struct issue *i
     issue->position = 1;
     add_access_token(database, issue, "token.issued");
     if (refresh)
-        add_refresh_token(database, issue, 0);
+        add_refresh_token(database, issue, 1, 0);
     return ISSUE_DONE;
 }
 
@@ -127,8 +127,16 @@ enum issue_outcome store_redeem_code(struct store *store, const struct digest *c
 /*
  * A retired token needs its row only during the grace period. After that, its family identifies it.
  */
-static void retire_current(struct database *database, const struct issue *issue, int64_t now_ms)
+static void retire_current(struct database *database, const struct issue *issue, int64_t position,
+                           int64_t now_ms)
 {
+    if (position > GRACE_ROTATIONS_MAX)
+        sql_run(
+            database,
+            "DELETE FROM token_record WHERE position <= ?2 AND id IN ("
+            " SELECT id FROM token_record WHERE grant_id = ?1"
+            " AND kind = 'refresh' ORDER BY id LIMIT 4)",
+            SQL_VALUES(sql_integer(issue->grant.id), sql_integer(position - GRACE_ROTATIONS_MAX)));
     sql_run(database,
             "DELETE FROM token_record WHERE id IN (SELECT id FROM token_record"
             " WHERE grant_id = ?1 AND kind = 'refresh' AND used_at_ms <= ?2 LIMIT 16)",
@@ -151,7 +159,8 @@ static enum issue_outcome rotate_refresh(struct database *database, struct issue
 {
     int64_t now_ms = sql_now_ms(database);
     struct row *current = sql_first(database,
-                                    "SELECT hash, expires_at, issued_at FROM token_record"
+                                    "SELECT hash, expires_at, issued_at, position FROM token_record"
+                                    " INDEXED BY refresh_by_grant"
                                     " WHERE grant_id = ?1 AND kind = 'refresh'"
                                     " AND used_at_ms IS NULL",
                                     SQL_VALUES(sql_integer(issue->grant.id)));
@@ -172,8 +181,9 @@ static enum issue_outcome rotate_refresh(struct database *database, struct issue
     take_position(database, issue, issue->tokens->limits->tokens_per_grant);
     if (!is_retired) {
         int64_t issued_at = row_integer(current, 2);
-        retire_current(database, issue, now_ms);
-        add_refresh_token(database, issue, issued_at);
+        int64_t position = row_integer(current, 3);
+        retire_current(database, issue, position, now_ms);
+        add_refresh_token(database, issue, position + 1, issued_at);
         issue->current = issue->tokens->refresh->hash;
     }
     add_access_token(database, issue, is_retired ? "token.refreshed_in_grace" : "token.refreshed");

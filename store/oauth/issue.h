@@ -7,6 +7,9 @@
 #include "core/policy/limits.h"
 #include "store/oauth/grants.h"
 
+/* A retired refresh token loses its grace once it is more than this many rotations behind. */
+#define GRACE_ROTATIONS_MAX 1000
+
 struct new_tokens {
     const struct grant *grant;
     struct digest access_hash;

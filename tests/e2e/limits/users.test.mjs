@@ -219,7 +219,24 @@ test('a grant keeps only its latest tokens, and issuing is never refused', async
       ...times(LIMITS[key], () => 200),
     ]);
   }
-  const rows = `token_record WHERE grant_id IN
+  const rows = `token_record WHERE kind = 'access' AND grant_id IN
     (SELECT id FROM grants WHERE client_id = '${latest.client.client_id}')`;
-  assert.equal(await count(rows), 2 * LIMITS.tokensPerGrant);
+  assert.equal(await count(rows), LIMITS.tokensPerGrant);
+});
+
+test('a refresh token keeps its grace past tokensPerGrant, for 1,000 rotations', async () => {
+  const first = await obtainTokens(server, { browser });
+  const rotate = async (tokens) => ({ ...tokens, ...accepted(await refresh(server, tokens)) });
+  let latest;
+  for (let i = 0; i < 3 * LIMITS.tokensPerGrant; i++) latest = await rotate(first);
+  for (let i = 0; i < 3 * LIMITS.tokensPerGrant; i++) latest = await rotate(latest);
+  assert.equal((await rotate(first)).refresh_token, latest.refresh_token);
+
+  // The live token is renumbered, as if the grant had rotated 999 times.
+  await server.sql(`UPDATE token_record SET position = 1000
+    WHERE id = (SELECT max(id) FROM token_record WHERE kind = 'refresh')`);
+  latest = await rotate(latest);
+  assert.equal((await rotate(first)).refresh_token, latest.refresh_token);
+  await rotate(latest);
+  assertRefused(await refresh(server, first), 400, 'invalid_grant');
 });
