@@ -70,10 +70,13 @@ static void admit(void *context, struct http_exchange *exchange, const struct se
 
     struct admitted *admitted = arena_new(request->arena, sizeof *admitted);
     admitted->at = uv_now(environment->loop);
-    if (!gate_admit(environment, request, response, service, &admitted->auth))
+    if (!gate_admit(environment, request, response, service, &admitted->auth)) {
         http_exchange_reply(exchange);
-    else if (!refuse_malformed(exchange))
+    } else if (!refuse_malformed(exchange)) {
+        http_exchange_set_user(exchange,
+                               principal_subject(request->arena, &admitted->auth.principal));
         http_exchange_set_state(exchange, admitted);
+    }
 }
 
 /*

@@ -13,14 +13,24 @@
 #include <microhttpd.h>
 #include <pthread.h>
 
+/* What the connections of one user, or of all anonymous peers together, hold. */
+struct holder {
+    char *name;          /* NULL for the anonymous */
+    size_t sockets;      /* that name it */
+    struct list waiting; /* of sockets, the longest waiting first */
+    struct list charges; /* the oldest first */
+    size_t bytes;
+    struct link link;
+};
+
 /* See capacity.c. */
 struct capacity {
-    size_t descriptors;          /* that connections may take */
-    size_t closing;              /* connections that were evicted and are not yet closed */
-    struct list unauthenticated; /* of waiting sockets, the longest waiting first */
-    struct list authenticated;   /* likewise */
+    size_t descriptors; /* that connections may take */
+    size_t closing;     /* connections that were evicted and are not yet closed */
+    struct holder anonymous;
+    struct list users; /* of holders */
+    struct map users_by_name;
     uv_timer_t deadline;
-    struct list holders; /* of exchanges with a charge, the oldest first */
     size_t bytes;
 };
 
@@ -32,6 +42,7 @@ struct acceptor {
 };
 
 struct charge {
+    struct holder *holder; /* NULL while there is no charge */
     size_t bytes;
     uint64_t since; /* loop time */
     struct link link;
@@ -65,6 +76,7 @@ struct http_socket {
     bool used;          /* has carried a request */
     bool authenticated; /* its latest request passed the gate */
     bool closing;
+    struct holder *user; /* who last passed the gate on it, or NULL */
     struct link wait;
     uint64_t waiting_since; /* loop time */
     struct tls_identity *identity;
@@ -82,7 +94,9 @@ struct event_stream {
     bool begun;
     bool ended;
     size_t sent;          /* bytes at the front of response.body that have gone out */
-    size_t largest_event; /* among those that have not */
+    size_t burst;         /* bytes of the events that were queued at `burst_at` */
+    uint64_t burst_at;    /* loop time */
+    size_t largest_burst; /* among those that have not gone out */
     uint64_t last_write;  /* loop time */
     struct link link;
 };
@@ -110,6 +124,7 @@ struct http_exchange {
     const struct route *route; /* NULL for a service */
     const struct route_table *route_table;
     struct job job;
+    bool identified;    /* request.requester has been looked for */
     bool awaits_filter; /* the headers have not been checked yet */
     void *filter_state;
 
@@ -140,6 +155,7 @@ void capacity_discharge(struct http_exchange *exchange);
 /* receive.c: libmicrohttpd's callbacks for one request. */
 int receive_strictness(void);               /* for MHD_OPTION_STRICT_FOR_CLIENT */
 size_t receive_memory(size_t header_bytes); /* for MHD_OPTION_CONNECTION_MEMORY_LIMIT */
+void receive_refuse_upload(struct http_exchange *exchange);
 void *receive_target(void *server, const char *target, struct MHD_Connection *connection);
 enum MHD_Result receive_request(void *server, struct MHD_Connection *connection, const char *url,
                                 const char *method, const char *version, const char *upload,

@@ -32,6 +32,9 @@ const struct http_request *http_exchange_request(struct http_exchange *exchange)
 /* Headers added here are kept whoever replies, a 413 from the server included. */
 struct http_response *http_exchange_response(struct http_exchange *exchange);
 
+/* In `check_headers`: names the user against whom the connection and its buffers count. */
+void http_exchange_set_user(struct http_exchange *exchange, const char *name);
+
 /* The owner's own pointer. */
 void http_exchange_set_state(struct http_exchange *exchange, void *state);
 void *http_exchange_state(const struct http_exchange *exchange);

@@ -188,6 +188,12 @@ static void refuse_for_now(struct http_exchange *exchange, const char *descripti
     exchange->decided = true;
 }
 
+void receive_refuse_upload(struct http_exchange *exchange)
+{
+    capacity_discharge(exchange);
+    refuse_for_now(exchange, "too many large messages are in transit; try again shortly");
+}
+
 static enum MHD_Result answer(struct http_exchange *exchange)
 {
     const struct http_observer *observer = &exchange->server->parts.observer;
@@ -243,7 +249,7 @@ static enum MHD_Result receive_body(struct http_exchange *exchange, struct slice
         refuse_large_body(exchange);
     /* Only an authenticated body can be large. The connection limit bounds the others. */
     if (exchange->socket->authenticated && !capacity_charge(exchange, exchange->body.length))
-        refuse_for_now(exchange, "too many large messages are in transit; try again shortly");
+        receive_refuse_upload(exchange);
     if (exchange->decided) {
         capacity_discharge(exchange);
         exchange->discarded += piece.length;

@@ -76,23 +76,39 @@ static void append_data(struct buffer *out, struct slice data)
     }
 }
 
+/*
+ * Events that are queued in one turn of the loop, such as the answers of a batch, count as one
+ * message: no reader could have taken any of them in between.
+ */
+static void close_if_behind(struct http_exchange *exchange)
+{
+    struct event_stream *stream = &exchange->stream;
+    uint64_t now = uv_now(exchange->server->parts.loop);
+    if (stream->burst_at == now)
+        return;
+    stream->burst_at = now;
+    stream->burst = 0;
+    size_t limit = (size_t)exchange->request.policy->limits.stream_bytes;
+    if (unsent(exchange) > stream->largest_burst + limit)
+        exchange_abandon(exchange);
+}
+
 void http_exchange_send_event(struct http_exchange *exchange, const struct stream_event *event)
 {
     assert(server_is_on_loop_thread(exchange->server));
     assert(exchange->stream.begun && !exchange->stream.ended);
     struct event_stream *stream = &exchange->stream;
     struct buffer *out = &exchange->response.body;
-    size_t limit = (size_t)exchange->request.policy->limits.stream_bytes;
-    if (unsent(exchange) > stream->largest_event + limit)
-        exchange_abandon(exchange);
+    close_if_behind(exchange);
     if (exchange->abandoned)
         return;
     if (stream->sent > unsent(exchange)) {
         buffer_drop_front(out, stream->sent);
         stream->sent = 0;
     }
-    if (event->data.length > stream->largest_event)
-        stream->largest_event = event->data.length;
+    stream->burst += event->data.length;
+    if (stream->burst > stream->largest_burst)
+        stream->largest_burst = stream->burst;
 
     /* This is the default type, but some clients drop an event that does not state it. */
     if (event->data.length > 0)
@@ -157,7 +173,7 @@ static ssize_t read_stream(void *context, uint64_t position, char *block, size_t
         release_pages(block, size);
     buffer_free(&exchange->response.body);
     capacity_discharge(exchange);
-    stream->sent = stream->largest_event = 0;
+    stream->sent = stream->burst = stream->largest_burst = 0;
     exchange_suspend(exchange);
     return 0;
 }

@@ -11,8 +11,8 @@ import { startPostern } from '../support/postern.mjs';
 const times = (count, make) => Array.from({ length: count }, make);
 const LISTEN = ['subscriptions/listen', { notifications: { resourcesListChanged: true } }];
 
-async function stage(t, limits) {
-  const server = await startPostern({ config: { limits } });
+async function stage(t, limits, users) {
+  const server = await startPostern({ config: { limits }, users });
   t.after(() => server.stop());
   await capMemory(server);
   const { host, port } = new URL(server.url);
@@ -31,10 +31,10 @@ async function stage(t, limits) {
     await new Promise((resolve) => socket.write(text, resolve));
     return { socket, closed, status };
   };
-  const call = (name, args) => {
+  const call = (name, args, bearer = token) => {
     const params = { name, arguments: args, _meta: envelope() };
     const body = JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'tools/call', params });
-    const head = [`POST /mcp HTTP/1.1`, `Host: ${host}`, `Authorization: Bearer ${token}`];
+    const head = [`POST /mcp HTTP/1.1`, `Host: ${host}`, `Authorization: Bearer ${bearer}`];
     head.push('Content-Type: application/json', `MCP-Protocol-Version: ${PER_REQUEST}`);
     head.push('Mcp-Method: tools/call', `Mcp-Name: ${name}`, `Content-Length: ${body.length}`);
     return `${head.join('\r\n')}\r\n\r\n${body}`;
@@ -116,22 +116,56 @@ test('uploads past the byte budget are refused while small calls go on', async (
   assert.equal(await (await dial(call('notes_write', large))).status, 200, 'one message always fits');
 });
 
-test('readers who fall behind lose their replies to the byte budget, oldest first', async (t) => {
-  const limits = { bufferedBytes: 40e6, noteBytes: 8e6 };
-  const { client, dial, call } = await stage(t, limits);
-  await (await client.call('notes_write', { title: 'a', text: 'x'.repeat(8e6) })).result();
+const TWO_USERS = { alice: {}, bob: {} };
+
+test("a user's upload gets through when another's uploads fill the byte budget", async (t) => {
+  const { server, client, dial, call } = await stage(t, { bufferedBytes: 200000 }, TWO_USERS);
+  const note = { title: 'a', text: 'x'.repeat(90000) };
+  const upload = call('notes_write', note);
+  const senders = [];
+  while (senders.length < 2) {
+    senders.push(await dial(upload.slice(0, -1)));
+    for (let turn = 0; turn < 8; turn++) await (await client.call('whoami')).result();
+  }
+  const other = await dial(call('notes_write', note, await server.token('bob', 'notes')));
+  assert.equal(await other.status, 200);
+  for (const { socket } of senders) socket.write(upload.at(-1));
+  assert.deepEqual(await Promise.all(senders.map(({ status }) => status)), [503, 200]);
+});
+
+test('at the limit on connections, the user with the most loses one', async (t) => {
+  const { server, dial, call } = await stage(t, { connections: 6 }, TWO_USERS);
+  const bobs = call('whoami', {}, await server.token('bob', 'notes'));
+  const oldest = await dial(bobs);
+  assert.equal(await oldest.status, 200);
+  const others = [];
+  while (others.length < 20) {
+    others.push(await dial(call('whoami', {})));
+    assert.equal(await others.at(-1).status, 200);
+  }
+  await others[0].closed;
+  oldest.socket.write(bobs.replace('\r\n', '\r\nConnection: close\r\n'));
+  assert.equal((await oldest.closed).match(/HTTP\/1.1 200/g).length, 2);
+});
+
+test('the user with the most unread replies loses them to the byte budget, oldest first', async (t) => {
+  const limits = { bufferedBytes: 56e6, noteBytes: 8e6 };
+  const { server, dial, call } = await stage(t, limits, TWO_USERS);
+  const bob = await server.token('bob', 'notes');
+  await server.sql(`INSERT INTO note_record (user_id, title, revision, updated_at_ms, size, text)
+    SELECT id, 'a', 1, 0, 8000000, printf('%.8000000c', 'x') FROM user_record`);
   const readers = [];
-  while (readers.length < 6) {
-    const reader = await dial(call('notes_read', { title: 'a' }).replace('\r\n', '\r\nConnection: close\r\n'));
+  for (const token of [bob, ...times(5, () => undefined)]) {
+    const read = call('notes_read', { title: 'a' }, token);
+    const reader = await dial(read.replace('\r\n', '\r\nAccept: application/json\r\nConnection: close\r\n'));
     reader.socket.once('data', () => reader.socket.pause());
     assert.equal(await reader.status, 200);
     readers.push(reader);
   }
-  await (await client.call('whoami')).result();
   const whole = [];
   for (const { socket, closed } of readers) {
     socket.resume();
     whole.push((await closed).endsWith('}'));
   }
-  assert.deepEqual(whole, [false, false, false, false, true, true]);
+  assert.deepEqual(whole, [true, false, false, false, true, true]);
 });

@@ -136,6 +136,18 @@ test('a reader may fall streamBytes behind, and is closed far past that', async 
   assert.equal((await readLate(32)).length, 33);
 });
 
+test('the answers of a streamed batch count as one message, so they all arrive', async () => {
+  const client = await open('files', { version: '2025-03-26' });
+  const holds = times(64, () => `call ${++serial}`);
+  const params = (hold) => ({ name: 'look', arguments: { hold } });
+  const reply = await client.post(
+    holds.map((hold, id) => ({ jsonrpc: '2.0', id, method: 'tools/call', params: params(hold) })),
+  );
+  assert.ok(reply.isStream);
+  for (const hold of holds) (await backend.held(hold)).replyText('x'.repeat(LIMITS.streamBytes / 32));
+  assert.equal((await reply.rest()).filter(({ result }) => result).length, holds.length);
+});
+
 test('events within replayBytes are all replayed, and past it only the newest', async () => {
   const replay = async (count) => {
     const client = await open('files');
