@@ -1,7 +1,8 @@
 /*
  * Identifies who sent a request, only to give them a fair share of queues and fetches. This grants
- * nothing: the endpoint still makes every check. It only reads, so the event loop may call it. The
- * HTTP server is its one caller; handlers read `request->requester`.
+ * nothing: the endpoint still makes every check. The event loop calls it, so it picks one
+ * credential and makes at most one look-up. The HTTP server is its one caller; handlers read
+ * `request->requester`.
  */
 #pragma once
 

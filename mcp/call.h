@@ -69,6 +69,9 @@ struct call {
     /* Called once. The result or error may be in the vocabulary of either era. */
     void (*finish)(struct call *call, const struct outcome *outcome);
 
+    /* Set by a backend that knows the call to change nothing, so that it ends with its client. */
+    bool only_reads;
+
     struct backend *backend;
     void *backend_state; /* NULL unless `backend` has the call */
 };

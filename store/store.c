@@ -19,6 +19,8 @@ struct store {
     struct writer *writer;
     struct tallies *tallies;
     atomic_size_t tracked_writes; /* that are queued or being committed */
+    pthread_t opener;
+    struct database *reserved_reader; /* the opener's alone; NULL while it reads */
     pthread_mutex_t mutex;
     struct database *idle_readers; /* grows to the number of threads that read at once */
 };
@@ -61,14 +63,14 @@ struct store *store_open(const char *directory, const struct clock *clock, const
     buffer_append_text(&path, directory);
     buffer_append_text(&path, "/postern.db");
     struct store *store = memory_new(sizeof *store);
-    *store = (struct store){.path = path.data, .clock = clock, .log = log};
+    *store =
+        (struct store){.path = path.data, .clock = clock, .log = log, .opener = pthread_self()};
     store->tallies = tallies_new(clock);
     pthread_mutex_init(&store->mutex, NULL);
 
-    /* The first reader is opened now, so that the gate works when descriptors have run out. */
     if (prepare_files(directory, store->path, error) &&
         (store->writer = start_writer(store, error)) &&
-        (store->idle_readers = database_open(store->path, DATABASE_READER, clock, log, error)))
+        (store->reserved_reader = database_open(store->path, DATABASE_READER, clock, log, error)))
         return store;
     store_close(store);
     return NULL;
@@ -78,6 +80,7 @@ void store_close(struct store *store)
 {
     if (!store)
         return;
+    database_close(store->reserved_reader);
     while (store->idle_readers) {
         struct database *reader = store->idle_readers;
         store->idle_readers = reader->next_idle;
@@ -119,8 +122,20 @@ static struct database *borrow_reader(struct store *store)
     return reader;
 }
 
+static enum store_result read_reserved(struct store *store, store_operation *operation,
+                                       void *context)
+{
+    struct database *reader = store->reserved_reader;
+    store->reserved_reader = NULL;
+    enum store_result result = database_finish(reader, operation(reader, context));
+    store->reserved_reader = reader;
+    return result;
+}
+
 enum store_result store_read(struct store *store, store_operation *operation, void *context)
 {
+    if (pthread_equal(pthread_self(), store->opener) && store->reserved_reader)
+        return read_reserved(store, operation, context);
     struct database *reader = borrow_reader(store);
     if (!reader)
         return STORE_FAILED;
@@ -135,6 +150,11 @@ enum store_result store_read(struct store *store, store_operation *operation, vo
 enum store_result store_write(struct store *store, store_operation *operation, void *context)
 {
     return writer_run(store->writer, operation, context);
+}
+
+enum store_result store_write_bulk(struct store *store, store_operation *operation, void *context)
+{
+    return writer_run_bulk(store->writer, operation, context);
 }
 
 struct write *store_write_begin(struct store *store, store_operation *operation, void *context,

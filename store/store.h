@@ -23,7 +23,10 @@ enum store_result {
 
 struct store;
 
-/* Creates the directory and the database if need be, and migrates. NULL on failure. */
+/*
+ * Creates the directory and the database if need be, and migrates. NULL on failure. The calling
+ * thread gets a connection that no other may take, so its reads work when descriptors have run out.
+ */
 struct store *store_open(const char *directory, const struct clock *clock, const struct log *log,
                          struct error *error);
 

@@ -39,8 +39,9 @@ struct http_request {
     enum lane lane; /* where the handler is running */
 
     /*
-     * On LANE_OUTBOUND, the id of the user or client that the request comes from; otherwise, or if
-     * it is unauthenticated, NULL. It only shares out fetches, and never decides access.
+     * The id of the user or client that the request comes from, or NULL if it is unauthenticated.
+     * LANE_TOKEN may leave it NULL. It only shares out queues and fetches, and never decides
+     * access.
      */
     const char *requester;
 };

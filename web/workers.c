@@ -1,7 +1,5 @@
 #include "web/workers.h"
 
-#include "core/base/text.h"
-
 #include <assert.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -10,8 +8,9 @@
 #include <unistd.h>
 
 #define THREADS_MAX 64
-#define RESERVE_SHARES 16
-#define LOWEST_PRIORITY 19
+
+/* Such a thread gets a third as much of a busy core as any other: it yields, but never starves. */
+#define YIELDING_NICENESS 5
 
 /* Room for jansson's 2048 levels of recursion. ThreadSanitizer keeps its own state there too. */
 #ifdef __SANITIZE_THREAD__
@@ -23,24 +22,25 @@
 /*
  * Token workers mostly wait for one shared commit, so more of them make that commit cheaper.
  * Jobs come nearly in the order of their commits, so one thread can wait for many in turn.
+ * With one write of a user at a time, no user has more than one in front of another's.
  */
 static const struct lane_size {
     size_t threads;
-    size_t queue; /* and as much again in its reserve */
+    size_t threads_per_sender;
+    size_t queue;
+    bool yields; /* its work is long computation */
 } lane_sizes[LANE_LOOP] = {
-    [LANE_TOKEN] = {32, 1024},  [LANE_PAGE] = {8, 256},
-    [LANE_PASSWORD] = {2, 64},  [LANE_OUTBOUND] = {THREADS_MAX, 256},
-    [LANE_SERVICE] = {8, 4096}, [LANE_READ] = {8, 4096},
-    [LANE_COMMIT] = {1, 256},
+    [LANE_TOKEN] = {32, 28, 1536, false}, [LANE_PAGE] = {8, 6, 384, false},
+    [LANE_PASSWORD] = {2, 2, 96, true},   [LANE_OUTBOUND] = {THREADS_MAX, 48, 384, false},
+    [LANE_SERVICE] = {8, 1, 4096, false}, [LANE_READ] = {8, 4, 4096, false},
+    [LANE_SEARCH] = {8, 1, 4096, true},   [LANE_COMMIT] = {1, 1, 256, false},
 };
 
 /* Threads start as they are needed. All lanes share the mutex of their `workers`. */
 struct lane_state {
     struct workers *workers;
     sem_t wake;
-    struct list queue;
-    struct list reserve;
-    bool reserve_is_next;
+    struct fair_queue queue;
     pthread_t threads[THREADS_MAX];
     size_t thread_count;
     size_t idle_count;
@@ -55,28 +55,30 @@ struct workers {
     bool stopping;
 };
 
-static bool has_jobs(const struct lane_state *lane)
-{
-    return lane->queue.count || lane->reserve.count;
-}
-
 /*
  * With the mutex held. Threads wake one another, one at a time, so that on a busy core one of
  * them gets through many jobs without a switch.
  */
 static void wake_one(struct lane_state *lane)
 {
-    if (lane->waking || !lane->idle_count || !has_jobs(lane))
+    if (lane->waking || !lane->idle_count || !fair_queue_can_start(&lane->queue))
         return;
     lane->waking = true;
     sem_post(&lane->wake);
 }
 
-/* With the mutex held. NULL once the lane is stopping and empty. */
-static struct job *next_job(struct lane_state *lane)
+/* With the mutex held. */
+static void hand_back(struct workers *workers, struct job *job)
+{
+    list_append(&workers->finished, &job->link);
+    uv_async_send(&workers->async);
+}
+
+/* With the mutex held. NULL once the lane is stopping and has nothing for this thread. */
+static struct job *next_job(struct lane_state *lane, struct backlog **backlog)
 {
     lane->idle_count++;
-    while (!has_jobs(lane) && !lane->workers->stopping) {
+    while (!fair_queue_can_start(&lane->queue) && !lane->workers->stopping) {
         pthread_mutex_unlock(&lane->workers->mutex);
         while (sem_wait(&lane->wake) != 0)
             continue;
@@ -84,9 +86,7 @@ static struct job *next_job(struct lane_state *lane)
         lane->waking = false;
     }
     lane->idle_count--;
-    bool from_reserve = lane->reserve.count && (lane->reserve_is_next || !lane->queue.count);
-    lane->reserve_is_next = !from_reserve;
-    struct link *link = list_shift(from_reserve ? &lane->reserve : &lane->queue);
+    struct link *link = fair_queue_start(&lane->queue, backlog);
     wake_one(lane);
     return link ? CONTAINER_OF(link, struct job, link) : NULL;
 }
@@ -99,6 +99,8 @@ static bool run_job(struct workers *workers, struct job *job)
         return true;
     job->work = job->continuation;
     job->continuation = NULL;
+    job->sender =
+        (struct sender){0}; /* so that continuations keep their order and never give way */
     if (workers_submit(workers, LANE_COMMIT, job))
         return false;
     job->work(job);
@@ -109,19 +111,18 @@ static void *run_lane(void *argument)
 {
     struct lane_state *lane = argument;
     struct workers *workers = lane->workers;
-    /* Anyone can ask for a password hash, so it gets only the time that nothing else wants. */
-    if (lane == &workers->lanes[LANE_PASSWORD])
-        setpriority(PRIO_PROCESS, (id_t)gettid(), LOWEST_PRIORITY);
+    if (lane_sizes[lane - workers->lanes].yields)
+        setpriority(PRIO_PROCESS, (id_t)gettid(), getpriority(PRIO_PROCESS, 0) + YIELDING_NICENESS);
 
     pthread_mutex_lock(&workers->mutex);
-    for (struct job *job; (job = next_job(lane));) {
+    struct backlog *backlog = NULL;
+    for (struct job *job; (job = next_job(lane, &backlog));) {
         pthread_mutex_unlock(&workers->mutex);
         bool is_finished = run_job(workers, job);
         pthread_mutex_lock(&workers->mutex);
-        if (is_finished) {
-            list_append(&workers->finished, &job->link);
-            uv_async_send(&workers->async);
-        }
+        fair_queue_finish(&lane->queue, backlog);
+        if (is_finished)
+            hand_back(workers, job);
     }
     pthread_mutex_unlock(&workers->mutex);
     return NULL;
@@ -147,6 +148,8 @@ struct workers *workers_start(uv_loop_t *loop)
     pthread_mutex_init(&workers->mutex, NULL);
     for (size_t i = 0; i < COUNT_OF(workers->lanes); i++) {
         workers->lanes[i].workers = workers;
+        workers->lanes[i].queue.capacity = lane_sizes[i].queue;
+        workers->lanes[i].queue.running_max = lane_sizes[i].threads_per_sender;
         sem_init(&workers->lanes[i].wake, 0, 0);
     }
     uv_async_init(loop, &workers->async, deliver_finished);
@@ -164,47 +167,43 @@ static void add_thread(struct lane_state *lane)
     pthread_attr_destroy(&attributes);
 }
 
+/* With the mutex held. A job that gives way is handed back as displaced. */
+static bool enqueue(struct lane_state *lane, struct job *job)
+{
+    job->displaced = false;
+    struct link *loser = fair_queue_add(&lane->queue, job->sender, &job->link);
+    if (loser == &job->link)
+        return false;
+    if (loser) {
+        struct job *displaced = CONTAINER_OF(loser, struct job, link);
+        displaced->displaced = true;
+        hand_back(lane->workers, displaced);
+    }
+    return true;
+}
+
 bool workers_submit(struct workers *workers, enum lane which, struct job *job)
 {
     assert(which < LANE_LOOP);
     struct lane_state *lane = &workers->lanes[which];
-    const struct lane_size *size = &lane_sizes[which];
     pthread_mutex_lock(&workers->mutex);
-    bool has_room = !workers->stopping && lane->queue.count < size->queue;
-    if (has_room && lane->idle_count <= lane->queue.count && lane->thread_count < size->threads)
+    if (!workers->stopping && lane->thread_count == 0)
         add_thread(lane);
-    bool accepted = has_room && lane->thread_count > 0;
-    if (accepted)
-        list_append(&lane->queue, &job->link);
+    bool accepted = !workers->stopping && lane->thread_count > 0 && enqueue(lane, job);
+    if (accepted && lane->thread_count < lane->queue.demand &&
+        lane->thread_count < lane_sizes[which].threads)
+        add_thread(lane);
     wake_one(lane);
     pthread_mutex_unlock(&workers->mutex);
     return accepted;
 }
 
-static size_t count_in_reserve(const struct lane_state *lane, const char *sender)
+size_t workers_waiting(struct workers *workers, enum lane which)
 {
-    size_t count = 0;
-    LIST_EACH (link, &lane->reserve)
-        count += text_equal(CONTAINER_OF(link, struct job, link)->sender, sender);
-    return count;
-}
-
-bool workers_submit_to_reserve(struct workers *workers, enum lane which, struct job *job,
-                               const char *sender, bool authenticated)
-{
-    assert(which < LANE_LOOP && sender);
-    struct lane_state *lane = &workers->lanes[which];
-    size_t size = lane_sizes[which].queue;
-    job->sender = sender;
     pthread_mutex_lock(&workers->mutex);
-    bool accepted = !workers->stopping && lane->thread_count > 0 &&
-                    lane->reserve.count < (authenticated ? size : size / 2) &&
-                    count_in_reserve(lane, sender) < size / RESERVE_SHARES;
-    if (accepted)
-        list_append(&lane->reserve, &job->link);
-    wake_one(lane);
+    size_t waiting = workers->lanes[which].queue.waiting;
     pthread_mutex_unlock(&workers->mutex);
-    return accepted;
+    return waiting;
 }
 
 void workers_stop(struct workers *workers)

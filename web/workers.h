@@ -1,14 +1,11 @@
 /*
  * Threads for work that blocks. Each lane has its own threads and its own bounded queue, so that
  * one kind of slow work never delays another.
- *
- * One sender can fill a queue, so each lane also has a reserve queue, of which each sender may take
- * only a small share. Workers take from the two in turn. Senders are identified for this only when
- * the main queue is full.
+ * Within a lane, senders are served in turn (fair_queue.h).
  */
 #pragma once
 
-#include "core/base/list.h"
+#include "web/fair_queue.h"
 
 #include <stdbool.h>
 #include <uv.h>
@@ -20,6 +17,7 @@ enum lane {
     LANE_OUTBOUND, /* waits on another host */
     LANE_SERVICE,  /* database writes of MCP calls */
     LANE_READ,     /* their reads, which must not queue behind writes that wait for the lock */
+    LANE_SEARCH,   /* their searches, which may go through a whole notebook */
     LANE_COMMIT,   /* the continuations of jobs, which wait for a commit */
     LANE_LOOP,     /* no worker: a route that never blocks runs on the event loop itself */
 };
@@ -29,23 +27,20 @@ struct job {
     void (*work)(struct job *job);         /* on a worker */
     void (*continuation)(struct job *job); /* if `work` set it: next, as a rule on LANE_COMMIT */
     void (*done)(struct job *job);         /* afterwards, on the event loop */
+    struct sender sender;
+    bool displaced; /* it gave way to another sender's job, so only `done` is called */
     struct link link;
-    const char *sender; /* while it is in the reserve */
 };
 
 struct workers;
 
 struct workers *workers_start(uv_loop_t *loop);
 
-/* False if the lane is full or stopping; none of its functions is then called. */
+/* False if the lane has no room for this sender, or is stopping; no function is then called. */
 bool workers_submit(struct workers *workers, enum lane which, struct job *job);
 
-/*
- * For a job that workers_submit() refused. `sender` lives as long as the job. A sender that is only
- * an address is not `authenticated`, and all such senders share half of the reserve.
- */
-bool workers_submit_to_reserve(struct workers *workers, enum lane which, struct job *job,
-                               const char *sender, bool authenticated);
+/* How many jobs have yet to start. */
+size_t workers_waiting(struct workers *workers, enum lane which);
 
 /* Waits for every accepted job and calls its `done`. Later jobs are refused. */
 void workers_stop(struct workers *workers);

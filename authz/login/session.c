@@ -79,6 +79,15 @@ const struct user *session_user(const struct page_request *page, const char *sec
     return load(&other, secret) == STORE_OK ? other.user : NULL;
 }
 
+const char *session_user_id(const struct page_request *page)
+{
+    const struct digest *hash = presented_hash(page);
+    struct browser_session session;
+    bool is_found = hash && store_find_browser_session(page->authz->store, page->arena, hash,
+                                                       &session) == STORE_OK;
+    return is_found ? session.user_id : NULL;
+}
+
 /*
  * The binding covers the password hash, so a new password invalidates every device cookie.
  * Otherwise whoever knew the old password could have collected cookies, each worth extra guesses.

@@ -9,6 +9,9 @@ enum store_result session_load(struct page_request *page);
 /* The user of the live session whose cookie is `secret`, or else NULL. */
 const struct user *session_user(const struct page_request *page, const char *secret);
 
+/* Whose session the browser has, or NULL. It takes one look-up, and never decides access. */
+const char *session_user_id(const struct page_request *page);
+
 /*
  * Replaces the browser's session with a new one, and marks the browser as known to this user.
  * `method` is for the audit log. STORE_NOT_FOUND if the account changed since it was read.

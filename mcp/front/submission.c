@@ -179,6 +179,17 @@ void submission_stop_asking(struct submission *submission)
         submission->requests[i].call.sink.ask = NULL;
 }
 
+void submission_lose_client(struct submission *submission)
+{
+    submission_stop_asking(submission);
+    submission_hold(submission);
+    for (size_t i = 0; i < submission->count; i++) {
+        if (submission->requests[i].call.only_reads)
+            request_end(&submission->requests[i], (struct ending){"the client left", false});
+    }
+    submission_release(submission);
+}
+
 static bool lease_allows(struct lease *lease, const struct auth_context *now)
 {
     const struct submission *submission = CONTAINER_OF(lease, struct submission, lease);

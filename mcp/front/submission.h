@@ -104,6 +104,9 @@ void submission_end(struct submission *submission, struct ending ending);
 /* For a client that can no longer be reached. Its calls go on, and put no more questions to it. */
 void submission_stop_asking(struct submission *submission);
 
+/* The client left without cancelling, and cannot resume. The calls go on, unless they only read. */
+void submission_lose_client(struct submission *submission);
+
 /* A started submission is not finished while it is held. Each open request holds it once. */
 void submission_hold(struct submission *submission);
 void submission_release(struct submission *submission);

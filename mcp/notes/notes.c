@@ -17,11 +17,10 @@ struct notes {
     struct arena arena;
 };
 
-/* A worker touches only `request`, `handler` and `cancelled`. */
+/* A worker touches only `request` and `handler`. */
 struct task {
     struct notes_request request;
     notes_handler *handler;
-    atomic_bool cancelled;
     struct notes *notes;    /* NULL once freed */
     struct call *call;      /* NULL once cancelled */
     struct holding holding; /* charges the copied params to the budget after a cancellation */
@@ -128,7 +127,7 @@ static void copy_borrowed(struct notes_request *request)
 static void work(struct job *job)
 {
     struct task *task = CONTAINER_OF(job, struct task, job);
-    if (atomic_load(&task->cancelled))
+    if (atomic_load(&task->request.cancelled))
         return;
     write_object(&task->request.result, NULL);
     task->handler(&task->request);
@@ -144,6 +143,8 @@ static void done(struct job *job)
     if (task->notes && request->changed_uri)
         task->notes->changed(task->notes->context, request->principal.user_id, request->changed_uri,
                              request->changed_list);
+    if (job->displaced)
+        notes_refuse(request, RPC_INTERNAL_ERROR, notes_unavailable);
     if (task->call) {
         struct outcome outcome = {.error = request->error};
         if (!request->error.message)
@@ -159,17 +160,23 @@ static void done(struct job *job)
 
 static void submit(struct notes *notes, struct task *task, enum lane lane)
 {
-    copy_borrowed(&task->request);
-    task->job = (struct job){.work = work, .done = done};
-    list_append(&notes->tasks, &task->link);
-    struct workers *workers = notes->environment->workers;
     struct notes_request *request = &task->request;
-    if (workers_submit(workers, lane, &task->job) ||
-        workers_submit_to_reserve(workers, lane, &task->job,
-                                  principal_subject(&request->arena, &request->principal), true))
+    copy_borrowed(request);
+    task->job = (struct job){
+        .work = work,
+        .done = done,
+        .sender.name = principal_subject(&request->arena, &request->principal),
+    };
+    list_append(&notes->tasks, &task->link);
+    if (workers_submit(notes->environment->workers, lane, &task->job))
         return;
     notes_refuse(&task->request, RPC_INTERNAL_ERROR, notes_unavailable);
     done(&task->job);
+}
+
+bool notes_only_reads(const struct call *call)
+{
+    return !text_equal(call->method, "tools/call") || notes_tool_lane(call->params) != LANE_SERVICE;
 }
 
 void notes_call(struct notes *notes, struct call *call)
@@ -197,7 +204,7 @@ void notes_cancel(struct notes *notes, struct call *call)
     struct task *task = call->backend_state;
     if (!task)
         return;
-    atomic_store(&task->cancelled, true);
+    atomic_store(&task->request.cancelled, true);
     task->holding.share = budget_share(notes->environment->budget, &call->caller.principal);
     holding_set(&task->holding, call->params.length);
     task->call = NULL;

@@ -23,3 +23,6 @@ const struct catalogue *notes_catalogue(const struct notes *notes);
 /* As backends_call() and backends_cancel(). Uses `backend_state`. */
 void notes_call(struct notes *notes, struct call *call);
 void notes_cancel(struct notes *notes, struct call *call);
+
+/* Whether the call changes nothing. */
+bool notes_only_reads(const struct call *call);

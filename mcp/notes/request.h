@@ -27,6 +27,7 @@ struct notes_request {
     const char *scope;
     bool can_ask; /* the client declared form elicitation */
     struct slice params;
+    atomic_bool cancelled; /* the event loop may set it at any time */
 
     struct buffer result;
     struct rpc_error error;

@@ -194,6 +194,8 @@ enum lane notes_tool_lane(struct slice params)
     const struct tool *tool = find_tool(span_get(params, "name"));
     if (!tool || !tool->uses_notebook)
         return LANE_LOOP;
+    if (tool->run == notes_tool_search)
+        return LANE_SEARCH;
     return tool->read_only ? LANE_READ : LANE_SERVICE;
 }
 

@@ -28,7 +28,8 @@ void notes_tool_search(struct notes_request *request, const struct tool_argument
 {
     struct note_page page;
     if (store_search_notes(request->store, &request->arena, request->principal.user_id,
-                           arguments->query, SEARCH_RESULTS_MAX, &page) != STORE_OK) {
+                           arguments->query, SEARCH_RESULTS_MAX, &request->cancelled,
+                           &page) != STORE_OK) {
         notes_tool_error(request, notes_unavailable);
         return;
     }

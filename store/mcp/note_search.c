@@ -101,6 +101,7 @@ struct search {
     struct arena *arena;
     const char *user_id;
     size_t limit;
+    const atomic_bool *cancelled;
     struct note_page *page;
     const char *anywhere;   /* an FTS5 query, or NULL if no word is indexed */
     const char *in_title;   /* likewise */
@@ -203,6 +204,11 @@ static const char *excerpt(struct database *database, const struct search *searc
     return row ? row_text(row, 0, search->arena) : "";
 }
 
+static int is_cancelled(void *context)
+{
+    return atomic_load(((const struct search *)context)->cancelled);
+}
+
 /*
  * The open statement holds one snapshot, so an id cannot pass to another note before its
  * excerpt.
@@ -211,6 +217,7 @@ static enum store_result search_notes(struct database *database, void *context)
 {
     const struct search *search = context;
     struct note_page *page = search->page;
+    sql_stop_when(database, is_cancelled, context);
     struct row *row = first_match(database, search);
     for (; row && page->count < search->limit; row = sql_next(row)) {
         struct note *note = &page->notes[page->count++];
@@ -222,10 +229,12 @@ static enum store_result search_notes(struct database *database, void *context)
 }
 
 enum store_result store_search_notes(struct store *store, struct arena *arena, const char *user_id,
-                                     const char *query, size_t limit, struct note_page *page)
+                                     const char *query, size_t limit, const atomic_bool *cancelled,
+                                     struct note_page *page)
 {
     *page = (struct note_page){.notes = arena_array(arena, limit, sizeof *page->notes)};
-    struct search search = {.arena = arena, .user_id = user_id, .limit = limit, .page = page};
+    struct search search = {
+        .arena = arena, .user_id = user_id, .limit = limit, .cancelled = cancelled, .page = page};
     read_query(&search, shortened(slice_trim(slice_of(query))));
     return store_read(store, search_notes, &search);
 }

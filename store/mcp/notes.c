@@ -6,7 +6,7 @@
 
 /* Bounds on one sweep, which holds up every other write while it runs. */
 #define SWEEP_NOTES 200
-#define SWEEP_BYTES (4 << 20)
+#define SWEEP_BYTES (256 << 10)
 
 struct note note_from_row(struct row *row, struct arena *arena)
 {
@@ -133,7 +133,7 @@ enum store_result store_write_note(struct store *store, const char *user_id, con
                                    const char *text, int64_t notes_max, bool *created)
 {
     struct writing writing = {user_id, title, text, notes_max, false};
-    enum store_result result = store_write(store, write_note, &writing);
+    enum store_result result = store_write_bulk(store, write_note, &writing);
     *created = writing.created;
     return result;
 }
@@ -160,7 +160,7 @@ static enum store_result delete_note(struct database *database, void *context)
 enum store_result store_delete_note(struct store *store, const char *user_id, const char *title,
                                     int64_t revision)
 {
-    return store_write(store, delete_note, &(struct deletion){user_id, title, revision});
+    return store_write_bulk(store, delete_note, &(struct deletion){user_id, title, revision});
 }
 
 static enum store_result find_abandoned(struct database *database, void *context)
@@ -192,5 +192,5 @@ static enum store_result sweep_notes(struct database *database, void *context)
 enum store_result store_sweep_notes(struct store *store)
 {
     enum store_result result = store_read(store, find_abandoned, NULL);
-    return result == STORE_OK ? store_write(store, sweep_notes, NULL) : result;
+    return result == STORE_OK ? store_write_bulk(store, sweep_notes, NULL) : result;
 }

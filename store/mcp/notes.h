@@ -7,6 +7,8 @@
 #include "core/base/arena.h"
 #include "store/store.h"
 
+#include <stdatomic.h>
+
 struct note {
     const char *title;
     const char *text; /* whole from a read, an excerpt from a search, NULL in a list */
@@ -35,9 +37,11 @@ enum store_result store_list_notes(struct store *store, struct arena *arena, con
 /*
  * The notes that hold every word of `query`, which is plain text with no syntax. Those with the
  * words in their title come first, then the latest. A query with no word finds every note.
+ * The search soon fails once another thread sets `cancelled`.
  */
 enum store_result store_search_notes(struct store *store, struct arena *arena, const char *user_id,
-                                     const char *query, size_t limit, struct note_page *page);
+                                     const char *query, size_t limit, const atomic_bool *cancelled,
+                                     struct note_page *page);
 
 /*
  * Creates or replaces. STORE_CONFLICT if a new note would be one more than `notes_max`, and

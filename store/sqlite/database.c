@@ -9,11 +9,12 @@
 /* A reader is blocked only while another process recovers or closes the database. */
 #define READER_BUSY_TIMEOUT_MS 200
 
+/* One of SQLite's instructions may go through a whole note. */
+#define INSTRUCTIONS_BETWEEN_CHECKS 200
+
 static const char reader_settings[] = "PRAGMA query_only = ON; PRAGMA cache_size = -1024;";
-/* Checkpoints are 16 MB apart, since each copies out again every page that keeps changing. */
 static const char writer_settings[] = "PRAGMA synchronous = FULL;"
                                       "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST;"
-                                      "PRAGMA wal_autocheckpoint = 4000;"
                                       "PRAGMA journal_size_limit = 16777216;";
 
 struct database *database_open(const char *path, enum database_role role, const struct clock *clock,
@@ -58,10 +59,13 @@ enum store_result database_finish(struct database *database, enum store_result r
         row->in_use = false;
     }
     database->in_use = NULL;
+    sql_stop_when(database, NULL, NULL);
     int failure = database->failure;
     database->failure = SQLITE_OK;
     if (failure == SQLITE_OK)
         return result;
+    if (failure == SQLITE_INTERRUPT)
+        return STORE_FAILED;
     log_error(database->log, "database: %s", database->reason.message);
     /* A bad page would otherwise stay in the cache after the file has been mended. */
     sqlite3_db_release_memory(database->connection);
@@ -176,6 +180,12 @@ int64_t sql_scalar(struct database *database, const char *sql, const struct sql_
 {
     struct row *row = sql_first(database, sql, values);
     return row ? row_integer(row, 0) : 0;
+}
+
+void sql_stop_when(struct database *database, int (*should_stop)(void *context), void *context)
+{
+    sqlite3_progress_handler(database->connection, INSTRUCTIONS_BETWEEN_CHECKS, should_stop,
+                             context);
 }
 
 int64_t sql_last_id(struct database *database)

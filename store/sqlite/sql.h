@@ -28,9 +28,16 @@ enum store_result store_read(struct store *store, store_operation *operation, vo
 enum store_result store_write(struct store *store, store_operation *operation, void *context);
 
 /*
- * The same in two steps, and cheaper in bulk. The operation must be repeatable: it may be undone
- * and run again, so it reads nothing from its context that an earlier run wrote there. Every write
- * that is begun is awaited once, on any thread, before `context` or `arena` goes.
+ * store_write() for an operation whose length a user decides. Such writes are committed a few at a
+ * time, and the others go in between, so that none waits for more than one long write.
+ */
+enum store_result store_write_bulk(struct store *store, store_operation *operation, void *context);
+
+/*
+ * The same as store_write() in two steps, and cheaper for many. The operation must be repeatable:
+ * it may be undone and run again, so it reads nothing from its context that an earlier run wrote
+ * there. Every write that is begun is awaited once, on any thread, before `context` or `arena`
+ * goes.
  */
 struct write *store_write_begin(struct store *store, store_operation *operation, void *context,
                                 struct arena *arena);
@@ -85,6 +92,12 @@ struct row *sql_next(struct row *row);
 
 /* The first column of the first row, or 0 if there is none. */
 int64_t sql_scalar(struct database *database, const char *sql, const struct sql_value *values);
+
+/*
+ * For a long read. From now until the operation ends, `should_stop` is asked every so often, and
+ * the operation fails, with nothing logged, once it returns true.
+ */
+void sql_stop_when(struct database *database, int (*should_stop)(void *context), void *context);
 
 int64_t sql_last_id(struct database *database);
 

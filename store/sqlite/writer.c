@@ -9,10 +9,14 @@
  * Operations run in the order of their arrival. Queued ones, which nobody waits for, linger for a
  * moment to share a commit. While another process holds the lock, waiting callers are told
  * STORE_BUSY after DATABASE_BUSY_TIMEOUT_MS, and queued operations stay queued.
+ *
+ * Bulk operations wait in a list of their own. A group holds only as many of them as start within
+ * BULK_GROUP_MS, and no other operation that a caller waits for. The two kinds of group take turns.
  */
 #include "store/sqlite/writer.h"
 
 #include "core/base/list.h"
+#include "store/sqlite/checkpoint.h"
 
 #include <assert.h>
 #include <pthread.h>
@@ -21,6 +25,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#define BULK_GROUP_MS 5
 #define LINGER_MS 50
 #define LOCK_ATTEMPT_MS 250
 #define QUEUED_MAX 50000
@@ -39,10 +44,13 @@ struct write {
 
 struct writer {
     struct database *database;
+    struct checkpoints checkpoints;
+    bool ran_bulk; /* in the last group */
     pthread_t thread;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
     struct list pending;
+    struct list bulk;
     size_t awaited; /* how many of `pending` have a caller waiting */
     size_t dropped; /* queued operations refused since that was last logged */
     bool stopping;
@@ -60,30 +68,45 @@ static void complete(struct write *write)
 static bool wait_for_work(struct writer *writer)
 {
     pthread_mutex_lock(&writer->mutex);
-    while (!writer->pending.count && !writer->stopping)
+    while (!writer->pending.count && !writer->bulk.count && !writer->stopping)
         pthread_cond_wait(&writer->wake, &writer->mutex);
     int64_t until = clock_monotonic_ms() + LINGER_MS;
     const struct timespec limit = {until / 1000, until % 1000 * 1000000};
-    while (!writer->awaited && !writer->stopping && clock_monotonic_ms() < until)
+    while (!writer->awaited && !writer->bulk.count && !writer->stopping &&
+           clock_monotonic_ms() < until)
         pthread_cond_clockwait(&writer->wake, &writer->mutex, CLOCK_MONOTONIC, &limit);
-    bool any = writer->pending.count > 0;
+    bool any = writer->pending.count > 0 || writer->bulk.count > 0;
     pthread_mutex_unlock(&writer->mutex);
     return any;
 }
 
-/* Moves the pending operations to `group`: all, or only those that have waited long enough. */
-static void take_pending(struct writer *writer, struct list *group, bool only_overdue)
+/* With the mutex held. Moves all operations, or only those that have waited long enough. */
+static void take_from(struct writer *writer, struct list *from, struct list *group,
+                      bool only_overdue)
 {
     int64_t now = clock_monotonic_ms();
-    pthread_mutex_lock(&writer->mutex);
-    LIST_EACH (link, &writer->pending) {
+    LIST_EACH (link, from) {
         const struct write *write = CONTAINER_OF(link, struct write, link);
         if (only_overdue && !(write->awaited ? now >= write->deadline : writer->stopping))
             continue;
-        writer->awaited -= write->awaited;
+        writer->awaited -= from == &writer->pending && write->awaited;
         list_remove(link);
         list_append(group, link);
     }
+}
+
+/* Fills `group` with what is to run or, if the transaction could not begin, to fail. */
+static void take_group(struct writer *writer, struct list *group, enum store_result begun)
+{
+    pthread_mutex_lock(&writer->mutex);
+    writer->ran_bulk =
+        begun == STORE_OK && writer->bulk.count > 0 && !(writer->ran_bulk && writer->awaited);
+    if (!writer->ran_bulk || !writer->awaited)
+        take_from(writer, &writer->pending, group, begun == STORE_BUSY);
+    if (writer->ran_bulk)
+        list_append(group, list_shift(&writer->bulk));
+    else if (begun != STORE_OK)
+        take_from(writer, &writer->bulk, group, begun == STORE_BUSY);
     size_t dropped = writer->dropped;
     writer->dropped = 0;
     pthread_mutex_unlock(&writer->mutex);
@@ -157,6 +180,22 @@ static bool run_group(struct database *database, const struct list *group)
     return true;
 }
 
+/* Lets short bulk operations share the commit. False if the transaction is lost. */
+static bool run_more_bulk(struct writer *writer, struct list *group, int64_t until)
+{
+    while (writer->ran_bulk && clock_monotonic_ms() < until) {
+        pthread_mutex_lock(&writer->mutex);
+        struct link *link = writer->awaited ? NULL : list_shift(&writer->bulk);
+        pthread_mutex_unlock(&writer->mutex);
+        if (!link)
+            break;
+        list_append(group, link);
+        if (attempt(writer->database, link, NULL) == ATTEMPT_FATAL)
+            return false;
+    }
+    return true;
+}
+
 /* SQLite would go on writing to a file that no later start will find. */
 static bool is_in_place(struct database *database)
 {
@@ -169,10 +208,12 @@ static bool is_in_place(struct database *database)
     return !moved;
 }
 
-static enum store_result commit_group(struct database *database, const struct list *group)
+static enum store_result commit_group(struct writer *writer, struct list *group)
 {
+    struct database *database = writer->database;
+    int64_t until = clock_monotonic_ms() + BULK_GROUP_MS;
     if (is_in_place(database) && run_group(database, group) &&
-        run_statement(database, "COMMIT") == STORE_OK)
+        run_more_bulk(writer, group, until) && run_statement(database, "COMMIT") == STORE_OK)
         return STORE_OK;
     if (!sqlite3_get_autocommit(database->connection))
         run_statement(database, "ROLLBACK");
@@ -206,9 +247,9 @@ static void *run(void *argument)
     while (wait_for_work(writer)) {
         struct list group = {0};
         enum store_result result = begin(writer->database);
-        take_pending(writer, &group, result == STORE_BUSY);
+        take_group(writer, &group, result);
         if (result == STORE_OK)
-            result = commit_group(writer->database, &group);
+            result = commit_group(writer, &group);
         else if (result == STORE_BUSY && group.count)
             log_error(writer->database->log, "database: another process holds the write lock; "
                                              "is a transaction open in a sqlite3 shell?");
@@ -237,6 +278,7 @@ struct writer *writer_start(struct database *database)
     struct writer *writer = memory_new(sizeof *writer);
     writer->database = database;
     sqlite3_busy_timeout(database->connection, LOCK_ATTEMPT_MS);
+    checkpoints_start(&writer->checkpoints, database);
     pthread_mutex_init(&writer->mutex, NULL);
     pthread_cond_init(&writer->wake, NULL);
     start_thread(writer);
@@ -250,7 +292,7 @@ void writer_stop(struct writer *writer)
     pthread_cond_signal(&writer->wake);
     pthread_mutex_unlock(&writer->mutex);
     pthread_join(writer->thread, NULL);
-    assert(writer->pending.count == 0 && writer->awaited == 0);
+    assert(writer->pending.count == 0 && writer->bulk.count == 0 && writer->awaited == 0);
     database_close(writer->database);
     pthread_cond_destroy(&writer->wake);
     pthread_mutex_destroy(&writer->mutex);
@@ -258,7 +300,7 @@ void writer_stop(struct writer *writer)
 }
 
 /* An operation may not start a write that it waits for: the writer would wait for itself. */
-static void submit(struct writer *writer, struct write *write)
+static void submit(struct writer *writer, struct list *list, struct write *write)
 {
     assert(!pthread_equal(pthread_self(), writer->thread));
     write->awaited = true;
@@ -266,8 +308,8 @@ static void submit(struct writer *writer, struct write *write)
     sem_init(&write->finished, 0, 0);
     pthread_mutex_lock(&writer->mutex);
     assert(!writer->stopping);
-    list_append(&writer->pending, &write->link);
-    writer->awaited++;
+    list_append(list, &write->link);
+    writer->awaited += list == &writer->pending;
     pthread_mutex_unlock(&writer->mutex);
     pthread_cond_signal(&writer->wake);
 }
@@ -283,7 +325,14 @@ enum store_result writer_await(struct write *write)
 enum store_result writer_run(struct writer *writer, store_operation *operation, void *context)
 {
     struct write write = {.operation = operation, .context = context};
-    submit(writer, &write);
+    submit(writer, &writer->pending, &write);
+    return writer_await(&write);
+}
+
+enum store_result writer_run_bulk(struct writer *writer, store_operation *operation, void *context)
+{
+    struct write write = {.operation = operation, .context = context};
+    submit(writer, &writer->bulk, &write);
     return writer_await(&write);
 }
 
@@ -292,7 +341,7 @@ struct write *writer_begin(struct writer *writer, store_operation *operation, vo
 {
     struct write *write = arena_new(arena, sizeof *write);
     *write = (struct write){.operation = operation, .context = context, .repeatable = true};
-    submit(writer, write);
+    submit(writer, &writer->pending, write);
     return write;
 }
 

@@ -13,6 +13,7 @@ void writer_stop(struct writer *writer);
 
 /* The store_write functions of sql.h. */
 enum store_result writer_run(struct writer *writer, store_operation *operation, void *context);
+enum store_result writer_run_bulk(struct writer *writer, store_operation *operation, void *context);
 struct write *writer_begin(struct writer *writer, store_operation *operation, void *context,
                            struct arena *arena);
 enum store_result writer_await(struct write *write);

@@ -62,7 +62,8 @@ static void put(struct fixture *fixture, const char *user_id, const char *title,
 static struct note_page search(struct fixture *fixture, const char *query)
 {
     struct note_page page;
-    if (store_search_notes(fixture->store, &fixture->arena, "ann", query, 10, &page) != STORE_OK)
+    if (store_search_notes(fixture->store, &fixture->arena, "ann", query, 10, &(atomic_bool){false},
+                           &page) != STORE_OK)
         fail_msg("the search failed for: %s", query);
     return page;
 }
@@ -195,6 +196,19 @@ static void sweeps_a_removed_user_in_batches(void **state)
     assert_string_equal(titles(fixture, "word"), "kept");
 }
 
+static void stops_a_search_that_is_cancelled(void **state)
+{
+    struct fixture *fixture = *state;
+    for (int index = 0; index < 50; index++)
+        put(fixture, "ann", arena_format(&fixture->arena, "%d", index), "東京");
+    struct note_page page;
+    assert_int_equal(store_search_notes(fixture->store, &fixture->arena, "ann", "東京", 10,
+                                        &(atomic_bool){true}, &page),
+                     STORE_FAILED);
+    assert_int_equal(page.count, 0);
+    assert_int_equal(search(fixture, "東京").count, 10);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -205,6 +219,7 @@ int main(void)
         TEST(orders_by_title_then_time_whatever_others_write),
         TEST(cuts_an_excerpt_from_around_the_match),
         TEST(forgets_the_words_of_a_replaced_note),
+        TEST(stops_a_search_that_is_cancelled),
         TEST(sweeps_a_removed_user_in_batches),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,7 +8,9 @@
 #include "tests/unit/support.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -146,6 +148,93 @@ static void a_failed_write_spares_those_that_share_its_savepoint(void **state)
     assert_int_equal(count_of(fixture, "SELECT count(*) FROM audit_record"), 7);
 }
 
+struct import {
+    struct store *store;
+    atomic_int importers;
+    atomic_bool is_writing;
+    int done;
+    int done_before_short;
+    atomic_bool has_short_write;
+};
+
+static enum store_result write_short(struct database *database, void *context)
+{
+    (void)database;
+    struct import *import = context;
+    import->done_before_short = import->done;
+    return STORE_OK;
+}
+
+#define IMPORTERS 4
+
+/* The first lasts until the other importers, and then a short write, have come. */
+static enum store_result write_long(struct database *database, void *context)
+{
+    (void)database;
+    struct import *import = context;
+    import->is_writing = true;
+    while (!import->has_short_write)
+        sched_yield();
+    import->done++;
+    return STORE_OK;
+}
+
+static void *run_importer(void *context)
+{
+    struct import *import = context;
+    import->importers++;
+    store_write_bulk(import->store, write_long, import);
+    return NULL;
+}
+
+static void a_write_waits_for_one_bulk_write_at_most(void **state)
+{
+    struct fixture *fixture = *state;
+    struct import import = {.store = fixture->store};
+    pthread_t importers[IMPORTERS];
+    for (size_t i = 0; i < IMPORTERS; i++)
+        assert_int_equal(pthread_create(&importers[i], NULL, run_importer, &import), 0);
+    while (import.importers < IMPORTERS || !import.is_writing)
+        sched_yield();
+    struct write *write = store_write_begin(fixture->store, write_short, &import, &fixture->arena);
+    import.has_short_write = true;
+    assert_int_equal(store_write_await(write), STORE_OK);
+    for (size_t i = 0; i < IMPORTERS; i++)
+        pthread_join(importers[i], NULL);
+    assert_int_equal(import.done_before_short, 1);
+    assert_int_equal(import.done, IMPORTERS);
+}
+
+struct reading {
+    struct store *store;
+    struct database *used;
+};
+
+static enum store_result note_connection(struct database *database, void *context)
+{
+    ((struct reading *)context)->used = database;
+    return STORE_OK;
+}
+
+static void *read_once(void *context)
+{
+    struct reading *reading = context;
+    store_read(reading->store, note_connection, reading);
+    return NULL;
+}
+
+static void no_other_thread_takes_the_reader_of_the_one_that_opened_the_store(void **state)
+{
+    const struct fixture *fixture = *state;
+    struct reading own = {.store = fixture->store};
+    struct reading other = own;
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, read_once, &other), 0);
+    pthread_join(thread, NULL);
+    read_once(&own);
+    assert_true(own.used && other.used && own.used != other.used);
+}
+
 static void the_sweep_takes_what_expired_and_leaves_the_rest(void **state)
 {
     struct fixture *fixture = *state;
@@ -212,6 +301,11 @@ int main(void)
                                         open_store, close_store),
         cmocka_unit_test_setup_teardown(the_sweep_leaves_the_last_token_of_a_grant_that_is_in_use,
                                         open_store, close_store),
+        cmocka_unit_test_setup_teardown(a_write_waits_for_one_bulk_write_at_most, open_store,
+                                        close_store),
+        cmocka_unit_test_setup_teardown(
+            no_other_thread_takes_the_reader_of_the_one_that_opened_the_store, open_store,
+            close_store),
         cmocka_unit_test_setup_teardown(the_sweep_takes_what_expired_and_leaves_the_rest,
                                         open_store, close_store),
         cmocka_unit_test_setup_teardown(a_signal_that_the_caller_holds_back_waits_for_it,

@@ -7,6 +7,9 @@
 
 #include <string.h>
 
+/* A few commits clear a queue of this length. */
+#define SHORT_TOKEN_QUEUE 64
+
 /* Browsers name text/html; other clients accept anything, and would rather have JSON. */
 static bool wants_page(const struct http_request *request)
 {
@@ -153,10 +156,22 @@ static void filter_and_route(struct http_exchange *exchange)
     exchange->socket->authenticated = !exchange->decided && !exchange->route;
 }
 
-static const char *requester_of(const struct http_exchange *exchange)
+/*
+ * Finding the requester takes a look-up, which would slow the issuing of tokens. So while their
+ * queue is short, token requests take turns by network.
+ */
+static struct sender sender_of(struct http_exchange *exchange, enum lane lane)
 {
-    const struct requester_lookup *lookup = &exchange->server->parts.requesters;
-    return lookup->identify(lookup->context, &exchange->request);
+    const struct http_server_parts *parts = &exchange->server->parts;
+    struct http_request *request = &exchange->request;
+    if (!exchange->identified &&
+        (lane != LANE_TOKEN || workers_waiting(parts->workers, lane) >= SHORT_TOKEN_QUEUE)) {
+        request->requester = parts->requesters.identify(parts->requesters.context, request);
+        exchange->identified = true;
+    }
+    if (request->requester)
+        return (struct sender){.name = request->requester};
+    return (struct sender){address_network(request->arena, &request->peer), .is_anonymous = true};
 }
 
 static void run_continuation(struct job *job)
@@ -168,8 +183,6 @@ static void run_continuation(struct job *job)
 static void run_handler(struct job *job)
 {
     struct http_exchange *exchange = CONTAINER_OF(job, struct http_exchange, job);
-    exchange->request.requester =
-        exchange->request.lane == LANE_OUTBOUND ? requester_of(exchange) : NULL;
     const struct route_table *table = exchange->route_table;
     http_handler *handler = exchange->route->handler;
     if (table->around)
@@ -181,25 +194,21 @@ static void run_handler(struct job *job)
 
 static void run_on_lane(struct http_exchange *exchange, enum lane lane);
 
+static void reply_busy(struct http_exchange *exchange)
+{
+    http_send_unavailable(&exchange->response, "the server is busy; try again shortly");
+    http_exchange_reply(exchange);
+}
+
 static void handler_returned(struct job *job)
 {
     struct http_exchange *exchange = CONTAINER_OF(job, struct http_exchange, job);
-    if (exchange->response.moved)
+    if (job->displaced)
+        reply_busy(exchange);
+    else if (exchange->response.moved)
         run_on_lane(exchange, exchange->response.lane);
     else
         http_exchange_reply(exchange);
-}
-
-static bool submit(struct http_exchange *exchange, enum lane lane)
-{
-    const struct http_server_parts *parts = &exchange->server->parts;
-    const struct http_request *request = &exchange->request;
-    if (workers_submit(parts->workers, lane, &exchange->job))
-        return true;
-    const char *requester = requester_of(exchange);
-    const char *sender = requester ? requester : address_network(request->arena, &request->peer);
-    return workers_submit_to_reserve(parts->workers, lane, &exchange->job, sender,
-                                     requester != NULL);
 }
 
 static void run_on_lane(struct http_exchange *exchange, enum lane lane)
@@ -217,10 +226,11 @@ static void run_on_lane(struct http_exchange *exchange, enum lane lane)
         if (exchange->job.continuation)
             run_continuation(&exchange->job);
         handler_returned(&exchange->job);
-    } else if (!submit(exchange, lane)) {
-        http_send_unavailable(&exchange->response, "the server is busy; try again shortly");
-        http_exchange_reply(exchange);
+        return;
     }
+    exchange->job.sender = sender_of(exchange, lane);
+    if (!workers_submit(exchange->server->parts.workers, lane, &exchange->job))
+        reply_busy(exchange);
 }
 
 void router_dispatch(struct http_exchange *exchange)

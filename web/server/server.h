@@ -11,10 +11,7 @@
 
 struct http_server;
 
-/*
- * The router calls this in two cases: on the event loop for a request whose lane is full, and on
- * the worker before a handler runs on LANE_OUTBOUND.
- */
+/* The router calls this on the event loop, at most once for a request. */
 struct requester_lookup {
     /* The user or client that the request proves itself to come from, or NULL. */
     const char *(*identify)(void *context, const struct http_request *request);

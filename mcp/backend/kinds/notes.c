@@ -80,6 +80,7 @@ static void submit_round(struct relay *relay, const struct catalogue *catalogue)
         round->call.params = buffer_slice(&round->params);
     }
     relay->target_state = round;
+    relay->call->only_reads = notes_only_reads(call);
     notes_call(relay->backend->all->notes, &round->call);
 }
 

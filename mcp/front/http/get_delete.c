@@ -106,6 +106,7 @@ void delete_serve(struct sessions *sessions, struct http_exchange *exchange,
         .ended.expires_at = session->expires_at,
         .result = STORE_BUSY,
     };
+    deletion->job.sender.name = deletion->ended.subject;
     deletion->arena = arena;
     http_exchange_set_state(exchange, deletion);
     http_exchange_watch(exchange, client_left);

@@ -191,7 +191,7 @@ static void client_left(void *state)
     struct post *post = state;
     post->exchange = NULL;
     if (is_handshake(post))
-        submission_stop_asking(&post->submission);
+        submission_lose_client(&post->submission);
     else
         submission_end(&post->submission, (struct ending){"the client left", false});
 }

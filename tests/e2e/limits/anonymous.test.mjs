@@ -127,8 +127,8 @@ test('a revocation that revokes nothing does not wait for the writer', async (t)
   assertRefused(await revoke(tokens.refresh_token), 400, 'invalid_grant', /another client/);
 });
 
-/** Fills a lane and its strangers' reserve with requests that wait for the write lock. */
-async function whileFull(t, { places, size, send }, act) {
+/** Fills a lane with requests that wait for the write lock. */
+async function whileFull(t, { places, size, send, onlyRead }, act) {
   const flood = flooder(t, places + 32);
   const release = await holdWriteLock(t, server);
   const replies = times(size, (i) => send(flood, i));
@@ -136,7 +136,8 @@ async function whileFull(t, { places, size, send }, act) {
     assert.deepEqual([status, 'retry-after' in headers], [503, true]);
   }
   const acts = act();
-  assert.equal((await send(flood, 0)).status, 503);
+  // Those that have to write wait too, each in the place of one of the flood.
+  await (onlyRead ? Promise.all(acts) : firstOf(size - places + acts.length, replies));
   await release();
   await Promise.all(replies);
   return Promise.all(acts);
@@ -147,7 +148,7 @@ test('a refresh, a code and a machine get through a token lane that is full', as
   const code = await obtainCode(server, tokens.client, { browser });
   const machine = await addClient(server, 'machine', '--service', 'notes', '--scope', 'notes:read');
   const form = new URLSearchParams({ token: 'x', ...(await (await keyedClient()).proof()) });
-  const places = 32 + 1024 + 512;
+  const places = 32 + 1536;
   const size = MEMORY_CAP ? 10 * places : places + 100;
   const send = (flood, i) => flood(`${server.url}/revoke`, form, from(i));
   const replies = await whileFull(t, { places, size, send }, () => [
@@ -159,9 +160,9 @@ test('a refresh, a code and a machine get through a token lane that is full', as
 });
 
 test('one address cannot keep another, or a user of its own, from the pages', async (t) => {
-  const places = 8 + 256 + 16;
+  const places = 6 + 384;
   const send = (flood) => flood(`${server.url}/register`, METADATA);
-  const pages = await whileFull(t, { places, size: 10 * places, send }, () => [
+  const pages = await whileFull(t, { places, size: (MEMORY_CAP ? 10 : 2) * places, send, onlyRead: true }, () => [
     new Browser({ headers: from(1) }).open(`${server.url}/login`),
     browser.get('/account'),
   ]);
