@@ -5,6 +5,7 @@
 #include "core/base/memory.h"
 #include "core/base/text.h"
 #include "store/audit/audit.h"
+#include "store/draft.h"
 #include "store/sqlite/database.h"
 
 #include <dirent.h>
@@ -93,13 +94,19 @@ bool store_exists(const char *directory, struct error *error)
     return exists;
 }
 
+static int is_interrupted(void *draft)
+{
+    return draft_is_interrupted(draft);
+}
+
 /* Unlike a copy of the pages, VACUUM INTO leaves out deleted data. */
-static bool copy_database(struct work *work, const char *draft)
+static bool copy_database(struct work *work, struct draft *draft)
 {
     struct database *source = open_database(work, path_of(work, "postern.db"));
     if (!source)
         return false;
-    sql_run(source, "VACUUM INTO ?1", SQL_VALUES(sql_text(draft)));
+    sql_stop_when(source, is_interrupted, draft);
+    sql_run(source, "VACUUM INTO ?1", SQL_VALUES(sql_text(draft->path)));
     return close_database(work, source, "copy the database");
 }
 
@@ -164,18 +171,13 @@ bool store_back_up(const char *directory, const char *file, const struct log *lo
         return error_set(error, "%s exists already, and a backup replaces nothing", file);
     struct work work = {.directory = directory, .log = log, .error = error};
     const char *folder = dirname(arena_string(&work.arena, file));
-    /* SQLite may take a name that starts with "file:" for a URI. */
-    char *draft =
-        arena_format(&work.arena, "%s%s/.draft-XXXXXX", *folder == '/' ? "" : "./", folder);
-    int descriptor = mkostemp(draft, O_CLOEXEC);
-    if (descriptor < 0)
-        error_set(error, "cannot create %s: %m", file);
-    bool done = descriptor >= 0 && copy_database(&work, draft) && add_keys(&work, draft) &&
-                add_trailer(&work, draft, descriptor) && folder_publish(draft, file, error);
-    if (descriptor >= 0) {
-        close(descriptor);
-        unlink(draft);
-    }
+    struct draft draft;
+    bool done = (draft_create(&draft, &work.arena, folder) ||
+                 error_set(error, "cannot create %s: %m", file)) &&
+                copy_database(&work, &draft) && add_keys(&work, draft.path) &&
+                add_trailer(&work, draft.path, draft.descriptor) &&
+                folder_publish(draft.path, file, error);
+    draft_remove(&draft, &work.arena);
     arena_free(&work.arena);
     return done;
 }

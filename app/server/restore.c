@@ -9,11 +9,15 @@
 #include "store/backup.h"
 #include "store/mcp/services.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define STAGE_PREFIX ".restore-"
 
 /*
  * The database is moved out first and moved in last, so a crash never leaves it without its
@@ -125,6 +129,19 @@ static bool swap_files(struct restoration *restoration, struct arena *arena, con
     return done && folder_sync(directory, error);
 }
 
+/* What an interrupted restore left. The lock on the directory proves that none is running. */
+static void remove_old_stages(struct arena *arena, const char *directory)
+{
+    DIR *entries = opendir(directory);
+    if (!entries)
+        return;
+    for (const struct dirent *entry; (entry = readdir(entries));) {
+        if (fnmatch(STAGE_PREFIX "??????", entry->d_name, 0) == 0)
+            folder_remove(arena_format(arena, "%s/%s", directory, entry->d_name));
+    }
+    closedir(entries);
+}
+
 bool restore_backup(struct restoration *restoration, struct arena *arena, struct error *error)
 {
     const char *directory = restoration->directory;
@@ -133,13 +150,16 @@ bool restore_backup(struct restoration *restoration, struct arena *arena, struct
     int lock = server_lock(directory, error);
     if (lock < 0)
         return false;
-    const char *stage = folder_create(arena, arena_format(arena, "%s/.restore-", directory), error);
+    const char *stage =
+        folder_create(arena, arena_format(arena, "%s/" STAGE_PREFIX, directory), error);
     bool done = stage && store_unpack_backup(restoration->file, stage, restoration->log, error) &&
                 prepare_database(restoration, arena, stage, error) &&
                 prepare_keys(restoration, arena, stage, error) &&
                 is_unused(arena, directory, error) && swap_files(restoration, arena, stage, error);
     if (stage)
         folder_remove(stage);
+    if (done)
+        remove_old_stages(arena, directory);
     /*
      * Makes a directory that was created by hand private, as for a new database. A shared
      * directory, which has the sticky bit, is left alone.

@@ -219,6 +219,51 @@ describe('a backup taken under load', () => {
   });
 });
 
+describe('an interrupted backup', () => {
+  const server = new Postern();
+  before(async () => {
+    await server.addUser('alice');
+    await server.sql('CREATE TABLE filler AS SELECT zeroblob(2000) FROM generate_series(1, 20000)');
+  });
+
+  /** A backup that is stopped while it writes its draft. `end(signal)` says how it ended. */
+  async function paused(t, file, launcher = 'env') {
+    const folder = dirname(file);
+    const known = readdirSync(folder);
+    const child = spawn(launcher, [BINARY, 'backup', file, '--data', server.data]);
+    t.after(() => child.kill('SIGKILL'));
+    const closed = once(child, 'close');
+    const isBegun = (name) =>
+      /^\.draft-\w+$/.test(name) && !known.includes(name) && statSync(join(folder, name)).size > 0;
+    while (!readdirSync(folder).some(isBegun)) assert.ok(!existsSync(file), 'it ended too soon');
+    child.kill('SIGSTOP');
+    return (signal) => (child.kill(signal), child.kill('SIGCONT'), closed);
+  }
+  const hidden = (file) => readdirSync(dirname(file)).filter((name) => name.startsWith('.'));
+
+  for (const signal of ['SIGINT', 'SIGTERM']) {
+    test(`removes its draft at ${signal}`, async (t) => {
+      const file = newFile();
+      assert.deepEqual(await (await paused(t, file))(signal), [null, signal]);
+      assert.deepEqual(hidden(file), []);
+    });
+  }
+
+  test('is cleared up by the next, which spares running backups and other files', async (t) => {
+    const file = newFile();
+    writeFileSync(join(dirname(file), '.draft-letter'), 'Dear Bob');
+    const endRunning = await paused(t, file, 'nohup');
+    await (await paused(t, `${file}.killed`))('SIGKILL');
+    await server.admin(['backup', `${file}.next`]);
+    assert.deepEqual(await endRunning('SIGHUP'), [0, null]);
+    assert.deepEqual(hidden(file), ['.draft-letter']);
+
+    mkdirSync(join(server.data, '.restore-abcdef/keys'), { recursive: true });
+    await server.admin(['restore', file]);
+    assert.deepEqual(hidden(join(server.data, 'postern.db')), []);
+  });
+});
+
 describe('an older database', () => {
   const migrations = readdirSync(join(ROOT, 'migrations')).sort();
   const FORMAT = 3;
