@@ -4,8 +4,9 @@ import { after, test } from 'node:test';
 
 import { capMemory, startLimited, stopLimited, times } from '../support/limits.mjs';
 import { Browser, obtainTokens } from '../support/clients/login.mjs';
-import { connect, PER_REQUEST, send } from '../support/clients/mcp.mjs';
+import { connect, HANDSHAKE, PER_REQUEST, send } from '../support/clients/mcp.mjs';
 import { startScripted, textResult } from '../support/servers/scripted.mjs';
+import { testbedFor } from '../support/testbed.mjs';
 
 // Keeping such an event for replay costs from 512 to 1,024 bytes beyond its own.
 const EVENT_BYTES = 4096;
@@ -136,16 +137,16 @@ test('a reader may fall streamBytes behind, and is closed far past that', async 
   assert.equal((await readLate(32)).length, 33);
 });
 
-test('the answers of a streamed batch count as one message, so they all arrive', async () => {
-  const client = await open('files', { version: '2025-03-26' });
-  const holds = times(64, () => `call ${++serial}`);
-  const params = (hold) => ({ name: 'look', arguments: { hold } });
-  const reply = await client.post(
-    holds.map((hold, id) => ({ jsonrpc: '2.0', id, method: 'tools/call', params: params(hold) })),
-  );
+test('the answers of a streamed batch count as one message, so they all arrive', async (t) => {
+  const testbed = testbedFor(t);
+  const own = await testbed.add('files', HANDSHAKE, 'stdio', { streamAfterMs: 0 });
+  await testbed.start({ config: { limits: { streamBytes: 100_000 } } });
+  const client = await testbed.client('files', { version: '2025-03-26' });
+  const params = { name: 'work', arguments: {} };
+  const reply = await client.post(times(8, (id) => ({ jsonrpc: '2.0', id, method: 'tools/call', params })));
   assert.ok(reply.isStream);
-  for (const hold of holds) (await backend.held(hold)).replyText('x'.repeat(LIMITS.streamBytes / 32));
-  assert.equal((await reply.rest()).filter(({ result }) => result).length, holds.length);
+  for (let i = 0; i < 8; i++) (await own.call('work')).replyText('x'.repeat(100_000));
+  assert.equal((await reply.rest()).filter(({ result }) => result).length, 8);
 });
 
 test('events within replayBytes are all replayed, and past it only the newest', async () => {
