@@ -11,23 +11,27 @@
 /* An expired token stays a little, so that its bearer hears "expired" rather than "unknown". */
 #define KEPT_SECONDS 600
 
-/* A grant goes with its last token, so that token stays while an open call is using the grant. */
+/*
+ * A grant goes with its last token, so that token stays while an open call is using the grant.
+ * Naming every kind lets the index find a later token without a scan.
+ */
 static enum store_result sweep_tokens(struct database *database, void *context)
 {
     (void)context;
     sql_settle_time(database);
     int64_t grants[TOKEN_BATCH];
     size_t count = 0;
-    for (struct row *row = sql_first(
-             database,
-             "DELETE FROM token_record WHERE id IN"
-             " (SELECT id FROM token_record t WHERE expires_at < ?1"
-             "  AND (EXISTS (SELECT 1 FROM token_record WHERE grant_id = t.grant_id AND id > t.id)"
-             "   OR NOT EXISTS (SELECT 1 FROM grant_record WHERE id = t.grant_id"
-             "    AND last_used_at >= ?1))"
-             "  LIMIT ?2) RETURNING grant_id",
-             SQL_VALUES(sql_integer(sql_settled_now(database) - KEPT_SECONDS),
-                        sql_integer(TOKEN_BATCH)));
+    for (struct row *row =
+             sql_first(database,
+                       "DELETE FROM token_record WHERE id IN"
+                       " (SELECT id FROM token_record t WHERE expires_at < ?1"
+                       "  AND (EXISTS (SELECT 1 FROM token_record WHERE grant_id = t.grant_id"
+                       "    AND kind IN ('access', 'refresh', 'personal') AND id > t.id)"
+                       "   OR NOT EXISTS (SELECT 1 FROM grant_record WHERE id = t.grant_id"
+                       "    AND last_used_at >= ?1))"
+                       "  LIMIT ?2) RETURNING grant_id",
+                       SQL_VALUES(sql_integer(sql_settled_now(database) - KEPT_SECONDS),
+                                  sql_integer(TOKEN_BATCH)));
          row; row = sql_next(row))
         grants[count++] = row_integer(row, 0);
     for (size_t i = 0; i < count; i++)
