@@ -48,7 +48,7 @@ static void show_stderr(const struct backend_check *check)
         return;
     struct slice line;
     for (struct slice rest = slice_of(health.recent_stderr); slice_next(&rest, '\n', &line);)
-        if (line.length)
+        if (line.length && !slice_starts_with(line, HEALTH_LAUNCH_MARK))
             verdict_print("", "    stderr:", arena_text(arena, line));
 }
 

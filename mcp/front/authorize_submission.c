@@ -20,7 +20,7 @@ static void deny(struct request *request)
 {
     struct submission *submission = request->submission;
     const char *subject = subject_of(request);
-    auth_context_audit(
+    auth_context_audit_refusal(
         submission->front->environment, &submission->auth, "call.refused",
         arena_format(&submission->arena, "%s is not allowed by the policy", subject));
     struct rpc_error error = {RPC_INVALID_PARAMS, "Unknown tool: ", SLICE_ABSENT};
@@ -44,8 +44,8 @@ static void ask_for_step_up(struct request *request)
         scope_names(&submission->arena, auth->service, submission->needed & ~auth->held);
     if (auth->principal.user_id && auth->principal.client_id)
         store_note_refusal_later(environment->store, auth->grant_id, missing, what);
-    auth_context_audit(environment, auth, "call.refused",
-                       arena_format(&submission->arena, "%s needs %s", what, missing));
+    auth_context_audit_refusal(environment, auth, "call.refused",
+                               arena_format(&submission->arena, "%s needs %s", what, missing));
 }
 
 /* A per-request client is not shown a tool with invalid x-mcp-header marks. */

@@ -7,7 +7,9 @@
 #include "mcp/front/result.h"
 #include "mcp/front/submission.h"
 
+/* With these, the detail stays within what the audit log keeps of it. */
 #define AUDITED_NAME_BYTES 128
+#define AUDITED_LABEL_BYTES 100
 
 void request_open(struct request *request)
 {
@@ -39,6 +41,11 @@ static void audit_tool_call(const struct request *request, const char *outcome)
     buffer_free(&name);
     write_text(&detail, "outcome", outcome);
     write_integer(&detail, "ms", (int64_t)((uv_hrtime() - submission->started_ns) / 1000000));
+    if (auth_context_is_personal_token(&submission->auth)) {
+        write_integer(&detail, "grant", submission->auth.grant_id);
+        write_bytes(&detail, "token",
+                    slice_first(slice_of(submission->auth.label), AUDITED_LABEL_BYTES));
+    }
     write_object_end(&detail);
     auth_context_audit(submission->front->environment, &submission->auth, "tool.called",
                        buffer_text(&detail));

@@ -322,8 +322,8 @@ static struct overload take_room(struct submission *submission)
 static void refuse_overload(struct submission *submission, struct overload overload)
 {
     submission->obstacle = overload.is_own ? OBSTACLE_BUSY : OBSTACLE_OVERLOAD;
-    auth_context_audit(submission->front->environment, &submission->auth, "call.refused",
-                       overload.reason);
+    auth_context_audit_refusal(submission->front->environment, &submission->auth, "call.refused",
+                               overload.reason);
     for (size_t i = 0; i < submission->count; i++)
         request_refuse(&submission->requests[i], RPC_ERROR(RPC_INTERNAL_ERROR, overload.reason));
 }

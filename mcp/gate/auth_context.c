@@ -5,6 +5,8 @@
 #include "store/audit/audit.h"
 #include "store/oauth/access.h"
 
+#include <inttypes.h>
+
 const char *verdict_reason(enum verdict verdict)
 {
     static const char *const reasons[] = {
@@ -34,6 +36,7 @@ static void take_holder(struct auth_context *auth, const struct access *access)
 {
     auth->principal = access->principal;
     auth->grant_id = access->grant_id;
+    auth->label = access->label;
     auth->expires_at = access->expires_at;
     auth->last_used_at = access->last_used_at;
     auth->withdrawals = access->withdrawals;
@@ -125,8 +128,14 @@ struct auth_context auth_context_keep(struct arena *arena, const struct auth_con
 {
     struct auth_context kept = *auth;
     kept.principal = principal_copy(arena, &auth->principal);
+    kept.label = arena_string(arena, auth->label);
     arena_defer(arena, release_policy, (void *)policy_retain(auth->policy));
     return kept;
+}
+
+bool auth_context_is_personal_token(const struct auth_context *auth)
+{
+    return auth->has_token && !auth->principal.client_id;
 }
 
 void auth_context_audit(const struct mcp_environment *environment, const struct auth_context *auth,
@@ -139,4 +148,17 @@ void auth_context_audit(const struct mcp_environment *environment, const struct 
                                               .service = auth->service->name,
                                               .detail = detail,
                                           });
+}
+
+void auth_context_audit_refusal(const struct mcp_environment *environment,
+                                const struct auth_context *auth, const char *event,
+                                const char *reason)
+{
+    struct arena arena = {0};
+    if (auth_context_is_personal_token(auth))
+        reason =
+            arena_format(&arena, "%.200s (grant %" PRId64 ", personal token%s%s)", reason,
+                         auth->grant_id, auth->label ? " " : "", auth->label ? auth->label : "");
+    auth_context_audit(environment, auth, event, reason);
+    arena_free(&arena);
 }

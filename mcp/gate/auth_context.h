@@ -15,6 +15,7 @@ struct auth_context {
     bool has_token; /* false for `postern stdio`, whose user holds all that is allowed */
     struct digest token;
     int64_t grant_id;
+    const char *label; /* of a personal token, or NULL */
     int64_t expires_at;
     int64_t last_used_at;
     int64_t withdrawals; /* see struct access */
@@ -54,6 +55,13 @@ enum verdict auth_context_check_grant(const struct mcp_environment *environment,
 /* A copy that lives, with its policy, as long as `arena`. */
 struct auth_context auth_context_keep(struct arena *arena, const struct auth_context *auth);
 
+bool auth_context_is_personal_token(const struct auth_context *auth);
+
 /* Queues an audit row about the holder. */
 void auth_context_audit(const struct mcp_environment *environment, const struct auth_context *auth,
                         const char *event, const char *detail);
+
+/* Likewise for a refusal. A personal token has no client to name it, so it follows the reason. */
+void auth_context_audit_refusal(const struct mcp_environment *environment,
+                                const struct auth_context *auth, const char *event,
+                                const char *reason);

@@ -104,7 +104,7 @@ static void audit_refusal(const struct mcp_environment *environment,
                           const struct auth_context *auth, enum verdict verdict, const char *reason)
 {
     if (verdict != VERDICT_UNKNOWN && verdict != VERDICT_UNAVAILABLE)
-        auth_context_audit(environment, auth, "access.refused", reason);
+        auth_context_audit_refusal(environment, auth, "access.refused", reason);
 }
 
 bool gate_admit(const struct mcp_environment *environment, const struct http_request *request,

@@ -8,7 +8,7 @@
 /* A grant whose user or client is missing fails the comparison with 0, as a disabled one does. */
 #define SELECT_ACCESS(scope_and_expiry, tables, condition)                                         \
     "SELECT g.user_id, u.name, g.client_id, u.group_names, u.admin, g.id, g.service, "             \
-    "g.binding, " scope_and_expiry ", g.last_used_at, g.withdrawals FROM " tables                  \
+    "g.binding, " scope_and_expiry ", g.last_used_at, g.withdrawals, g.label FROM " tables         \
     " LEFT JOIN user_record u ON u.id = g.user_id"                                                 \
     " LEFT JOIN client_record c ON c.client_id = g.client_id WHERE " condition                     \
     " AND (g.user_id IS NULL OR u.disabled = 0) AND (g.client_id IS NULL OR c.disabled = 0)"
@@ -38,6 +38,7 @@ static enum store_result read_access(struct row *row, const struct access_reques
         .expires_at = row_integer(row, 9),
         .last_used_at = row_integer(row, 10),
         .withdrawals = row_integer(row, 11),
+        .label = row_text(row, 12, arena),
     };
     return STORE_OK;
 }

@@ -4,6 +4,9 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
+
+#define LINE_BYTES 1024
 
 struct health_record {
     struct link link;
@@ -13,6 +16,7 @@ struct health_record {
     bool failing;
     char *last_error;
     struct buffer recent_stderr;
+    int64_t unmarked_launch_at; /* a launch that prints nothing gets no mark */
 };
 
 struct health_record *health_add(struct health_board *board, const char *service)
@@ -70,11 +74,57 @@ void health_note_failure(struct health_record *record, const char *why, int64_t 
     pthread_mutex_unlock(&record->board->lock);
 }
 
-void health_note_stderr(struct health_record *record, struct slice line)
+void health_note_launch(struct health_record *record, int64_t at)
+{
+    pthread_mutex_lock(&record->board->lock);
+    record->unmarked_launch_at = at;
+    pthread_mutex_unlock(&record->board->lock);
+}
+
+static void mark_launch(struct health_record *record)
+{
+    char text[64] = "";
+    struct tm calendar = {0};
+    gmtime_r(&(time_t){record->unmarked_launch_at}, &calendar);
+    strftime(text, sizeof text, HEALTH_LAUNCH_MARK "%Y-%m-%d %H:%M:%S UTC ---\n", &calendar);
+    buffer_append_text(&record->recent_stderr, text);
+    record->unmarked_launch_at = 0;
+}
+
+/* ECMA-48 §5.4. `rest` follows "ESC [": parameters, and then one final byte. */
+static struct slice after_control_sequence(struct slice rest)
+{
+    while (rest.length > 0 && rest.data[0] >= ' ' && rest.data[0] < '@')
+        rest = slice_after(rest, 1);
+    return slice_after(rest, 1);
+}
+
+/* Leaves out colours and cursor movements, and turns tabs into spaces. */
+static void append_plain(struct buffer *out, struct slice line)
+{
+    while (line.length > 0) {
+        size_t count = 0;
+        while (count < line.length && !slice_contains(SLICE("\t\r\033"), line.data[count]))
+            count++;
+        text_append_visible(out, slice_first(line, count));
+        line = slice_after(line, count);
+        if (slice_starts_with(line, "\t"))
+            buffer_append_text(out, "    ");
+        else if (slice_starts_with(line, "\r") && line.length > 1)
+            buffer_append_byte(out, '\n');
+        line = slice_starts_with(line, "\033[") ? after_control_sequence(slice_after(line, 2))
+                                                : slice_after(line, 1);
+    }
+}
+
+static void note_output(struct health_record *record, const char *prefix, struct slice line)
 {
     struct buffer *tail = &record->recent_stderr;
     pthread_mutex_lock(&record->board->lock);
-    text_append_visible(tail, line);
+    if (record->unmarked_launch_at)
+        mark_launch(record);
+    buffer_append_text(tail, prefix);
+    append_plain(tail, slice_first(line, LINE_BYTES));
     buffer_append_byte(tail, '\n');
     if (tail->length > HEALTH_STDERR_BYTES) {
         const char *cut =
@@ -82,6 +132,16 @@ void health_note_stderr(struct health_record *record, struct slice line)
         buffer_drop_front(tail, (size_t)(cut - tail->data) + 1);
     }
     pthread_mutex_unlock(&record->board->lock);
+}
+
+void health_note_stderr(struct health_record *record, struct slice line)
+{
+    note_output(record, "", line);
+}
+
+void health_note_stdout(struct health_record *record, struct slice line)
+{
+    note_output(record, "stdout: ", line);
 }
 
 static enum backend_state state_of(const struct health_record *record)

@@ -171,8 +171,11 @@ static void take_messages(struct child *child, struct slice bytes)
 
 static void report_stderr_line(struct child *child)
 {
-    if (child->events && child->stderr_line.length > 0)
-        child->events->stderr_line(child->context, slice_trim(buffer_slice(&child->stderr_line)));
+    struct slice line = buffer_slice(&child->stderr_line);
+    struct slice words = slice_trim(line);
+    size_t indentation = (size_t)(words.data - line.data);
+    if (child->events && words.length > 0)
+        child->events->stderr_line(child->context, slice_first(line, indentation + words.length));
     buffer_clear(&child->stderr_line);
 }
 

@@ -5,6 +5,13 @@
 
 #include <string.h>
 
+/* A server that fails may say why on stdout. */
+static void note_stdout(const struct instance *instance, struct slice line)
+{
+    if (instance->backend->settings->kind == BACKEND_STDIO)
+        health_note_stdout(instance->backend->health, line);
+}
+
 /* A message that cannot be relayed fails its request at once, which would otherwise time out. */
 static void take_unreadable(struct instance *instance, struct slice text, const char *why)
 {
@@ -26,6 +33,8 @@ static void take_unreadable(struct instance *instance, struct slice text, const 
         pending_settle(request, &(struct reply){.failure = {.why = error.message, .status = 200}});
     }
     pool_log_output(instance->pool, "skipped", buffer_slice(&outline.bytes));
+    if (!span_get(envelope, "jsonrpc").data)
+        note_stdout(instance, buffer_slice(&outline.bytes));
     message_buffer_reset(&outline);
 }
 
@@ -84,5 +93,6 @@ void inbound_receive(void *context, struct slice text, bool oversized, int64_t s
         take_unreadable(instance, text, error.reason);
     } else if (slice_trim(text).length > 0 && (oversized || !take_first_answer(instance, text))) {
         pool_log_output(instance->pool, "skipped", text);
+        note_stdout(instance, text);
     }
 }

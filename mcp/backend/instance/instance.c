@@ -330,6 +330,7 @@ bool instance_connect(struct instance *instance, bool old_sse)
     struct error error;
     close_channel(instance);
     instance->pool->events->disconnected(instance);
+    health_note_launch(backend->health, clock_seconds(options.environment->clock));
     instance->channel = backend->settings->kind == BACKEND_STDIO
                             ? child_open(&options, &error)
                             : upstream_open(&options, backend->all->transfers, old_sse, &error);
