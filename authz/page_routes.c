@@ -12,6 +12,7 @@ static const struct route routes[] = {
     {"/consent", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, authorize_decide},
     {"/login", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, sign_in_page},
     {"/login", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, sign_in_submit},
+    {"/login/cancel", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, authorize_cancel},
     {"/logout", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, sign_out_submit},
     {"/setup", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, setup_page},
     {"/setup", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, setup_submit},

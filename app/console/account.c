@@ -1,6 +1,7 @@
 /* A user's own grants: connected apps and personal tokens. */
 #include "app/console/account.h"
 
+#include "app/console/grants.h"
 #include "app/console/guard.h"
 #include "app/console/handlers.h"
 #include "app/console/refusals.h"
@@ -9,8 +10,33 @@
 #include "store/oauth/personal_tokens.h"
 
 #define LONGEST_TOKEN_DAYS 365
+#define USUAL_TOKEN_DAYS "90"
 
-static const struct pager pager = {"/account", (const char *const[]){NULL}};
+const struct pager account_pager = {"/account", (const char *const[]){NULL}};
+
+/* The form for a new token. If the request is that form and was refused, it keeps its values. */
+static void offer_token(struct page_request *page, const struct service *service, scope_set allowed)
+{
+    struct arena *arena = page->arena;
+    bool refused = json_object_get(page->values, "problem") &&
+                   text_equal(view_field(page, "service"), service->name);
+    const char *days = refused ? view_field(page, "days") : NULL;
+    json_t *item = page_add_item(page->values, "services");
+    page_set_text(item, "name", service->name);
+    page_set_text(item, "read_scope", scope_names(arena, service, SCOPE_READ));
+    page_set_flag(item, "refused", refused);
+    page_set_text(item, "typed_label", refused ? form_value(&page->form, "label") : NULL);
+    json_object_set_new(item, "days", json_pack("{sb}", days ? days : USUAL_TOKEN_DAYS, true));
+
+    struct strings ticked = form_values(arena, &page->form, "scope");
+    struct strings others =
+        strings_split(arena, scope_names(arena, service, allowed & ~SCOPE_READ));
+    for (size_t i = 0; i < others.count; i++) {
+        json_t *scope = page_add_item(item, "scopes");
+        page_set_text(scope, "name", others.items[i]);
+        page_set_flag(scope, "ticked", refused && strings_contain(ticked, others.items[i]));
+    }
+}
 
 static void offer_services(struct page_request *page)
 {
@@ -19,13 +45,8 @@ static void offer_services(struct page_request *page)
     for (size_t i = 0; i < policy->service_count; i++) {
         const struct service *service = &policy->services[i];
         scope_set allowed = service_scopes_allowed(service, &principal);
-        if (!allowed)
-            continue;
-        json_t *item = page_add_item(page->values, "services");
-        const char *others = scope_names(page->arena, service, allowed & ~SCOPE_READ);
-        page_set_text(item, "name", service->name);
-        page_set_text(item, "read_scope", scope_names(page->arena, service, SCOPE_READ));
-        view_set_words(item, "scopes", strings_split(page->arena, others));
+        if (allowed)
+            offer_token(page, service, allowed);
     }
 }
 
@@ -44,9 +65,9 @@ void account_send(struct page_request *page, unsigned status)
         !page_request_store_answered(page,
                                      store_list_grants(store, page->arena, &personal, &tokens)))
         return;
-    view_set_filters(page, &pager);
-    view_set_grants(page, "apps", apps, &pager);
-    view_set_grants(page, "tokens", tokens, NULL);
+    view_set_filters(page, &account_pager);
+    grants_describe(page, "apps", apps, &account_pager);
+    grants_describe(page, "tokens", tokens, NULL);
     page_set_flag(page->values, "has_apps", apps);
     page_set_flag(page->values, "has_tokens", tokens);
     page_set_flag(page->values, "has_password", account_has_password(page));
@@ -67,12 +88,8 @@ void account_revoke(void *context, const struct http_request *request,
                     struct http_response *response)
 {
     struct page_request page;
-    if (!guard_authorize(&page, context, request, response))
-        return;
-    enum store_result result = store_revoke_grant(
-        page.authz->store, view_field_number(&page, "grant"), page.user->id, page.user->name);
-    if (guard_require_found(&page, result, "you have no such grant; it may be revoked already"))
-        guard_redirect_done(&page, "/account", "revoked");
+    if (guard_authorize(&page, context, request, response))
+        grants_revoke(&page, page.user, &account_pager);
 }
 
 /* Returns NULL, or what is wrong. The token is refused unless it can have every scope requested. */
@@ -82,7 +99,7 @@ static const char *read_token(struct page_request *page, const struct service *s
     struct principal principal = user_principal(page->user, NULL);
     scope_set allowed = service ? service_scopes_allowed(service, &principal) : 0;
     if (!allowed)
-        return "your account may use no such service";
+        return "your account may use no such service; ask an administrator for access";
     struct strings asked = form_values(page->arena, &page->form, "scope");
     scope_set scopes = SCOPE_READ;
     for (size_t i = 0; i < asked.count; i++) {

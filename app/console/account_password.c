@@ -2,6 +2,7 @@
 #include "app/console/account.h"
 #include "app/console/guard.h"
 #include "app/console/handlers.h"
+#include "app/console/notice.h"
 #include "app/console/view.h"
 #include "authz/login/session.h"
 #include "authz/login/throttle.h"
@@ -26,6 +27,7 @@ static void ask_again(struct page_request *page, unsigned status, const char *pr
 {
     page_set_text(page->values, "problem",
                   arena_format(page->arena, "your password was not changed: %s", problem));
+    page_set_flag(page->values, "password_refused", true);
     account_send(page, status);
 }
 
@@ -51,7 +53,8 @@ static void replace_password(struct page_request *page)
     if (!guard_require_found(page, result, "your account changed meanwhile; sign in again"))
         return;
     session_start(page, &changed, "password change");
-    guard_redirect_done(page, "/account", "password");
+    notice_redirect(page, view_in_list(page, &account_pager, account_pager.path),
+                    (struct notice){.done = "password"});
 }
 
 static void check_old_password(struct page_request *page, const struct attempt *attempt)

@@ -9,14 +9,21 @@
 
 static const struct pager pager = {
     "/admin/audit",
-    (const char *const[]){"event", "user", "client", "service", "detail", "until", NULL}};
+    (const char *const[]){"event", "user", "client", "service", "detail", "since", "until", NULL}};
 
-/* The end of a day such as "2027-01-31", in UTC. 0 if it is no date. */
-static int64_t end_of_day(const char *date)
+/* Reads a day such as "2027-01-31", and adds `offset` to its start in UTC. False if it is no date.
+ */
+static bool read_date(const struct page_request *page, const char *field, int64_t offset,
+                      int64_t *time)
 {
+    const char *date = view_field(page, field);
+    if (!date)
+        return true;
     struct tm calendar = {0};
     const char *rest = strptime(date, "%Y-%m-%d", &calendar);
-    return rest && !*rest ? timegm(&calendar) + 86400 : 0;
+    int day = calendar.tm_mday;
+    *time = timegm(&calendar) + offset;
+    return rest && !*rest && calendar.tm_mday == day;
 }
 
 static void describe_entry(struct page_request *page, const struct audit_entry *entry)
@@ -50,36 +57,56 @@ static void describe_entries(struct page_request *page, const struct audit_entry
     }
 }
 
+/* Counting reads every row, so only a first page that cannot show them all pays for it. */
+static bool describe_count(struct page_request *page, const struct audit_filter *filter,
+                           const struct audit_entry *entries)
+{
+    int64_t count = 0;
+    for (const struct audit_entry *entry = entries; entry; entry = entry->next)
+        count++;
+    if (filter->before)
+        return true;
+    if (count > VIEW_PAGE_ROWS &&
+        !page_request_store_answered(page, store_count_audit(page->authz->store, filter, &count)))
+        return false;
+    page_set_text(page->values, "total", view_count(page->arena, count));
+    page_set_flag(page->values, "only_one", count == 1);
+    return true;
+}
+
 void admin_audit_page(void *context, const struct http_request *request,
                       struct http_response *response)
 {
     struct page_request page;
     if (!guard_authorize(&page, context, request, response))
         return;
-    const char *until = view_field(&page, "until");
-    const struct audit_filter filter = {
+    struct audit_filter filter = {
         .like.event = view_field(&page, "event"),
         .like.user = view_field(&page, "user"),
         .like.client_id = view_field(&page, "client"),
         .like.service = view_field(&page, "service"),
         .like.detail = view_field(&page, "detail"),
-        .until = until ? end_of_day(until) : 0,
+        .since = INT64_MIN,
+        .until = INT64_MAX,
         .before = view_field_number(&page, "from"),
         .limit = VIEW_PAGE_ROWS + 1,
     };
-    if (until && !filter.until) {
-        guard_refuse_form(&page, "until must be a date such as 2027-01-31");
+    view_set_filters(&page, &pager);
+    if (!read_date(&page, "since", 0, &filter.since) ||
+        !read_date(&page, "until", 86400, &filter.until)) {
+        page_set_text(page.values, "problem", "From and Until must be dates such as 2027-01-31");
+        view_send(&page, 400, "admin_audit.html", "audit");
         return;
     }
     struct audit_entry *entries = NULL;
     if (!page_request_store_answered(
-            &page, store_list_audit(page.authz->store, page.arena, &filter, &entries)))
+            &page, store_list_audit(page.authz->store, page.arena, &filter, &entries)) ||
+        !describe_count(&page, &filter, entries))
         return;
     /* The chart covers the whole log, so it would mislead above a filtered or later page. */
     if (text_equal(view_first_page(&page, &pager), pager.path) && !filter.before &&
         !chart_draw(&page, CHART_DAYS))
         return;
-    view_set_filters(&page, &pager);
     describe_entries(&page, entries);
     page_set_flag(page.values, "has_rows", entries);
     view_send(&page, 200, "admin_audit.html", "audit");

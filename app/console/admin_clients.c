@@ -1,6 +1,7 @@
 /* The list of clients, and the page of one. */
 #include "app/console/guard.h"
 #include "app/console/handlers.h"
+#include "app/console/notice.h"
 #include "app/console/view.h"
 #include "store/oauth/client_admin.h"
 #include "store/oauth/clients.h"
@@ -15,12 +16,18 @@ static const struct action {
     enum client_change change;
 } actions[] = {{"disable", CLIENT_DISABLE}, {"enable", CLIENT_ENABLE}, {"remove", CLIENT_REMOVE}};
 
+static const char *page_of(const struct page_request *page, const char *id)
+{
+    return view_in_list(page, &pager, view_url(page->arena, "/admin/client", "id", id));
+}
+
 static void describe_clients(struct page_request *page, const struct client_entry *first)
 {
     size_t count = 0;
     for (const struct client_entry *client = first; client; client = client->next) {
         json_t *item = page_add_item(page->values, "rows");
         view_set_client(page->arena, item, client->id, client->name, client->kind);
+        page_set_text(item, "client_url", page_of(page, client->id));
         page_set_flag(item, "disabled", client->disabled);
         view_set_number(item, "grants", client->grants);
         view_set_time(page, item, "created", client->created_at);
@@ -75,19 +82,24 @@ void admin_client_page(void *context, const struct http_request *request,
     json_object_set_new(values, "metadata", json_loads(client.metadata, 0, NULL));
     page_set_text(values, "grants_url", view_url(arena, "/admin/grants", "client", client.id));
     page_set_text(values, "audit_url", view_url(arena, "/admin/audit", "client", client.id));
+    view_set_filters(&page, &pager);
     view_send(&page, 200, "admin_client.html", "clients");
 }
 
 static void apply(struct page_request *page, const struct action *action)
 {
     const char *id = view_field(page, "id");
-    enum store_result result =
-        store_change_client(page->authz->store, id, action->change, page->user->name);
+    struct stored_client client;
+    enum store_result result = store_find_client(page->authz->store, page->arena, id, &client);
+    if (result == STORE_OK)
+        result = store_change_client(page->authz->store, id, action->change, page->user->name);
     if (!guard_require_found(page, result, NO_SUCH_CLIENT))
         return;
-    const char *own_page = view_url(page->arena, "/admin/client", "id", id);
-    guard_redirect_done(page, action->change == CLIENT_REMOVE ? pager.path : own_page,
-                        action->name);
+    const char *url = action->change == CLIENT_REMOVE ? view_in_list(page, &pager, pager.path)
+                                                      : page_of(page, id);
+    notice_redirect(
+        page, url,
+        (struct notice){.done = action->name, .subject = client.name ? client.name : id});
 }
 
 void admin_change_client(void *context, const struct http_request *request,

@@ -1,4 +1,5 @@
 /* Everybody's grants. */
+#include "app/console/grants.h"
 #include "app/console/guard.h"
 #include "app/console/handlers.h"
 #include "app/console/view.h"
@@ -24,19 +25,14 @@ void admin_grants_page(void *context, const struct http_request *request,
             &page, store_list_grants(page.authz->store, page.arena, &filter, &grants)))
         return;
     view_set_filters(&page, &pager);
-    view_set_grants(&page, "rows", grants, &pager);
+    grants_describe(&page, "rows", grants, &pager);
     page_set_flag(page.values, "has_rows", grants);
     view_send(&page, 200, "admin_grants.html", "grants");
 }
 
-/* The form repeats the list's filters, so that the admin comes back to the same list. */
 void admin_revoke(void *context, const struct http_request *request, struct http_response *response)
 {
     struct page_request page;
-    if (!guard_authorize(&page, context, request, response))
-        return;
-    enum store_result result = store_revoke_grant(
-        page.authz->store, view_field_number(&page, "grant"), NULL, page.user->name);
-    if (guard_require_found(&page, result, "there is no such grant; it may be revoked already"))
-        guard_redirect_done(&page, view_first_page(&page, &pager), "revoked");
+    if (guard_authorize(&page, context, request, response))
+        grants_revoke(&page, NULL, &pager);
 }

@@ -2,13 +2,16 @@
 #include "app/console/guard.h"
 #include "app/console/handlers.h"
 #include "app/console/invitation.h"
+#include "app/console/notice.h"
 #include "app/console/view.h"
 #include "authz/login/sign_in.h"
 #include "core/policy/groups.h"
 #include "store/accounts/invitations.h"
 #include "store/accounts/user_admin.h"
 
-static const struct pager pager = {"/admin/users", (const char *const[]){"search", NULL}};
+#include <string.h>
+
+const struct pager admin_users_pager = {"/admin/users", (const char *const[]){"search", NULL}};
 
 static void describe_users(struct page_request *page, const struct user_entry *first)
 {
@@ -16,6 +19,7 @@ static void describe_users(struct page_request *page, const struct user_entry *f
     for (const struct user_entry *entry = first; entry; entry = entry->next) {
         json_t *item = page_add_item(page->values, "rows");
         page_set_text(item, "name", entry->user.name);
+        page_set_text(item, "url", admin_user_url(page, entry->user.name));
         page_set_flag(item, "admin", entry->user.admin);
         page_set_flag(item, "disabled", entry->user.disabled);
         view_set_words(item, "groups", entry->user.groups);
@@ -23,7 +27,7 @@ static void describe_users(struct page_request *page, const struct user_entry *f
         view_set_time(page, item, "created", entry->user.created_at);
         view_set_time(page, item, "used", entry->last_used_at);
         if (++count == VIEW_PAGE_ROWS && entry->next) {
-            view_set_next_page(page, &pager, entry->user.name);
+            view_set_next_page(page, &admin_users_pager, entry->user.name);
             return;
         }
     }
@@ -31,6 +35,7 @@ static void describe_users(struct page_request *page, const struct user_entry *f
 
 static void describe_invitations(struct page_request *page, const struct invitation *first)
 {
+    const char *removed = notice_removed_key(page, "invitations");
     for (const struct invitation *invitation = first; invitation; invitation = invitation->next) {
         json_t *item = page_add_item(page->values, "invitations");
         page_set_text(item, "name", invitation->name);
@@ -38,6 +43,10 @@ static void describe_invitations(struct page_request *page, const struct invitat
         view_set_words(item, "groups", invitation->groups);
         page_set_text(item, "inviter", invitation->inviter);
         view_set_time(page, item, "expires", invitation->expires_at);
+        if (removed && strcmp(invitation->name, removed) > 0) {
+            page_set_flag(item, "follows_gap", true);
+            removed = NULL;
+        }
     }
 }
 
@@ -53,7 +62,7 @@ static void send_users(struct page_request *page, unsigned status)
         !page_request_store_answered(page,
                                      store_list_invitations(store, page->arena, &invitations)))
         return;
-    view_set_filters(page, &pager);
+    view_set_filters(page, &admin_users_pager);
     describe_users(page, users);
     describe_invitations(page, invitations);
     page_set_flag(page->values, "has_rows", users);
@@ -115,9 +124,12 @@ void admin_withdraw_invitation(void *context, const struct http_request *request
     struct page_request page;
     if (!guard_authorize(&page, context, request, response))
         return;
-    enum store_result result =
-        store_withdraw_invitation(page.authz->store, view_field(&page, "name"), page.user->name);
+    const char *name = view_field(&page, "name");
+    const struct notice notice = {
+        .done = "withdrawn", .subject = name, .list = "invitations", .key = name};
+    enum store_result result = store_withdraw_invitation(page.authz->store, name, page.user->name);
     if (guard_require_found(&page, result,
                             "there is no such invitation; it may have been accepted"))
-        guard_redirect_done(&page, pager.path, "withdrawn");
+        notice_redirect(&page, view_in_list(&page, &admin_users_pager, admin_users_pager.path),
+                        notice);
 }

@@ -1,6 +1,7 @@
 #include "app/console/guard.h"
 
 #include "app/console/console.h"
+#include "app/console/notice.h"
 #include "app/console/view.h"
 #include "authz/login/csrf.h"
 #include "store/audit/audit.h"
@@ -51,6 +52,7 @@ bool guard_authorize(struct page_request *page, void *console, const struct http
                         "this form was not made for this browser; reload it and try again");
         return false;
     }
+    notice_load(page);
     return true;
 }
 
@@ -64,9 +66,4 @@ bool guard_require_found(struct page_request *page, enum store_result result, co
 void guard_refuse_form(struct page_request *page, const char *problem)
 {
     page_send_error(page->request, page->response, 400, "invalid_request", problem);
-}
-
-void guard_redirect_done(struct page_request *page, const char *url, const char *done)
-{
-    http_redirect(page->response, view_url(page->arena, url, "done", done));
 }

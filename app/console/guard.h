@@ -19,6 +19,3 @@ bool guard_require_found(struct page_request *page, enum store_result result, co
 
 /* Answers 400 to a form that none of our pages would send. */
 void guard_refuse_form(struct page_request *page, const char *problem);
-
-/* Redirects to a page, which then shows the message of notices.html that `done` names. */
-void guard_redirect_done(struct page_request *page, const char *url, const char *done);

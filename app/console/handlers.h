@@ -1,6 +1,7 @@
 /* The handlers that console.c routes to. */
 #pragma once
 
+#include "app/console/view.h"
 #include "web/route.h"
 
 http_handler home_page;
@@ -12,6 +13,11 @@ http_handler account_change_password;
 
 http_handler invitation_page;
 http_handler invitation_accept;
+
+extern const struct pager admin_users_pager;
+
+/* The page of one user, from which an action returns to the current page of the list. */
+const char *admin_user_url(const struct page_request *page, const char *name);
 
 http_handler admin_overview_page;
 http_handler admin_users_page;

@@ -1,4 +1,5 @@
 /* The services that a user may use, and what to give a client so that it connects to each. */
+#include "app/console/console.h"
 #include "app/console/guard.h"
 #include "app/console/handlers.h"
 #include "app/console/refusals.h"
@@ -38,13 +39,25 @@ static void set_configuration(json_t *item, const char *name, const char *root,
     json_decref(file);
 }
 
-static void describe_service(struct page_request *page, const struct service *service,
-                             scope_set allowed)
+/* The cause may quote the configuration or another user's data, so it is left to /admin. */
+static void describe_state(struct page_request *page, json_t *item, struct backends *backends,
+                           const struct service *service)
+{
+    struct backend_health health;
+    bool is_failing = backends_health(backends, page->arena, service->name, &health) &&
+                      health.state == BACKEND_FAILING;
+    page_set_flag(item, "stopped", service->backend.problem);
+    page_set_flag(item, "failing", is_failing && !service->backend.problem);
+}
+
+static void describe_service(struct page_request *page, struct backends *backends,
+                             const struct service *service, scope_set allowed)
 {
     const char *url = service->url;
     json_t *item = page_add_item(page->values, "services");
     page_set_text(item, "name", service->name);
     page_set_text(item, "url", url);
+    describe_state(page, item, backends, service);
     page_set_text(item, "shell_name", shell_word(page->arena, service->name));
     page_set_text(item, "shell_url", shell_word(page->arena, url));
     struct strings scopes = strings_split(page->arena, scope_names(page->arena, service, allowed));
@@ -61,6 +74,7 @@ static void describe_service(struct page_request *page, const struct service *se
 
 void home_page(void *context, const struct http_request *request, struct http_response *response)
 {
+    const struct console *console = context;
     struct page_request page;
     if (!guard_authorize(&page, context, request, response))
         return;
@@ -69,7 +83,7 @@ void home_page(void *context, const struct http_request *request, struct http_re
     for (size_t i = 0; i < policy->service_count; i++) {
         scope_set allowed = service_scopes_allowed(&policy->services[i], &principal);
         if (allowed)
-            describe_service(&page, &policy->services[i], allowed);
+            describe_service(&page, console->backends, &policy->services[i], allowed);
     }
     page_set_flag(page.values, "local_only", url_host_is_loopback(policy->public_url.host));
     if (refusals_offer(&page))

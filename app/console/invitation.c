@@ -25,7 +25,8 @@ static bool link_works(struct page_request *page, enum store_result result)
     if (result != STORE_OK && page_request_store_answered(page, result)) {
         page_set_text(page->values, "title", "This invitation does not work");
         page_send_error_with(page->response, 403, "access_denied",
-                             "an invitation works once, and for a week; ask for a new one",
+                             "an invitation works once, and for a week; sign in if you have used "
+                             "it, or else ask whoever invited you for a new one",
                              page->values);
     }
     return result == STORE_OK;

@@ -8,10 +8,7 @@
 void view_send(struct page_request *page, unsigned status, const char *template_name,
                const char *tab)
 {
-    const char *done = form_value(&page->form, "done");
     json_object_set_new(page->values, "tab", json_pack("{sb}", tab, true));
-    /* `done` only selects a message of the template, so a link cannot put its text on our page. */
-    json_object_set_new(page->values, "done", json_pack("{sb}", done ? done : "", true));
     page_set_flag(page->values, "is_admin", page->user->admin);
     csrf_offer(page, page->user);
     page_send(page->response, status, template_name, page->values);
@@ -104,19 +101,42 @@ int64_t view_field_number(const struct page_request *page, const char *name)
     return slice_to_integer(slice_of(view_field(page, name)), &number) ? number : 0;
 }
 
-const char *view_first_page(const struct page_request *page, const struct pager *pager)
+static const char *with_filters(const struct page_request *page, const struct pager *pager,
+                                const char *url)
 {
-    const char *url = pager->path;
     for (const char *const *name = pager->filters; *name; name++)
         url = view_url(page->arena, url, *name, view_field(page, *name));
     return url;
 }
 
+const char *view_first_page(const struct page_request *page, const struct pager *pager)
+{
+    return with_filters(page, pager, pager->path);
+}
+
+const char *view_in_list(const struct page_request *page, const struct pager *pager,
+                         const char *url)
+{
+    return view_url(page->arena, with_filters(page, pager, url), "from", view_field(page, "from"));
+}
+
+static void add_list_field(struct page_request *page, const char *name)
+{
+    if (!view_field(page, name))
+        return;
+    json_t *item = page_add_item(page->values, "list_fields");
+    page_set_text(item, "name", name);
+    page_set_text(item, "value", view_field(page, name));
+}
+
 void view_set_filters(struct page_request *page, const struct pager *pager)
 {
     json_t *filter = json_object();
-    for (const char *const *name = pager->filters; *name; name++)
+    for (const char *const *name = pager->filters; *name; name++) {
         page_set_text(filter, *name, view_field(page, *name));
+        add_list_field(page, *name);
+    }
+    add_list_field(page, "from");
     json_object_set_new(page->values, "filter", filter);
     const char *first = view_first_page(page, pager);
     page_set_flag(page->values, "filtered", !text_equal(first, pager->path));
@@ -132,32 +152,4 @@ void view_set_next_page(struct page_request *page, const struct pager *pager, co
 void view_set_next_page_at(struct page_request *page, const struct pager *pager, int64_t last_key)
 {
     view_set_next_page(page, pager, arena_format(page->arena, "%" PRId64, last_key));
-}
-
-static void describe_grant(struct page_request *page, json_t *item, const struct grant_entry *grant)
-{
-    struct arena *arena = page->arena;
-    view_set_number(item, "id", grant->id);
-    page_set_text(item, "owner", grant->user);
-    view_set_client(arena, item, grant->client_id, grant->client_name, grant->client_kind);
-    page_set_text(item, "redirect_uri", grant->redirect_uri);
-    page_set_text(item, "label", grant->label);
-    page_set_text(item, "service", grant->service);
-    view_set_words(item, "scopes", strings_split(arena, grant->scope));
-    view_set_time(page, item, "created", grant->created_at);
-    view_set_time(page, item, "used", grant->last_used_at);
-    view_set_time(page, item, "expires", grant->expires_at);
-}
-
-void view_set_grants(struct page_request *page, const char *name, const struct grant_entry *first,
-                     const struct pager *pager)
-{
-    size_t count = 0;
-    for (const struct grant_entry *grant = first; grant; grant = grant->next) {
-        describe_grant(page, page_add_item(page->values, name), grant);
-        if (pager && ++count == VIEW_PAGE_ROWS && grant->next) {
-            view_set_next_page_at(page, pager, grant->id);
-            return;
-        }
-    }
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "authz/login/page_request.h"
-#include "store/oauth/grant_admin.h"
 #include "web/page.h"
 
 #define VIEW_PAGE_ROWS 50
@@ -51,13 +50,16 @@ struct pager {
 /* The URL of the list's first page, with the filters of the current form. */
 const char *view_first_page(const struct page_request *page, const struct pager *pager);
 
-/* Sets `filter.NAME` for each filter, `filtered`, and past the first page `first_url`. */
+/* `url` with the current form's filters and page, so that an action can return to that page. */
+const char *view_in_list(const struct page_request *page, const struct pager *pager,
+                         const char *url);
+
+/*
+ * Sets `filter.NAME` for each filter, `filtered`, and past the first page `first_url`. A form that
+ * includes list_fields.html then carries the filters and the page.
+ */
 void view_set_filters(struct page_request *page, const struct pager *pager);
 
 /* Sets `next_url`. The next page finds `last_key` in its field "from". */
 void view_set_next_page(struct page_request *page, const struct pager *pager, const char *last_key);
 void view_set_next_page_at(struct page_request *page, const struct pager *pager, int64_t last_key);
-
-/* Adds a page of grants to the array `name`; all of them if `pager` is NULL. */
-void view_set_grants(struct page_request *page, const char *name, const struct grant_entry *first,
-                     const struct pager *pager);

@@ -168,7 +168,8 @@ static void choose_service(struct page_request *page, struct authorization *auth
     const char *name = form_value(&page->form, "service");
     if (name)
         authorization->service = policy_service_named(page->request->policy, name);
-    http_redirect(page->response, resume_path(page, authorization));
+    http_redirect(page->response,
+                  arena_format(page->arena, "%s&chosen=1", resume_path(page, authorization)));
 }
 
 void authorize_decide(void *context, const struct http_request *request,

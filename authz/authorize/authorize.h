@@ -13,4 +13,5 @@
 
 http_handler authorize_endpoint;
 http_handler authorize_resume;
+http_handler authorize_cancel; /* POST /login/cancel */
 http_handler authorize_decide;

@@ -131,6 +131,7 @@ void consent_page_send(struct page_request *page, unsigned status, const struct 
     describe_request(page, consent->authorization);
     describe_scopes(page, consent, ticked, tools);
     page_set_text(page->values, "service", service->name);
+    page_set_flag(page->values, "follows_choice", form_value(&page->form, "chosen"));
     page_set_text(page->values, "service_url", service->url);
     page_set_text(page->values, "withheld",
                   scope_names(arena, service, consent->requested & ~consent->allowed));

@@ -8,6 +8,7 @@
 #include "web/page.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* Browsers read "//host" and "/\host" as another site, and skip white space to get there. */
 static bool is_local_path(const char *path)
@@ -40,6 +41,13 @@ const char *sign_in_name(const struct page_request *page)
     return name;
 }
 
+/* The sealed authorization request that `next` resumes, or NULL. */
+static const char *pending_in(const char *next)
+{
+    static const char prefix[] = "/consent?pending=";
+    return slice_starts_with(slice_of(next), prefix) ? next + strlen(prefix) : NULL;
+}
+
 static void send_form(struct page_request *page, unsigned status, const char *next)
 {
     const struct sso_settings *sso = &page->request->policy->sso;
@@ -49,7 +57,7 @@ static void send_form(struct page_request *page, unsigned status, const char *ne
     page_set_flag(page->values, "no_accounts", accounts == STORE_NOT_FOUND && !sso->admins.count);
     page_set_flag(page->values, "passwords", !sso->passwords_off);
     page_set_text(page->values, "provider", sso->label);
-    page_set_flag(page->values, "for_app", slice_starts_with(slice_of(next), "/consent?"));
+    page_set_text(page->values, "pending", pending_in(next));
     page_set_text(page->values, "next", next);
     csrf_offer(page, NULL);
     page_send(page->response, status, "sign_in.html", page->values);
@@ -85,6 +93,11 @@ static void ask_again(struct page_request *page, unsigned status, const char *pr
     page_set_flag(page->values, problem, true);
     page_set_text(page->values, "username", sign_in_name(page));
     send_form(page, status, sign_in_next(page));
+}
+
+void sign_in_ask_after_stale_form(struct page_request *page)
+{
+    ask_again(page, 403, "stale");
 }
 
 static void ask_to_wait(struct page_request *page, int64_t seconds)
@@ -165,7 +178,7 @@ void sign_in_submit(void *context, const struct http_request *request,
         return;
     }
     if (!csrf_is_valid(&page, NULL)) {
-        ask_again(&page, 403, "stale");
+        sign_in_ask_after_stale_form(&page);
         return;
     }
     const char *name = sign_in_name(&page);

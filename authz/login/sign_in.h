@@ -14,6 +14,9 @@ void sign_in_ask(struct page_request *page, const char *next);
 void sign_in_ask_after_sso(struct page_request *page, unsigned status, const char *next,
                            const char *problem);
 
+/* Answers a form of the sign-in page that lacks its CSRF token. */
+void sign_in_ask_after_stale_form(struct page_request *page);
+
 /* The form's `next` if it is a path on this server, or else "/". */
 const char *sign_in_next(const struct page_request *page);
 

@@ -17,7 +17,8 @@ static enum store_result list_users(struct database *database, void *context)
              database,
              "SELECT id, name, group_names, admin, disabled, created_at, password_hash NOT NULL,"
              " (SELECT count(*) FROM grant_record WHERE user_id = u.id),"
-             " (SELECT max(last_used_at) FROM grant_record WHERE user_id = u.id)"
+             " max(coalesce(last_used_at, 0),"
+             "  (SELECT coalesce(max(last_used_at), 0) FROM grant_record WHERE user_id = u.id))"
              " FROM user_record u WHERE name > coalesce(?2, '')"
              " AND (?1 IS NULL OR instr(name || ' ' || group_names, lower(?1)))"
              " ORDER BY name LIMIT iif(?3, ?3, -1)",

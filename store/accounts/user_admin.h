@@ -10,7 +10,7 @@ struct user_entry {
     struct user user; /* without the password's hash */
     bool has_password;
     int64_t grants;
-    int64_t last_used_at; /* of any of those; 0 for never */
+    int64_t last_used_at; /* of any grant, even one that has ended; 0 for never */
     struct user_entry *next;
 };
 

@@ -5,35 +5,74 @@
 /* Word for word as in the index audit_by_time, so that counting need not read the table. */
 #define IS_REFUSAL "(event GLOB '*.refused' OR event GLOB '*.failed')"
 
+#define PATTERN_BYTES 4096
+
 struct audit_listing {
     struct arena *arena;
     const struct audit_filter *filter;
     struct audit_entry **tail;
 };
 
-static struct row *first_audit_row(struct database *database, const struct audit_filter *filter)
+#define HAS(column, pattern) column " LIKE " pattern " ESCAPE '\\'"
+#define NAMED(table) "SELECT client_id FROM " table " WHERE " HAS("name", "?6")
+
+/* The parameters are those of query_audit(). */
+#define MATCHING_ROWS                                                                              \
+    " FROM audit_record a NOT INDEXED WHERE at >= ?7 AND at < ?8 AND id < ?9"                      \
+    " AND (?2 IS NULL OR user = ?2 COLLATE NOCASE) AND (?4 IS NULL OR service = ?4 COLLATE "       \
+    "NOCASE)"                                                                                      \
+    " AND (?3 IS NULL OR client_id = ?3 COLLATE NOCASE"                                            \
+    "  OR client_id IN (" NAMED("client_record") " UNION ALL " NAMED(                              \
+        "removed_client_record") "))"                                                              \
+                                 " AND (?1 IS NULL OR " HAS(                                       \
+                                     "event",                                                      \
+                                     "?1") " OR ?1 = '%refused%' COLLATE NOCASE AND " IS_REFUSAL   \
+                                           ")"                                                     \
+                                           " AND (?5 IS NULL OR " HAS("detail", "?5") ")"
+
+/* A LIKE pattern for texts that contain `part`, or NULL. SQLite refuses a very long pattern. */
+static const char *containing(struct arena *arena, const char *part)
+{
+    if (!part)
+        return NULL;
+    struct slice text = slice_first(slice_of(part), PATTERN_BYTES);
+    char *pattern = arena_new(arena, 2 * text.length + sizeof "%%");
+    char *end = pattern;
+    *end++ = '%';
+    for (size_t i = 0; i < text.length; i++) {
+        if (slice_contains(SLICE("%_\\"), text.data[i]))
+            *end++ = '\\';
+        *end++ = text.data[i];
+    }
+    *end = '%';
+    return pattern;
+}
+
+static struct row *query_audit(struct database *database, struct arena *arena, const char *sql,
+                               const struct audit_filter *filter)
 {
     const struct audit_event *like = &filter->like;
-    return sql_first(database,
-                     "SELECT id, at, event, user, client_id, service, detail,"
-                     " (SELECT name FROM client_record WHERE client_id = a.client_id), " IS_REFUSAL
-                     " FROM audit_record a NOT INDEXED WHERE id < ?7 AND at < ?6"
-                     " AND (?2 IS NULL OR user = ?2) AND (?3 IS NULL OR client_id = ?3)"
-                     " AND (?4 IS NULL OR service = ?4) AND (?1 IS NULL OR instr(event, ?1))"
-                     " AND (?5 IS NULL OR instr(detail, ?5)) ORDER BY id DESC LIMIT ?8",
-                     SQL_VALUES(sql_text(like->event), sql_text(like->user),
+    return sql_first(database, sql,
+                     SQL_VALUES(sql_text(containing(arena, like->event)), sql_text(like->user),
                                 sql_text(like->client_id), sql_text(like->service),
-                                sql_text(like->detail),
-                                sql_integer(filter->until ? filter->until : INT64_MAX),
+                                sql_text(containing(arena, like->detail)),
+                                sql_text(containing(arena, like->client_id)),
+                                sql_integer(filter->since), sql_integer(filter->until),
                                 sql_integer(filter->before ? filter->before : INT64_MAX),
                                 sql_integer(filter->limit)));
 }
 
 static enum store_result list_audit(struct database *database, void *context)
 {
+    static const char sql[] =
+        "SELECT id, at, event, user, client_id, service, detail, coalesce("
+        " (SELECT name FROM client_record WHERE client_id = a.client_id),"
+        " (SELECT name FROM removed_client_record WHERE client_id = a.client_id)), " IS_REFUSAL
+            MATCHING_ROWS " ORDER BY id DESC LIMIT ?10";
     struct audit_listing *listing = context;
     struct arena *arena = listing->arena;
-    for (struct row *row = first_audit_row(database, listing->filter); row; row = sql_next(row)) {
+    for (struct row *row = query_audit(database, arena, sql, listing->filter); row;
+         row = sql_next(row)) {
         struct audit_entry *entry = arena_new(arena, sizeof *entry);
         *entry = (struct audit_entry){
             .id = row_integer(row, 0),
@@ -57,6 +96,32 @@ enum store_result store_list_audit(struct store *store, struct arena *arena,
 {
     *first = NULL;
     return store_read(store, list_audit, &(struct audit_listing){arena, filter, first});
+}
+
+struct audit_count {
+    struct arena arena;
+    struct audit_filter filter;
+    int64_t *count;
+};
+
+static enum store_result count_audit(struct database *database, void *context)
+{
+    struct audit_count *request = context;
+    struct row *row = query_audit(database, &request->arena,
+                                  "SELECT count(*)" MATCHING_ROWS " LIMIT ?10", &request->filter);
+    *request->count = row ? row_integer(row, 0) : 0;
+    return STORE_OK;
+}
+
+enum store_result store_count_audit(struct store *store, const struct audit_filter *filter,
+                                    int64_t *count)
+{
+    struct audit_count request = {.filter = *filter, .count = count};
+    request.filter.before = 0;
+    request.filter.limit = 1;
+    enum store_result result = store_read(store, count_audit, &request);
+    arena_free(&request.arena);
+    return result;
 }
 
 struct activity_request {

@@ -4,11 +4,16 @@
 #include "core/base/arena.h"
 #include "store/audit/audit.h"
 
-/* Every member but `limit` may be zero. */
+/*
+ * The members of `like` may be NULL, and ignore the case of ASCII letters. `event` and `detail`
+ * match in part, and the others in full. `client_id` also matches a part of the client's name, and
+ * the event "refused" matches all that store_count_activity() counts as refusals.
+ */
 struct audit_filter {
-    struct audit_event like; /* `event` and `detail` match in part, the others in full */
-    int64_t until;           /* only earlier rows */
-    int64_t before;          /* a row's id */
+    struct audit_event like;
+    int64_t since;
+    int64_t until;  /* only earlier rows */
+    int64_t before; /* a row's id, or 0 */
     int64_t limit;
 };
 
@@ -16,7 +21,7 @@ struct audit_entry {
     int64_t id;
     int64_t at;
     struct audit_event event;
-    const char *client_name; /* NULL if it has none, or is gone */
+    const char *client_name; /* NULL if it has none, or was removed long ago */
     bool is_refusal;
     struct audit_entry *next;
 };
@@ -24,6 +29,10 @@ struct audit_entry {
 /* Newest first. An index for each filter would slow every tool call, so this scans. */
 enum store_result store_list_audit(struct store *store, struct arena *arena,
                                    const struct audit_filter *filter, struct audit_entry **first);
+
+/* The rows that match, whatever `before` and `limit` are. */
+enum store_result store_count_audit(struct store *store, const struct audit_filter *filter,
+                                    int64_t *count);
 
 /* The audit rows from `start` up to, but without, `end`. */
 struct activity {

@@ -8,25 +8,58 @@
  */
 #define JOIN_USER " LEFT JOIN user_record u ON u.id = g.user_id"
 #define MATCHES_FILTER                                                                             \
-    " (?1 IS NULL OR u.name = ?1) AND (?2 IS NULL OR g.client_id = ?2)"                            \
+    " (?1 IS NULL OR u.name = lower(?1)) AND (?2 IS NULL OR g.client_id = ?2)"                     \
     " AND (?3 IS NULL OR g.service = ?3)"
 #define IS_LIVE " t.expires_at > ?4 AND t.used_at_ms IS NULL"
 
-#define SELECT_GRANTS(condition)                                                                   \
+#define SELECT_ENTRIES                                                                             \
     "SELECT g.id, u.name, g.client_id, c.name, c.kind, g.redirect_uri, g.label, g.service,"        \
     " g.scope, g.created_at, g.last_used_at,"                                                      \
-    " (SELECT max(expires_at) FROM token_record t WHERE grant_id = g.id AND" IS_LIVE ") AS until"  \
-    " FROM grant_record g" JOIN_USER " LEFT JOIN client_record c ON c.client_id = g.client_id"     \
-    " WHERE " condition " AND" MATCHES_FILTER                                                      \
-    " AND g.id < ?5 AND iif(g.client_id IS NULL, ?6, ?7) AND until NOT NULL"                       \
-    " ORDER BY g.id DESC LIMIT iif(?8, ?8, -1)"
+    " (SELECT max(expires_at) FROM token_record t WHERE grant_id = g.id AND" IS_LIVE ") AS until," \
+    " g.user_id, u.group_names, u.admin, g.binding, u.disabled, c.disabled"                        \
+    " FROM grant_record g" JOIN_USER " LEFT JOIN client_record c ON c.client_id = g.client_id"
+
+#define SELECT_GRANTS(condition)                                                                   \
+    SELECT_ENTRIES " WHERE " condition " AND" MATCHES_FILTER                                       \
+                   " AND g.id < ?5 AND iif(g.client_id IS NULL, ?6, ?7) AND until NOT NULL"        \
+                   " ORDER BY g.id DESC LIMIT iif(?8, ?8, -1)"
 
 /* SQLite uses no index for a condition that may be switched off, so each has its own statement. */
 static const char *grant_statement(const struct grant_filter *filter)
 {
     if (filter->user)
-        return SELECT_GRANTS("g.user_id = (SELECT id FROM user_record WHERE name = ?1)");
+        return SELECT_GRANTS("g.user_id = (SELECT id FROM user_record WHERE name = lower(?1))");
     return filter->client_id ? SELECT_GRANTS("g.client_id = ?2") : SELECT_GRANTS("true");
+}
+
+static struct grant_entry *read_grant_entry(struct row *row, struct arena *arena)
+{
+    struct grant_entry *entry = arena_new(arena, sizeof *entry);
+    *entry = (struct grant_entry){
+        .id = row_integer(row, 0),
+        .user = row_text(row, 1, arena),
+        .client_id = row_text(row, 2, arena),
+        .client_name = row_text(row, 3, arena),
+        .client_kind = row_text(row, 4, arena),
+        .redirect_uri = row_text(row, 5, arena),
+        .label = row_text(row, 6, arena),
+        .service = row_text(row, 7, arena),
+        .scope = row_text(row, 8, arena),
+        .created_at = row_integer(row, 9),
+        .last_used_at = row_integer(row, 10),
+        .expires_at = row_integer(row, 11),
+        .binding = row_text(row, 15, arena),
+        .user_disabled = row_integer(row, 16),
+        .client_disabled = row_integer(row, 17),
+    };
+    entry->principal = (struct principal){
+        .user_id = row_text(row, 12, arena),
+        .user_name = entry->user,
+        .client_id = entry->client_id,
+        .groups = strings_split(arena, row_text(row, 13, arena)),
+        .admin = row_integer(row, 14),
+    };
+    return entry;
 }
 
 struct grant_listing {
@@ -47,21 +80,7 @@ static enum store_result list_grants(struct database *database, void *context)
         sql_integer(filter->selection != GRANTS_PERSONAL), sql_integer(filter->limit));
     for (struct row *row = sql_first(database, grant_statement(filter), values); row;
          row = sql_next(row)) {
-        struct grant_entry *entry = arena_new(arena, sizeof *entry);
-        *entry = (struct grant_entry){
-            .id = row_integer(row, 0),
-            .user = row_text(row, 1, arena),
-            .client_id = row_text(row, 2, arena),
-            .client_name = row_text(row, 3, arena),
-            .client_kind = row_text(row, 4, arena),
-            .redirect_uri = row_text(row, 5, arena),
-            .label = row_text(row, 6, arena),
-            .service = row_text(row, 7, arena),
-            .scope = row_text(row, 8, arena),
-            .created_at = row_integer(row, 9),
-            .last_used_at = row_integer(row, 10),
-            .expires_at = row_integer(row, 11),
-        };
+        struct grant_entry *entry = read_grant_entry(row, arena);
         *listing->tail = entry;
         listing->tail = &entry->next;
     }
@@ -73,6 +92,28 @@ enum store_result store_list_grants(struct store *store, struct arena *arena,
 {
     *first = NULL;
     return store_read(store, list_grants, &(struct grant_listing){arena, filter, first});
+}
+
+struct entry_request {
+    struct arena *arena;
+    int64_t id;
+    struct grant_entry **entry;
+};
+
+static enum store_result find_grant_entry(struct database *database, void *context)
+{
+    const struct entry_request *request = context;
+    struct row *row = sql_first(database, SELECT_ENTRIES " WHERE g.id = ?1",
+                                SQL_VALUES(sql_integer(request->id), sql_text(NULL), sql_text(NULL),
+                                           sql_integer(sql_now(database))));
+    *request->entry = row ? read_grant_entry(row, request->arena) : NULL;
+    return STORE_OK;
+}
+
+enum store_result store_find_grant_entry(struct store *store, struct arena *arena, int64_t id,
+                                         struct grant_entry **entry)
+{
+    return store_read(store, find_grant_entry, &(struct entry_request){arena, id, entry});
 }
 
 struct token_listing {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/base/arena.h"
+#include "core/policy/principal.h"
 #include "store/store.h"
 
 enum grant_selection {
@@ -33,12 +34,22 @@ struct grant_entry {
     int64_t created_at;
     int64_t last_used_at; /* 0 for never */
     int64_t expires_at;   /* of its last token, unless it is refreshed first */
+
+    /* What decides, with the policy, whether its tokens work today. */
+    struct principal principal;
+    const char *binding;
+    bool user_disabled;
+    bool client_disabled;
     struct grant_entry *next;
 };
 
 /* Those that have a live token, newest first. */
 enum store_result store_list_grants(struct store *store, struct arena *arena,
                                     const struct grant_filter *filter, struct grant_entry **first);
+
+/* Sets `entry` to the grant, with or without a live token, or else to NULL. */
+enum store_result store_find_grant_entry(struct store *store, struct arena *arena, int64_t id,
+                                         struct grant_entry **entry);
 
 struct token_entry {
     int64_t id;

@@ -33,7 +33,7 @@ static void take_unreadable(struct instance *instance, struct slice text, const 
         pending_settle(request, &(struct reply){.failure = {.why = error.message, .status = 200}});
     }
     pool_log_output(instance->pool, "skipped", buffer_slice(&outline.bytes));
-    if (!span_get(envelope, "jsonrpc").data)
+    if (envelope.data && !span_get(envelope, "jsonrpc").data)
         note_stdout(instance, buffer_slice(&outline.bytes));
     message_buffer_reset(&outline);
 }
