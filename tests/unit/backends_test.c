@@ -369,7 +369,7 @@ static void health_tells_of_a_failure_with_the_end_of_stderr(void **state)
 {
     struct rig *rig = *state;
     struct arena arena = {0};
-    const char *script = "seq 5000 >&2; printf 'last \\033[1m' >&2; exit 4";
+    const char *script = "seq 5000 >&2; printf 'last \\033[1mone' >&2; exit 4";
     configure(rig, policy_running((const char *[]){"sh", "-c", script}, 3));
     assert_int_equal(await_state(rig, &arena, BACKEND_STARTING).starting, 1);
 
@@ -378,7 +378,7 @@ static void health_tells_of_a_failure_with_the_end_of_stderr(void **state)
     assert_int_equal(health.failures, 1);
     assert_int_equal(health.running + health.starting, 0);
     assert_in_range(strlen(health.recent_stderr), HEALTH_STDERR_BYTES - 8, HEALTH_STDERR_BYTES);
-    assert_non_null(strstr(health.recent_stderr, "\n5000\nlast "));
+    assert_non_null(strstr(health.recent_stderr, "\n5000\nlast one\n"));
     assert_null(strchr(health.recent_stderr, '\033'));
     assert_false(backends_health(rig->runtime->backends, &arena, "other", &health));
     arena_free(&arena);

@@ -10,6 +10,7 @@ import { addClient, gateStatus, post } from '../support/clients/oauth.mjs';
 import { PASSWORD, startPostern } from '../support/postern.mjs';
 
 const HOSTILE = '<script>alert(1)</script>"><img src=x onerror=alert(2)>';
+const BROKEN = `seq 40 >&2; echo no key; printf '\\033[1;31mcannot load\\033[0m: %s\\n    at main\\n' "$0" >&2; exit 3`;
 let server, chromium, page, hostile;
 const complaints = [];
 
@@ -40,7 +41,7 @@ async function populate() {
 before(async () => {
   const mcpServers = {
     notes: { builtin: 'notes' },
-    broken: { command: 'sh', args: ['-c', 'echo "cannot load: $0" >&2; exit 3', HOSTILE] },
+    broken: { command: 'sh', args: ['-c', BROKEN, HOSTILE] },
     wiki: { command: 'sh', env: { KEY: '${POSTERN_TEST_UNSET}' } },
   };
   const users = { alice: { admin: true }, bob: {} };
@@ -110,7 +111,27 @@ test('the overview shows why a backend fails, with its stderr as text', async ()
   await click('link', 'Admin');
   await inspect('admin-overview', `cannot load: ${HOSTILE}`);
   await sees('POSTERN_TEST_UNSET');
+  const box = page.getByRole('group', { name: 'Recent output of broken' });
+  const output = await box.textContent();
+  assert.match(output, /^--- launched \d{4}-\d\d-\d\d \d\d:\d\d:\d\d UTC ---\n/);
+  assert.equal(output.match(/^--- launched /gm).length, output.match(/^cannot load/gm).length);
+  assert.match(output, /^stdout: no key$/m);
+  assert.match(output, /^ {4}at main$/m);
+  const [frame, text] = [await box.boundingBox(), await box.locator('pre').boundingBox()];
+  assert.ok(text.y < frame.y && text.y + text.height <= frame.y + frame.height, 'opens at its end');
   assert.equal(await page.locator('.chart g g').count(), 24);
+});
+
+test('the home page says which services do not work', async () => {
+  await click('link', 'Services');
+  await inspect('home', 'This service is stopped');
+  const badges = (name) => page.getByRole('region', { name }).locator('.badge').allTextContents();
+  assert.deepEqual(await Promise.all(['notes', 'broken', 'wiki'].map(badges)), [
+    [],
+    ['Failing'],
+    ['Stopped'],
+  ]);
+  await click('link', 'Admin');
 });
 
 test('an admin invites a user, who accepts', async () => {
@@ -136,6 +157,11 @@ test('an admin disables a user', async () => {
   await sees('Disabled.');
   await page.getByText('Remove this user').click();
   await inspect('admin-user', 'Remove for good');
+  await click('button', 'Make admin');
+  await inspect('admin-confirm', 'Make bob an admin?');
+  await click('link', 'Cancel');
+  await sees('Remove this user');
+  assert.deepEqual(await server.sql("SELECT admin FROM users WHERE name = 'bob'"), [{ admin: 0 }]);
 });
 
 test('a client’s name stays text among clients and grants', async () => {
@@ -148,6 +174,7 @@ test('a client’s name stays text among clients and grants', async () => {
   await click('button', 'Revoke', row(HOSTILE));
   await sees('Revoked.');
   assert.equal(await gateStatus(server, hostile.access_token), 401);
+  await inspect('admin-grants-revoked', 'Revoked just now');
 });
 
 test('and in the audit log and its filters', async () => {

@@ -414,7 +414,11 @@ test('each audit filter narrows the log, and the chart counts what is in it', as
     ['user=u1', ['one.refused']],
     ['client=c2', ['two.done']],
     ['detail=0%25', ['one.refused']],
+    ['detail=1_0', []],
     ['until=2001-02-03', ['one.refused']],
+    ['since=2001-02-04', ['two.done']],
+    ['since=2001-02-03&until=2001-02-03', ['one.refused']],
+    ['event=TWO&user=U10&client=C2&detail=+X', ['two.done']],
     ["user=' OR 1 --", []],
   ]) {
     const rows = rowsOf(await alice.get(`/admin/audit?service=s&${query}`));
@@ -424,7 +428,11 @@ test('each audit filter narrows the log, and the chart counts what is in it', as
       query,
     );
   }
-  assert.equal((await alice.get('/admin/audit?until=soon')).status, 400);
+  for (const query of ['until=soon', 'since=2001-02-30']) {
+    const page = await alice.get(`/admin/audit?user=typed&${query}`);
+    assert.equal(page.status, 400);
+    assert.ok(page.inputs.some(({ value }) => value === 'typed'));
+  }
 
   await flushAudit(server);
   const [{ events, refusals }] = await server.sql(`SELECT count(*) AS events,
@@ -436,6 +444,8 @@ test('each audit filter narrows the log, and the chart counts what is in it', as
       path,
     );
   }
+  assert.ok((await alice.get('/admin/audit?event=Refused')).text.includes(` ${refusals + 1} events`));
+  assert.ok((await alice.get('/admin/audit?service=A%26B')).text.includes(' 120 events'));
 });
 
 /** The server's own time, which other tests running beside this one do not stretch. */

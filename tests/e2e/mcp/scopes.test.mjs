@@ -251,15 +251,15 @@ test('calls and refusals are audited without arguments, and mark the grant used'
     rows.map((row) =>
       Object.values(row)
         .join(' ')
-        .replace(/"ms":\d+/, '"ms":N'),
+        .replace(/("ms":|"grant":|grant )\d+/g, '$1N'),
     ),
     [
-      'tool.called files {"tool":"look","outcome":"ok","ms":N}',
-      'tool.called files {"tool":"look","outcome":"tool_error","ms":N}',
-      'tool.called files {"tool":"look","outcome":"error","ms":N}',
-      'call.refused files change needs files:write',
-      'call.refused files erase is not allowed by the policy',
-      'access.refused few the access token was issued for another service',
+      'tool.called files {"tool":"look","outcome":"ok","ms":N,"grant":N}',
+      'tool.called files {"tool":"look","outcome":"tool_error","ms":N,"grant":N}',
+      'tool.called files {"tool":"look","outcome":"error","ms":N,"grant":N}',
+      'call.refused files change needs files:write (grant N, personal token)',
+      'call.refused files erase is not allowed by the policy (grant N, personal token)',
+      'access.refused few the access token was issued for another service (grant N, personal token)',
     ],
   );
   const used = `SELECT last_used_at > datetime('now', '-1 minute') AS recent FROM grants`;
