@@ -3,6 +3,7 @@
 #include "app/console/guard.h"
 #include "app/console/view.h"
 #include "core/policy/scope.h"
+#include "store/oauth/grant_admin.h"
 #include "store/oauth/grant_scope.h"
 #include "store/oauth/refusals.h"
 
