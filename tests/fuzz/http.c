@@ -28,6 +28,7 @@ struct site {
     const char *password_hash;
     const char *private_text; /* of a note whose owner sends no request */
     struct user user;
+    struct user admin;
 };
 
 struct script {
@@ -56,19 +57,39 @@ static const struct {
     {'G', "\"registration_access_token\":\""},
     {'I', "\"client_id\":\""},
     {'M', "Mcp-Session-Id: "},
+    {'N', "name=\"once\" value=\""},
     {'P', "name=\"pending\" value=\""},
     {'Q', "\"requestState\":\""},
     {'R', "\"refresh_token\":\""},
     {'S', "\"client_secret\":\""},
     {'X', "name=\"csrf\" value=\""},
+    {'Y', "/invite?token="},
+    {'Z', "name=\"grant\" value=\""},
 };
 
-static void add_user(struct site *site)
+/* Replaces `user`, which is the site's user or its admin. */
+static void add_user(struct site *site, struct user *user)
 {
     struct arena *arena = &site->local.arena;
-    site->user = (struct user){.name = arena_format(arena, "%.12s", random_id(arena, "u")),
-                               .password_hash = site->password_hash};
-    REQUIRE(store_add_user(local_server_store(&site->local), arena, &site->user) == STORE_OK);
+    *user = (struct user){.name = arena_format(arena, "%.12s", random_id(arena, "u")),
+                          .password_hash = site->password_hash,
+                          .admin = user == &site->admin};
+    REQUIRE(store_add_user(local_server_store(&site->local), arena, user) == STORE_OK);
+}
+
+static bool is_enabled_as(const struct script *script, const char *name, bool admin)
+{
+    struct user found;
+    return store_find_user(local_server_store(&script->site->local), script->arena, name, &found) ==
+               STORE_OK &&
+           !found.disabled && found.admin == admin;
+}
+
+/* An admin's request may have disabled, removed, promoted or demoted the user. */
+static void renew_user(struct script *script, struct user *user)
+{
+    if (!is_enabled_as(script, user->name, user->admin))
+        add_user(script->site, user);
 }
 
 static void open_site(struct site *site)
@@ -78,16 +99,18 @@ static void open_site(struct site *site)
     local_server_open(&site->local, fuzz_directory(), CONFIGURATION);
     site->password_hash = password_hash(arena, PASSWORD);
     site->private_text = random_id(arena, "");
-    add_user(site);
+    add_user(site, &site->user);
     REQUIRE(store_write_note(local_server_store(&site->local), site->user.id, "plan",
                              site->private_text, 1, &created) == STORE_OK);
-    add_user(site);
+    add_user(site, &site->user);
+    add_user(site, &site->admin);
 }
 
 static const char *new_token(struct script *script, const char *scope)
 {
     struct local_server *local = &script->site->local;
     const struct service *notes = server_config(local->server)->policy->services;
+    renew_user(script, &script->site->user);
     struct personal_token token = {.user_id = script->site->user.id,
                                    .service = notes->name,
                                    .binding = notes->binding,
@@ -99,16 +122,20 @@ static const char *new_token(struct script *script, const char *scope)
 }
 
 /* An earlier input may have changed the user's password. */
-static const char *new_session(struct script *script)
+static const char *new_session(struct script *script, struct user *user)
 {
     struct site *site = script->site;
     const char *cookie = NULL;
-    while (!(cookie = local_server_sign_in(&site->local, script->arena, &site->user)))
-        add_user(site);
+    renew_user(script, user);
+    while (!(cookie = local_server_sign_in(&site->local, script->arena, user)))
+        add_user(site, user);
     return cookie;
 }
 
-/* T and O are tokens that may and may not write, K is a signed-in cookie and U its user's name. */
+/*
+ * T and O are tokens that may and may not write, K is a signed-in cookie and U its user's name.
+ * D is an admin's cookie.
+ */
 static const char *value_of(struct script *script, unsigned char letter)
 {
     if (letter > 'Z')
@@ -117,7 +144,9 @@ static const char *value_of(struct script *script, unsigned char letter)
     if (!*value && (letter == 'T' || letter == 'O'))
         *value = new_token(script, letter == 'T' ? "notes:write" : "notes:read");
     if (!*value && letter == 'K')
-        *value = new_session(script);
+        *value = new_session(script, &script->site->user);
+    if (!*value && letter == 'D')
+        *value = new_session(script, &script->site->admin);
     if (letter == 'U')
         return script->site->user.name;
     return *value ? *value : constants[letter];
@@ -172,10 +201,13 @@ static void check_access(const struct script *script, const struct local_request
     if (strstr(reply->text, "\"created\":true") || strstr(reply->text, "\"created\":false") ||
         strstr(reply->text, "\"deleted\":true"))
         REQUIRE(carries(script, request, "TA"));
-    REQUIRE(reply->status != 200 || !slice_starts_with(request->line, "GET /admin") ||
-            strstr(reply->text, "name=\"password\""));
+    if (reply->status == 200 && slice_starts_with(request->line, "GET /admin")) {
+        const char *viewer =
+            text_following(script->arena, reply->text, "Signed in as </span><b>", "<");
+        REQUIRE(carries(script, request, "DKB") && is_enabled_as(script, viewer, true));
+    }
     if (strstr(reply->head, "code=postern_code_"))
-        REQUIRE(carries(script, request, "KB"));
+        REQUIRE(carries(script, request, "DKB"));
     if (reply->status == 200 && slice_starts_with(request->line, "POST /token"))
         REQUIRE(script->values['C'] != NULL);
 }
@@ -200,6 +232,7 @@ void fuzz_http(struct arena *arena, struct slice input)
     if (!site.local.server)
         open_site(&site);
     struct script script = {.site = &site, .arena = arena};
+    renew_user(&script, &site.user);
     for (int count = 0; count < REQUESTS_MAX && input.length; count++) {
         struct local_request request = read_request(&script, fuzz_part(arena, &input));
         struct local_reply reply = local_server_ask(&site.local, arena, &request);
@@ -208,9 +241,11 @@ void fuzz_http(struct arena *arena, struct slice input)
             continue; /* libmicrohttpd hangs up on what is not HTTP */
         check_access(&script, &request, &reply);
         for (size_t i = 0; i < COUNT_OF(handed_out) && reply.status < 400; i++) {
-            const char *secret = text_following(arena, reply.text, handed_out[i].mark, "\"&;\r");
+            const char *secret = text_following(arena, reply.text, handed_out[i].mark, "\"&;<\r");
+            /* The cookie of a notice is L, so that it does not replace the browser's. */
             if (secret)
-                script.values[handed_out[i].letter] = secret;
+                script.values[strstr(secret, "postern-notice-") ? 'L' : handed_out[i].letter] =
+                    secret;
         }
     }
 }
