@@ -30,6 +30,19 @@ struct caller {
     struct slice client_info;  /* an object, or absent */
 };
 
+/* What a request's permission depends on. mcp/gate/authorize_call.h decides on it. */
+struct requirement {
+    scope_set scopes; /* of its method */
+    const char *tool; /* of tools/call; otherwise NULL */
+    bool listed;      /* the backend lists that tool */
+    bool read_only;   /* and marks it readOnlyHint */
+};
+
+/* A backend's hold on the access of a call that it has parked. */
+struct kept_access {
+    void (*release)(struct kept_access *access);
+};
+
 /* A request from a backend to a handshake client. The backend owns it. */
 struct question {
     const char *method;
@@ -55,13 +68,7 @@ struct call {
     struct slice params; /* an object or absent, as sent: a backend replaces its `_meta` */
     struct slice meta;   /* params._meta, whose envelope keys and progressToken are not relayed */
     enum log_level log_level;
-
-    /*
-     * Set if the call was authorized only because of what the catalogue said about its tool. A
-     * backend whose tools can change must then ask again, with a current list, each time that it
-     * is about to send the call.
-     */
-    bool (*is_still_authorized)(const struct call *call, const struct catalogue *catalogue);
+    struct requirement requirement; /* which the caller meets */
 
     /* Progress, with the client's own token restored, and logs at `log_level` or above. */
     struct sink sink;
@@ -71,6 +78,13 @@ struct call {
 
     /* Set by a backend that knows the call to change nothing, so that it ends with its client. */
     bool only_reads;
+
+    /*
+     * For a backend that goes on with the call after `finish`. `lost` is called if the caller loses
+     * the access that the call needs, unless the result was released first. May be NULL.
+     */
+    struct kept_access *(*keep_access)(struct call *call, void (*lost)(void *context),
+                                       void *context);
 
     struct backend *backend;
     void *backend_state; /* NULL unless `backend` has the call */

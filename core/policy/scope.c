@@ -36,3 +36,9 @@ bool scope_covers(scope_set held, scope_set needed)
 {
     return (needed & ~scope_with_implied(held)) == 0;
 }
+
+bool scope_names_cover(const struct service *service, const char *held, const char *needed)
+{
+    return text_equal(held, needed) ||
+           scope_covers(scope_parse(service, held), scope_parse(service, needed));
+}

@@ -16,3 +16,6 @@ char *scope_names(struct arena *arena, const struct service *service, scope_set 
 scope_set scope_with_implied(scope_set scopes);
 
 bool scope_covers(scope_set held, scope_set needed);
+
+/* The same for names, which keep their meaning when a reload reorders the scopes. */
+bool scope_names_cover(const struct service *service, const char *held, const char *needed);

@@ -143,6 +143,12 @@ void backends_cancel(struct call *call)
     assert(!call->backend_state);
 }
 
+bool backends_still_allow(const struct call *call, const struct caller *now)
+{
+    return !call->backend_state || !call->backend->operations->still_allows ||
+           call->backend->operations->still_allows(call, now);
+}
+
 void backends_notify(struct backends *backends, const struct caller *caller, const char *method,
                      struct slice params)
 {

@@ -52,6 +52,9 @@ void backends_call(struct backends *backends, struct call *call, const struct ca
 /* No callback of the call runs after this, and its open questions must not be answered. */
 void backends_cancel(struct call *call);
 
+/* Whether an open call may still use the tasks that it names, given what its caller now holds. */
+bool backends_still_allow(const struct call *call, const struct caller *now);
+
 /* A client's notification that the front does not handle itself, such as roots/list_changed. */
 void backends_notify(struct backends *backends, const struct caller *caller, const char *method,
                      struct slice params);

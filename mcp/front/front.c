@@ -24,6 +24,7 @@ void front_open(struct front *front, const struct mcp_environment *environment,
 void front_close(struct front *front)
 {
     assert(front->calls == 0);
+    leases_end_all(front->leases); /* of parked calls */
     leases_free(front->leases);
     deadlines_free(&front->deadlines);
     map_free(&front->accounts);

@@ -124,20 +124,23 @@ static void cancelled(struct request *request, const struct catalogue *catalogue
     struct session *session = request->submission->session;
     struct slice id = span_get(request->message.params, "requestId");
     struct request *target = session ? only_open_request(session, id) : NULL;
-    if (target && !text_equal(target->message.method, "initialize"))
+    if (target && !text_equal(target->message.method, "initialize") &&
+        submission_is_open_to(target->submission, &request->submission->auth))
         request_cancel(target);
 }
 
 static void progress(struct request *request, const struct catalogue *catalogue)
 {
     (void)catalogue;
-    question_progress(&request->submission->session->questions, request->message.params);
+    question_progress(&request->submission->session->questions, &request->submission->caller,
+                      request->message.params);
 }
 
 static void answer(struct request *request, const struct catalogue *catalogue)
 {
     (void)catalogue;
-    question_answer(&request->submission->session->questions, &request->message);
+    question_answer(&request->submission->session->questions, &request->submission->caller,
+                    &request->message);
 }
 
 static void forward(struct request *request, const struct catalogue *catalogue)
@@ -178,7 +181,7 @@ static const struct method requests[] = {
     {"server/discover", NEW | BACKEND | METHOD_CACHEABLE, SCOPE_READ, identity_discover},
     {"subscriptions/listen", NEW | BACKEND, SCOPE_READ, listen_serve},
 
-    /* A backend lets these reach only the caller's own tasks. */
+    /* These also need what the call that created the task did: see mcp/backend/relay/tasks.h. */
     {"tasks/get", RELAYED, SCOPE_READ, relay_within_era},
     {"tasks/cancel", RELAYED, SCOPE_READ, relay_within_era},
     {"tasks/result", OLD | BACKEND, SCOPE_READ, relay_within_era},

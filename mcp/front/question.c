@@ -1,6 +1,7 @@
 #include "mcp/front/question.h"
 
 #include "core/json/write.h"
+#include "core/policy/scope.h"
 
 #include <stdlib.h>
 
@@ -12,6 +13,7 @@ struct asked {
     struct question *question; /* not to be followed once it is void */
     const struct sink *asker;
     struct outlet *outlet;
+    char *scope;
     struct buffer progress_token;
 };
 
@@ -35,6 +37,7 @@ static struct question *forget(struct asked *asked)
     struct question *question = asked->question;
     list_remove(&asked->link);
     buffer_free(&asked->progress_token);
+    free(asked->scope);
     free(asked);
     return question;
 }
@@ -45,15 +48,18 @@ static void fail(struct question *question, const char *reason)
 }
 
 void question_ask(struct front *front, struct list *open, struct outlet *outlet,
-                  const struct sink *asker, struct question *question)
+                  const struct sink *asker, const char *scope, struct question *question)
 {
     if (open->count >= OPEN_MAX) {
         fail(question, "The client has too many requests to answer already");
         return;
     }
     struct asked *asked = memory_new(sizeof *asked);
-    *asked = (struct asked){
-        .id = front_serial(front), .question = question, .asker = asker, .outlet = outlet};
+    *asked = (struct asked){.id = front_serial(front),
+                            .question = question,
+                            .asker = asker,
+                            .outlet = outlet,
+                            .scope = memory_string(scope)};
     buffer_append(&asked->progress_token,
                   span_get(span_get(question->params, "_meta"), "progressToken"));
     list_append(open, &asked->link);
@@ -93,14 +99,19 @@ void questions_void(struct list *open, const struct sink *asker)
     }
 }
 
-void question_answer(struct list *open, const struct message *response)
+static bool may_answer(const struct caller *sender, const struct asked *asked)
+{
+    return scope_names_cover(sender->service, sender->scope, asked->scope);
+}
+
+void question_answer(struct list *open, const struct caller *sender, const struct message *response)
 {
     int64_t id;
     if (!read_id(response->id, &id))
         return;
     LIST_EACH (link, open) {
         struct asked *asked = CONTAINER_OF(link, struct asked, link);
-        if (asked->id == id) {
+        if (asked->id == id && may_answer(sender, asked)) {
             struct question *question = forget(asked);
             question->answer(question, &response->outcome);
             return;
@@ -108,12 +119,13 @@ void question_answer(struct list *open, const struct message *response)
     }
 }
 
-void question_progress(struct list *open, struct slice params)
+void question_progress(struct list *open, const struct caller *sender, struct slice params)
 {
     struct slice token = span_get(params, "progressToken");
     LIST_EACH (link, open) {
         struct asked *asked = CONTAINER_OF(link, struct asked, link);
-        if (token.data && slice_equal(token, buffer_slice(&asked->progress_token))) {
+        if (token.data && may_answer(sender, asked) &&
+            slice_equal(token, buffer_slice(&asked->progress_token))) {
             if (asked->question->progress)
                 asked->question->progress(asked->question, params);
             return;

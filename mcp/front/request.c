@@ -3,6 +3,7 @@
 #include "core/json/write.h"
 #include "mcp/front/listen.h"
 #include "mcp/front/method.h"
+#include "mcp/front/parked.h"
 #include "mcp/front/question.h"
 #include "mcp/front/result.h"
 #include "mcp/front/submission.h"
@@ -154,7 +155,7 @@ static void ask(struct sink *sink, struct question *question)
 {
     struct submission *submission = submission_of(sink);
     question_ask(submission->front, &submission->session->questions, &submission->outlet, sink,
-                 question);
+                 submission->caller.scope, question);
 }
 
 static void withdraw(struct sink *sink, struct question *question)
@@ -174,12 +175,6 @@ static void stop_call(struct request *request)
     backends_cancel(&request->call);
 }
 
-static bool is_still_authorized(const struct call *call, const struct catalogue *catalogue)
-{
-    const struct request *request = CONTAINER_OF(call, struct request, call);
-    return authorize_call_again(&request->submission->auth, &request->requirement, catalogue);
-}
-
 void request_prepare_call(struct request *request)
 {
     struct submission *submission = request->submission;
@@ -189,11 +184,11 @@ void request_prepare_call(struct request *request)
         .params = request->message.params,
         .meta = request->message.meta,
         .log_level = submission->log_level,
+        .requirement = request->requirement,
         .sink = {notify, submission->can_ask ? ask : NULL, submission->can_ask ? withdraw : NULL},
         .finish = call_finished,
+        .keep_access = parked_keep_access,
     };
-    if (authorization_needs_read_only(&submission->auth, &request->requirement))
-        request->call.is_still_authorized = is_still_authorized;
     request->stop = stop_call;
 }
 

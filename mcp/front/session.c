@@ -1,5 +1,6 @@
 #include "mcp/front/session.h"
 
+#include "core/policy/scope.h"
 #include "mcp/front/question.h"
 
 #include <assert.h>
@@ -28,7 +29,8 @@ static void notify(struct sink *sink, const char *method, struct slice params)
 static void ask(struct sink *sink, struct question *question)
 {
     struct session *session = session_of(sink);
-    question_ask(session->front, &session->questions, &session->outlet, sink, question);
+    question_ask(session->front, &session->questions, &session->outlet, sink, session->scope,
+                 question);
 }
 
 static void withdraw(struct sink *sink, struct question *question)
@@ -53,6 +55,7 @@ static void start_watching(struct session *session, const struct auth_context *a
     session->watching = true;
     session->auth = auth_context_keep(&session->watch_arena, auth);
     session->watch.caller = front_caller(&session->watch_arena, &session->auth);
+    session->watch.caller.scope = session->scope;
     session->watch.caller.era = ERA_HANDSHAKE;
     session->watch.caller.capabilities = session->initialize.capabilities;
     session->watch.caller.client_info = session->initialize.client_info;
@@ -61,6 +64,27 @@ static void start_watching(struct session *session, const struct auth_context *a
     backends_watch(backends, &session->watch);
     LIST_EACH (link, &session->subscriptions)
         backends_subscribe(&session->watch, CONTAINER_OF(link, struct subscription, link)->uri);
+}
+
+static void set_scope(struct session *session, const struct auth_context *auth)
+{
+    scope_set before = scope_parse(auth->service, session->scope);
+    if (before == auth->held)
+        return;
+    struct arena arena = {0};
+    free(session->scope);
+    session->scope = memory_string(scope_names(&arena, auth->service, auth->held));
+    session->watch.caller.scope = session->scope;
+    arena_free(&arena);
+    if (session->scope_changed)
+        session->scope_changed(session, !scope_covers(auth->held, before));
+}
+
+/* The watch goes on with whatever its token still holds. */
+static bool lease_allows(struct lease *lease, const struct auth_context *now)
+{
+    set_scope(CONTAINER_OF(lease, struct session, lease), now);
+    return true;
 }
 
 static void lease_ended(struct lease *lease, struct ending ending)
@@ -79,7 +103,7 @@ void session_open(struct session *session, struct front *front)
         .initialize.capabilities = SLICE("{}"),
         .watch.changes = CHANGE_TOOLS | CHANGE_PROMPTS | CHANGE_RESOURCES,
         .watch.sink = {.notify = notify, .withdraw = withdraw},
-        .lease = {.auth = &session->auth, .end = lease_ended},
+        .lease = {.auth = &session->auth, .allows = lease_allows, .end = lease_ended},
     };
     /* Until the client says otherwise it gets every log message. */
     session_set_log_level(session, LEVEL_DEBUG);
@@ -93,6 +117,7 @@ void session_close(struct session *session)
         free(CONTAINER_OF(link, struct subscription, link));
     holding_set(&session->holding, 0);
     buffer_free(&session->initialize_bytes);
+    free(session->scope);
 }
 
 void session_initialize(struct session *session, const struct initialize_params *initialize)
@@ -116,11 +141,13 @@ void session_use(struct session *session, const struct auth_context *auth)
     if (!session->ready || !session->outlet.send)
         return;
     if (!session->watching) {
+        set_scope(session, auth);
         start_watching(session, auth);
     } else if (!digest_equal(&session->auth.token, &auth->token)) {
         session->auth.token = auth->token;
         lease_hold(session->front->leases, &session->lease);
     }
+    set_scope(session, auth);
 }
 
 void session_set_reachable(struct session *session, bool reachable)

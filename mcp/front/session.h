@@ -15,6 +15,10 @@ struct session {
     struct outlet outlet; /* for what belongs to no call; `send` is NULL if there is no such way */
     void (*paused)(struct session *session); /* because its token ended; may be NULL */
 
+    /* Its `scope` has changed. `narrowed` unless the new one covers the old. May be NULL. */
+    void (*scope_changed)(struct session *session, bool narrowed);
+
+    char *scope;                         /* of the token that last used it, for which it watches */
     struct initialize_params initialize; /* no revision until session_initialize() */
     bool ready;                          /* the handshake is over */
     enum log_level log_level;

@@ -190,16 +190,24 @@ void submission_lose_client(struct submission *submission)
     submission_release(submission);
 }
 
+bool submission_is_open_to(const struct submission *submission, const struct auth_context *auth)
+{
+    struct arena arena = {0};
+    struct caller caller = front_caller(&arena, auth);
+    bool allowed = true;
+    for (size_t i = 0; allowed && i < submission->count; i++) {
+        const struct request *request = &submission->requests[i];
+        allowed = request->state != REQUEST_SERVED ||
+                  (authorize_call(auth, &request->requirement) == PERMISSION_GRANTED &&
+                   backends_still_allow(&request->call, &caller));
+    }
+    arena_free(&arena);
+    return allowed;
+}
+
 static bool lease_allows(struct lease *lease, const struct auth_context *now)
 {
-    const struct submission *submission = CONTAINER_OF(lease, struct submission, lease);
-    for (size_t i = 0; i < submission->count; i++) {
-        const struct request *request = &submission->requests[i];
-        if (request->state == REQUEST_SERVED &&
-            authorize_call(now, &request->requirement) != PERMISSION_GRANTED)
-            return false;
-    }
-    return true;
+    return submission_is_open_to(CONTAINER_OF(lease, struct submission, lease), now);
 }
 
 static void lease_ended(struct lease *lease, struct ending ending)

@@ -39,12 +39,25 @@ enum permission authorize_call(const struct auth_context *auth,
     return scope_covers(auth->allowed, scopes) ? PERMISSION_STEP_UP : PERMISSION_DENIED;
 }
 
-bool authorize_call_again(const struct auth_context *auth, const struct requirement *requirement,
-                          const struct catalogue *catalogue)
+bool authorize_caller(const struct caller *caller, const struct requirement *requirement)
 {
-    struct requirement now = *requirement;
+    struct auth_context auth = {.service = caller->service,
+                                .held = scope_parse(caller->service, caller->scope)};
+    return authorize_call(&auth, requirement) == PERMISSION_GRANTED;
+}
+
+bool authorization_needs_read_only(const struct call *call)
+{
+    struct requirement otherwise = call->requirement;
+    otherwise.read_only = false;
+    return call->requirement.read_only && !authorize_caller(&call->caller, &otherwise);
+}
+
+bool authorize_call_again(const struct call *call, const struct catalogue *catalogue)
+{
+    struct requirement now = call->requirement;
     requirement_read_catalogue(&now, catalogue);
-    return authorize_call(auth, &now) == PERMISSION_GRANTED;
+    return authorize_caller(&call->caller, &now);
 }
 
 static enum permission authorize_if_listed(const struct auth_context *auth,
@@ -52,13 +65,6 @@ static enum permission authorize_if_listed(const struct auth_context *auth,
 {
     struct requirement assumed = {requirement->scopes, requirement->tool, true, read_only};
     return authorize_call(auth, &assumed);
-}
-
-bool authorization_needs_read_only(const struct auth_context *auth,
-                                   const struct requirement *requirement)
-{
-    return requirement->read_only &&
-           authorize_if_listed(auth, requirement, false) != PERMISSION_GRANTED;
 }
 
 bool authorization_may_need_step_up(const struct auth_context *auth,

@@ -1,22 +1,14 @@
 /*
  * Decides whether a caller may make a call. Listing a tool, calling it, sending a call that had to
- * wait, and keeping it open after access changed all come here.
+ * wait, keeping it open after access changed, and using the task that it created all come here.
  *
  * A method needs a fixed scope. A tool needs the scopes that toolScopes gives it; failing that,
  * read if the caller's own backend lists it as read-only (mcp/catalogue.h), and otherwise write.
  */
 #pragma once
 
-#include "mcp/catalogue.h"
+#include "mcp/call.h"
 #include "mcp/gate/auth_context.h"
-
-/* What a request's permission depends on. */
-struct requirement {
-    scope_set scopes; /* of its method */
-    const char *tool; /* of tools/call; otherwise NULL */
-    bool listed;      /* the backend lists that tool */
-    bool read_only;   /* and marks it readOnlyHint */
-};
 
 enum permission {
     PERMISSION_DENIED,  /* no scope that the caller may hold would help */
@@ -34,13 +26,16 @@ scope_set required_scopes(const struct service *service, const struct requiremen
 enum permission authorize_call(const struct auth_context *auth,
                                const struct requirement *requirement);
 
-/* The same, for the tool as a later catalogue describes it. */
-bool authorize_call_again(const struct auth_context *auth, const struct requirement *requirement,
-                          const struct catalogue *catalogue);
+/* For a backend, which knows a caller by the scopes that it holds: whether that is granted. */
+bool authorize_caller(const struct caller *caller, const struct requirement *requirement);
 
-/* Whether a granted call would be refused if its tool stopped being read-only. */
-bool authorization_needs_read_only(const struct auth_context *auth,
-                                   const struct requirement *requirement);
+/*
+ * Whether a granted call would be refused if its tool stopped being read-only. A backend whose
+ * tools can change must then ask the second function, with a current list, each time that it is
+ * about to send the call.
+ */
+bool authorization_needs_read_only(const struct call *call);
+bool authorize_call_again(const struct call *call, const struct catalogue *catalogue);
 
 /* Whether some catalogue would make the answer PERMISSION_STEP_UP. */
 bool authorization_may_need_step_up(const struct auth_context *auth,

@@ -23,6 +23,19 @@ const PER_REQUEST = {
   inexpressible: {},
 };
 
+/** The tasks extension, which only a backend of the same era can serve. */
+export const TASKS = {
+  'tasks-lifecycle': 9,
+  'tasks-capability-negotiation': 5,
+  'tasks-wire-fields': 4,
+  'tasks-request-state-removal': 3,
+  'tasks-mrtr-input': 4,
+  'tasks-request-headers': 5,
+  'tasks-dispatch-and-envelope': 9,
+  'tasks-required-task-error': 3,
+  'tasks-mrtr-composition': 2,
+};
+
 /**
  * `era` is what the fixture speaks. `checks` counts those of the required scenarios that pass.
  * `inexpressible` gives the reason for each scenario that no backend of that era could pass.
@@ -30,7 +43,7 @@ const PER_REQUEST = {
 export const RUNS = [
   { ...HANDSHAKE, era: 'handshake' },
   { ...HANDSHAKE, era: 'per-request' },
-  { ...PER_REQUEST, era: 'per-request' },
+  { ...PER_REQUEST, era: 'per-request', unscored: { ...PER_REQUEST.unscored, ...TASKS } },
   {
     ...PER_REQUEST,
     era: 'handshake',

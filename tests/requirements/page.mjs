@@ -1,6 +1,6 @@
 // The text of docs/conformance.md.
 import { readFileSync } from 'node:fs';
-import { POLLING, RUNS } from './official.mjs';
+import { POLLING, RUNS, TASKS } from './official.mjs';
 
 const SUITE = '@modelcontextprotocol/conformance';
 const { devDependencies } = JSON.parse(readFileSync(new URL('../package.json', import.meta.url)));
@@ -68,7 +68,10 @@ These unscored scenarios pass in the same pairings:
 
 ${table(['Scenario', 'Revision', 'Checks'], [...unscoredRows, pollingRow])}
 
-The unscored \`tasks-*\` scenarios are not counted: the fixture does not implement that extension.
+With a per-request backend, so do those of the tasks extension. The suite itself skips
+\`tasks-status-notifications\`.
+
+${table(['Scenario', 'Checks'], Object.entries(TASKS).map(([name, checks]) => [code(name), checks]))}
 
 ## Requirements
 

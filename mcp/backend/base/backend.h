@@ -46,6 +46,8 @@ struct backend_operations {
 
     void (*call)(struct backend *backend, struct call *call, const struct catalogue *catalogue);
     void (*cancel)(struct call *call);
+    /* NULL if the kind adds nothing to what the gate checks. */
+    bool (*still_allows)(const struct call *call, const struct caller *caller);
     /* NULL if the kind takes no notifications. */
     void (*notify)(struct backend *backend, const struct caller *caller, const char *method,
                    struct slice params);

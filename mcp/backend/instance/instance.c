@@ -1,5 +1,6 @@
 #include "mcp/backend/instance/instance.h"
 
+#include "core/policy/scope.h"
 #include "mcp/backend/channel/child.h"
 #include "mcp/backend/channel/upstream.h"
 #include "mcp/backend/instance/capabilities.h"
@@ -68,7 +69,13 @@ static bool is_awaited(const struct instance *instance)
 bool instance_is_idle(const struct instance *instance)
 {
     return instance->state == INSTANCE_READY && !is_awaited(instance) && !instance->calls.first &&
-           !instance->server_requests.first;
+           !instance->server_requests.first &&
+           backend_now(instance->backend) >= instance->needed_until;
+}
+
+bool instance_may_address(const struct instance *instance, const struct caller *caller)
+{
+    return scope_names_cover(caller->service, caller->scope, instance->scope);
 }
 
 static bool can_send(const struct instance *instance)
@@ -133,6 +140,7 @@ static void release(struct deferred *deferred)
     listing_free(instance);
     arena_free(&instance->startup.arena);
     arena_free(&instance->arena);
+    free(instance->scope);
     free(instance);
 }
 

@@ -39,6 +39,7 @@ struct instance {
     const struct principal *principal; /* NULL for a warm-up and a shared backend */
     struct slice capabilities;         /* what we declare to it */
     struct slice client_info;
+    char *scope; /* all that its callers have held between them */
 
     enum era era;        /* until it is ready, the one expected */
     const char *version; /* NULL until agreed */
@@ -53,6 +54,11 @@ struct instance {
     struct list internal_requests; /* our own requests */
     struct list server_requests;   /* the server's requests, which the relays keep here */
     struct list held;              /* of those, the ones that no client can be asked yet */
+
+    /* The relays keep these too. */
+    struct list tasks;
+    struct list task_cursors;
+    uint64_t needed_until; /* by its tasks; it is not idle before then */
 
     struct startup startup;
     struct listing listing;
@@ -77,6 +83,12 @@ bool instance_is_idle(const struct instance *instance);
 
 /* Sends a client's request, at once if it can and otherwise in its turn. */
 void instance_submit(struct instance *instance, struct pending *request);
+
+/*
+ * Whether the caller may get a message from it that names no call. Such a message could belong to
+ * any call that the instance has had, so this takes every scope that any of its callers held.
+ */
+bool instance_may_address(const struct instance *instance, const struct caller *caller);
 
 /* Counts as use, which keeps the instance from ending as idle. */
 void instance_touch(struct instance *instance);

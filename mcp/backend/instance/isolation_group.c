@@ -1,5 +1,6 @@
 #include "mcp/backend/instance/isolation_group.h"
 
+#include "core/policy/scope.h"
 #include "mcp/backend/instance/capabilities.h"
 #include "mcp/backend/instance/instance.h"
 
@@ -83,17 +84,63 @@ static struct slice handshake_capabilities(struct pool *pool, const struct calle
     return buffer_slice(&pool->scratch);
 }
 
+static bool can_serve(const struct instance *instance, const struct caller *caller)
+{
+    return instance->state != INSTANCE_ENDED &&
+           (instance->era == ERA_PER_REQUEST ||
+            slice_equal(instance->capabilities, handshake_capabilities(instance->pool, caller)));
+}
+
+/*
+ * A handshake server's questions name no call, and its roots apply to all calls. So callers with
+ * different scopes share such an instance only if it has been told that it can ask nothing.
+ */
+static bool is_for_one_scope_set(const struct instance *instance)
+{
+    return instance->era == ERA_HANDSHAKE && (span_get(instance->capabilities, "roots").data ||
+                                              span_get(instance->capabilities, "sampling").data ||
+                                              span_get(instance->capabilities, "elicitation").data);
+}
+
+static bool has_same_scopes(const struct instance *instance, const struct caller *caller)
+{
+    return instance_may_address(instance, caller) &&
+           scope_names_cover(caller->service, instance->scope, caller->scope);
+}
+
+/* After a step-up a client keeps its child, and so its state, unless roots were a part of that. */
+static bool may_take_over(const struct instance *instance, const struct caller *caller)
+{
+    return instance_is_idle(instance) && instance_may_address(instance, caller) &&
+           !span_get(instance->capabilities, "roots").data;
+}
+
+static void add_scopes(struct instance *instance, const struct caller *caller)
+{
+    const struct service *service = caller->service;
+    if (scope_names_cover(service, instance->scope, caller->scope))
+        return;
+    struct arena arena = {0};
+    scope_set both = scope_parse(service, instance->scope) | scope_parse(service, caller->scope);
+    free(instance->scope);
+    instance->scope = memory_string(scope_names(&arena, service, both));
+    arena_free(&arena);
+}
+
 struct instance *isolation_group_find_instance(struct isolation_group *group,
                                                const struct caller *caller)
 {
+    struct instance *narrower = NULL;
     LIST_EACH (link, &group->instances) {
         struct instance *instance = CONTAINER_OF(link, struct instance, in_group);
-        if (instance->state != INSTANCE_ENDED &&
-            (instance->era == ERA_PER_REQUEST ||
-             slice_equal(instance->capabilities, handshake_capabilities(group->pool, caller))))
+        if (!can_serve(instance, caller))
+            continue;
+        if (!is_for_one_scope_set(instance) || has_same_scopes(instance, caller))
             return instance;
+        if (may_take_over(instance, caller))
+            narrower = instance;
     }
-    return NULL;
+    return narrower;
 }
 
 struct usage {
@@ -171,9 +218,11 @@ static struct instance *find_or_launch(struct isolation_group *group, const stru
                                        struct error *error)
 {
     struct instance *instance = isolation_group_find_instance(group, caller);
-    if (instance || !may_launch(group, caller, error))
-        return instance;
-    return instance_new(group, group->backend->settings->shared ? NULL : caller);
+    if (!instance && may_launch(group, caller, error))
+        instance = instance_new(group, group->backend->settings->shared ? NULL : caller);
+    if (instance)
+        add_scopes(instance, caller);
+    return instance;
 }
 
 struct instance *isolation_group_instance_for(struct pool *pool, const struct caller *caller,

@@ -8,6 +8,7 @@
 #include "core/json/write.h"
 #include "mcp/backend/base/watcher.h"
 #include "mcp/backend/relay/outbound.h"
+#include "mcp/backend/relay/tasks.h"
 #include "mcp/notes/notes.h"
 
 #include <assert.h>
@@ -62,7 +63,10 @@ static void round_notified(struct sink *sink, const char *method, struct slice p
 
 static void submit_round(struct relay *relay, const struct catalogue *catalogue)
 {
-    (void)catalogue;
+    if (!tasks_are_usable(relay, NULL, &relay->call->caller)) {
+        tasks_refuse(relay, catalogue);
+        return;
+    }
     const struct call *call = relay->call;
     struct notes_round *round = memory_new(sizeof(*round));
     round->relay = relay;

@@ -6,6 +6,8 @@
 #include "mcp/backend/relay/dispatch.h"
 #include "mcp/backend/relay/notifications.h"
 #include "mcp/backend/relay/server_request.h"
+#include "mcp/backend/relay/task_list.h"
+#include "mcp/backend/relay/tasks.h"
 
 #include <assert.h>
 
@@ -32,6 +34,13 @@ static void instance_sent_message(struct instance *instance, struct arena *arena
         notification_route(&(struct notification){relays, instance, arena, message, relay});
 }
 
+static void instance_disconnected(struct instance *instance)
+{
+    tasks_drop(instance);
+    task_list_drop(instance);
+    server_requests_drop(instance);
+}
+
 static void submit(struct relay *relay, const struct catalogue *catalogue)
 {
     dispatch_submit(&relayed_of(relay->backend)->pool, relay, catalogue);
@@ -42,7 +51,7 @@ static void start(struct backend *backend)
     static const struct instance_events events = {
         .message = instance_sent_message,
         .calls_sent = server_requests_offer_held,
-        .disconnected = server_requests_drop,
+        .disconnected = instance_disconnected,
     };
     static const struct relay_target instances = {submit, dispatch_cancel};
     struct relayed_backend *relayed = relayed_of(backend);
@@ -145,6 +154,7 @@ const struct backend_operations relayed_operations = {
     .forget = lookup_forget,
     .call = start_call,
     .cancel = relay_cancel_call,
+    .still_allows = dispatch_still_allows,
     .notify = notify,
     .watch = start_watch,
     .unwatch = end_watch,

@@ -2,7 +2,9 @@
 
 #include "mcp/backend/relay/outbound.h"
 #include "mcp/backend/relay/server_request.h"
+#include "mcp/backend/relay/task_list.h"
 #include "mcp/backend/relay/tasks.h"
+#include "mcp/gate/authorize_call.h"
 
 #include <assert.h>
 
@@ -48,13 +50,21 @@ static void send_request(struct pending *request, struct instance *instance)
 {
     struct relay *relay = CONTAINER_OF(request, struct relay, request);
     const struct call *call = relay->call;
-    assert(!call->is_still_authorized || instance->listing.current);
-    if (call->is_still_authorized && !call->is_still_authorized(call, &instance->catalogue)) {
+    assert(!request->needs_current_tools || instance->listing.current);
+    if (request->needs_current_tools && !authorize_call_again(call, &instance->catalogue)) {
         relay_abort(relay, "the tool changed while the call waited; call it again");
         return;
     }
     if (call->caller.era != instance->era && tasks_is_method(call->method)) {
         relay_refuse(relay, RPC_METHOD_NOT_FOUND, "Tasks do not cross protocol versions");
+        return;
+    }
+    if (!tasks_are_usable(relay, instance, &call->caller)) {
+        tasks_refuse(relay, &instance->catalogue);
+        return;
+    }
+    if (text_equal(call->method, "tasks/list") && !task_list_read_cursor(relay, instance)) {
+        relay_refuse(relay, RPC_INVALID_PARAMS, "The cursor is invalid or has expired");
         return;
     }
     relay->instance = instance;
@@ -79,11 +89,37 @@ static struct instance *instance_found(const struct pool *pool, const struct cat
     return usable ? instance : NULL;
 }
 
+/* A task is at the instance that created it, which need not be the one for the caller's calls. */
+static struct instance *instance_with_tasks(struct pool *pool, const struct relay *relay)
+{
+    const struct caller *caller = &relay->call->caller;
+    struct isolation_group *group = isolation_group_find(pool, &caller->principal);
+    if (!group)
+        return NULL;
+    struct instance *usual = isolation_group_find_instance(group, caller);
+    if (usual && tasks_are_usable(relay, usual, caller))
+        return usual;
+    LIST_EACH (link, &group->instances) {
+        struct instance *instance = CONTAINER_OF(link, struct instance, in_group);
+        if (instance->tasks.first && tasks_are_usable(relay, instance, caller))
+            return instance;
+    }
+    return NULL;
+}
+
 void dispatch_submit(struct pool *pool, struct relay *relay, const struct catalogue *catalogue)
 {
     const struct call *call = relay->call;
     struct error error;
-    struct instance *instance = instance_found(pool, catalogue);
+    bool about_task = tasks_are_the_subject(relay);
+    struct instance *instance =
+        about_task ? instance_with_tasks(pool, relay) : instance_found(pool, catalogue);
+    /* Only an upstream with no sessions has tasks that outlast their instance. */
+    if (about_task && !instance &&
+        (pool->backend->settings->kind == BACKEND_STDIO || call->caller.era == ERA_HANDSHAKE)) {
+        tasks_refuse(relay, catalogue);
+        return;
+    }
     assert(!instance || instance->group == isolation_group_find(pool, &call->caller.principal));
     if (!instance)
         instance = isolation_group_instance_for(pool, &call->caller, &error);
@@ -93,7 +129,8 @@ void dispatch_submit(struct pool *pool, struct relay *relay, const struct catalo
     }
     relay->request.send = send_request;
     relay->request.settled = settled;
-    relay->request.needs_current_tools = call->is_still_authorized != NULL;
+    relay->request.needs_current_tools = authorization_needs_read_only(call);
+    instance_touch(instance);
     subscriptions_want_logs(instance, call->log_level);
     instance_submit(instance, &relay->request);
 }
@@ -101,4 +138,10 @@ void dispatch_submit(struct pool *pool, struct relay *relay, const struct catalo
 void dispatch_cancel(struct relay *relay, const char *reason)
 {
     pending_cancel(&relay->request, reason);
+}
+
+bool dispatch_still_allows(const struct call *call, const struct caller *caller)
+{
+    const struct relay *relay = call->backend_state;
+    return !relay->request.instance || tasks_are_usable(relay, relay->request.instance, caller);
 }

@@ -8,5 +8,8 @@
 void dispatch_submit(struct pool *pool, struct relay *relay, const struct catalogue *catalogue);
 void dispatch_cancel(struct relay *relay, const char *reason);
 
+/* The operation `still_allows` of a backend. */
+bool dispatch_still_allows(const struct call *call, const struct caller *caller);
+
 /* The relay that sent `request`. NULL if that is NULL or one of postern's own requests. */
 struct relay *dispatch_relay_of(const struct instance *instance, struct pending *request);

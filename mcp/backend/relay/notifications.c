@@ -27,6 +27,11 @@ static bool wants(const struct notification *notification, const struct caller *
     return wanted != LEVEL_NONE && level >= wanted;
 }
 
+static bool may_see(const struct notification *notification, const struct caller *caller)
+{
+    return instance_may_address(notification->instance, caller);
+}
+
 static void tell(struct sink *sink, const struct message *message)
 {
     sink->notify(sink, message->method, message->params);
@@ -61,7 +66,8 @@ static void route_unaddressed(const struct notification *notification, enum log_
     LIST_EACH (link, &instance->calls) {
         struct relay *relay = relay_of(link);
         struct call *call = relay->call;
-        if (call && wants(notification, &call->caller, call->log_level, level)) {
+        if (call && may_see(notification, &call->caller) &&
+            wants(notification, &call->caller, call->log_level, level)) {
             tell_call(notification, relay, level);
             return;
         }
@@ -71,7 +77,7 @@ static void route_unaddressed(const struct notification *notification, enum log_
         return;
     LIST_EACH (link, &instance->group->watchers.list) {
         struct watch *watch = watcher_of(link)->watch;
-        if (watch && watch->caller.era == ERA_HANDSHAKE &&
+        if (watch && watch->caller.era == ERA_HANDSHAKE && may_see(notification, &watch->caller) &&
             wants(notification, &watch->caller, watch->log_level, level))
             tell(&watch->sink, notification->message);
     }
@@ -143,19 +149,20 @@ static void take_acknowledgement(const struct notification *notification)
     subscriptions_acknowledged(notification->instance, pending_named(notification->instance, id));
 }
 
-/* Even a shared backend's task has one owner. */
+/* The sessions that may use the task, even at a shared backend, get what no open call does. */
 static void take_task_status(const struct notification *notification)
 {
     struct instance *instance = notification->instance;
     struct slice id = span_get(notification->message->params, "taskId");
-    if (instance->principal || notification->relay) {
+    tasks_note_status(notification->relays, instance, notification->message->params);
+    if (notification->relay || (instance->principal && instance->calls.first)) {
         route_unaddressed(notification, LEVEL_NONE);
         return;
     }
     LIST_EACH (link, &instance->group->watchers.list) {
         struct watch *watch = watcher_of(link)->watch;
         if (watch && watch->caller.era == ERA_HANDSHAKE &&
-            task_is_owned(notification->relays, &watch->caller.principal, id))
+            task_is_usable(notification->relays, instance, &watch->caller, id))
             tell(&watch->sink, notification->message);
     }
 }

@@ -31,6 +31,10 @@ static void write_responses(struct buffer *out, const struct relay *relay)
 void outbound_write_members(struct buffer *out, const struct relay *relay)
 {
     static const char *const replaced[] = {"task", "_meta", "requestState", "inputResponses", NULL};
+    if (relay->cursor.data) {
+        write_span(out, "cursor", relay->cursor);
+        return;
+    }
     bool same_era = relay->call->caller.era == relay->era;
     write_members(out, relay->call->params, same_era ? replaced + 1 : replaced);
     if (relay->era == ERA_PER_REQUEST) {

@@ -2,6 +2,7 @@
 
 #include "core/crypto/random.h"
 #include "core/json/write.h"
+#include "core/policy/scope.h"
 #include "mcp/backend/relay/question_rules.h"
 #include "mcp/backend/relay/request_state.h"
 #include "mcp/backend/relay/rounds.h"
@@ -17,6 +18,8 @@ struct parking {
     struct arena arena;
     const char *subject;
     struct slice handle; /* a string span, new for each round */
+    const char *scope;   /* of the caller for whom it was parked, which a retry must also hold */
+    struct kept_access *access;
     uint64_t deadline;
     int64_t last_number;
     bool finished;
@@ -32,8 +35,13 @@ void parking_free(struct parking *parking)
 
 void parking_leave(struct relay *relay)
 {
-    if (relay->parking)
-        list_remove(&relay->parking->link);
+    struct parking *parking = relay->parking;
+    if (!parking)
+        return;
+    list_remove(&parking->link);
+    if (parking->access)
+        parking->access->release(parking->access);
+    parking->access = NULL;
 }
 
 bool parking_has_expired(const struct relay *relay)
@@ -82,6 +90,11 @@ static void write_input_required(struct buffer *out, struct relay *relay)
     arena_free(&arena);
 }
 
+static void access_lost(void *relay)
+{
+    relay_abort(relay, "its caller lost access");
+}
+
 void parking_park(struct relay *relay)
 {
     struct call *call = relay->call;
@@ -100,6 +113,9 @@ void parking_park(struct relay *relay)
     parking->handle =
         slice_of(arena_format(&parking->arena, "\"%s\"", random_id(&parking->arena, "")));
     parking->deadline = backend_deadline(relay->backend, relay->backend->settings->call_seconds);
+    parking->scope = arena_string(&parking->arena, call->caller.scope);
+    if (call->keep_access)
+        parking->access = call->keep_access(call, access_lost, relay);
     list_append(&relay->backend->all->parked, &parking->link);
 
     struct buffer result = {0};
@@ -138,11 +154,13 @@ void parking_keep(struct relay *relay, const struct outcome *outcome)
     };
 }
 
-static struct relay *find(const struct backend *backend, struct slice handle)
+static struct relay *find(const struct backend *backend, const struct caller *caller,
+                          struct slice handle)
 {
     LIST_EACH (link, &backend->all->parked) {
         const struct parking *parking = CONTAINER_OF(link, struct parking, link);
-        if (parking->relay->backend == backend && slice_equal(parking->handle, handle))
+        if (parking->relay->backend == backend && slice_equal(parking->handle, handle) &&
+            scope_names_cover(caller->service, caller->scope, parking->scope))
             return parking->relay;
     }
     return NULL;
@@ -190,7 +208,7 @@ static void deliver_responses(struct relay *relay)
 
 void parking_resume(struct relay *retry, struct slice handle)
 {
-    struct relay *relay = find(retry->backend, handle);
+    struct relay *relay = find(retry->backend, &retry->call->caller, handle);
     if (!relay || !responses_fit(relay, retry->fields.responses)) {
         relay_refuse(retry, RPC_INVALID_PARAMS,
                      relay ? "A member of inputResponses is no answer to what was asked"

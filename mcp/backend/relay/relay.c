@@ -5,6 +5,7 @@
 #include "mcp/backend/relay/parking.h"
 #include "mcp/backend/relay/rounds.h"
 #include "mcp/backend/relay/server_request.h"
+#include "mcp/backend/relay/task_list.h"
 #include "mcp/backend/relay/tasks.h"
 
 #include <assert.h>
@@ -83,14 +84,6 @@ void relay_abort(struct relay *relay, const char *why)
     arena_free(&arena);
 }
 
-static void finish_task_list(struct relay *relay, struct slice result)
-{
-    struct buffer own = {0};
-    tasks_write_own(&own, relay, result);
-    relay_finish(relay, &(struct outcome){.result = buffer_slice(&own)});
-    buffer_free(&own);
-}
-
 void relay_take_outcome(struct relay *relay, const struct outcome *outcome)
 {
     assert(!relay->ended);
@@ -99,7 +92,7 @@ void relay_take_outcome(struct relay *relay, const struct outcome *outcome)
     } else if (rounds_take_outcome(relay, outcome)) {
         return;
     } else if (outcome->result.data && text_equal(relay->call->method, "tasks/list")) {
-        finish_task_list(relay, outcome->result);
+        task_list_finish(relay, outcome->result);
     } else {
         tasks_note_result(relay, outcome->result);
         relay_finish(relay, outcome);
@@ -153,10 +146,8 @@ void relay_start(struct relays *relays, struct call *call, const struct catalogu
     list_append(&relays->open, &relay->in_relays);
     call->backend_state = relay;
 
-    if (!tasks_are_owned(relay))
-        relay_refuse(relay, RPC_INVALID_PARAMS, "There is no such task");
-    else if (call->caller.era == ERA_PER_REQUEST &&
-             (relay->fields.state.data || relay->fields.responses.data))
+    if (call->caller.era == ERA_PER_REQUEST &&
+        (relay->fields.state.data || relay->fields.responses.data))
         rounds_take_retry(relay, catalogue);
     else
         relay_submit(relay, catalogue);
@@ -225,7 +216,5 @@ void relays_abort(struct relays *relays, const char *why)
 void relays_free(struct relays *relays)
 {
     assert(relays->open.count == 0 && relays->server_requests.count == 0);
-    map_free(&relays->tasks.by_user);
-    map_free(&relays->tasks.by_id);
-    arena_free(&relays->tasks.arena);
+    tasks_free(&relays->tasks);
 }

@@ -27,10 +27,10 @@ struct relay_target {
 };
 
 /* Who was given which task handle. See tasks.h. */
-struct task_owners {
+struct task_table {
+    struct map by_key;
     struct map by_user;
-    struct map by_id;
-    struct arena arena;
+    struct list users;
 };
 
 /* The relays of one backend. Ready once `backend` and `target` are set. */
@@ -39,7 +39,7 @@ struct relays {
     const struct relay_target *target;
     struct list open;
     struct list server_requests;
-    struct task_owners tasks;
+    struct task_table tasks;
 };
 
 /* The members of a call's params that we act on. */
@@ -68,9 +68,10 @@ struct relay {
 
     struct list server_requests;
     unsigned rounds;
-    struct arena round;      /* holds the next two */
+    struct arena round;      /* holds the next three */
     struct slice state;      /* for a per-request backend: its own requestState */
     struct slice responses;  /* and the inputResponses */
+    struct slice cursor;     /* for tasks/list: the backend's own */
     struct buffer answers;   /* to the input requests of this round, so far */
     uint64_t due_at;         /* when it is parked (if sent) or sent again (if not); 0 for never */
     struct slice lacking;    /* what its client lacked for a question that was refused */

@@ -1,6 +1,7 @@
 #include "mcp/backend/relay/request_state.h"
 
 #include "core/json/write.h"
+#include "mcp/keys.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,15 @@
 static int compare_digests(const void *a, const void *b)
 {
     return memcmp(a, b, sizeof(struct digest));
+}
+
+/* Of two keys that a parser takes for the same, it keeps either the first or the last. */
+static bool order_may_matter(struct slice object)
+{
+    struct arena arena = {0};
+    bool ambiguous = keys_read(&arena, object, (const char *[]){NULL}, NULL) != NULL;
+    arena_free(&arena);
+    return ambiguous;
 }
 
 /*
@@ -33,7 +43,7 @@ static struct digest digest_value(struct slice value)
         struct digest part = digest_of((struct slice){(const char *)pair, sizeof(pair)});
         buffer_append(&parts, digest_slice(&part));
     }
-    if (type == SPAN_OBJECT && parts.length > 0)
+    if (type == SPAN_OBJECT && parts.length > 0 && !order_may_matter(value))
         qsort(parts.data, parts.length / sizeof(struct digest), sizeof(struct digest),
               compare_digests);
     buffer_append_byte(&parts, value.data[0]);

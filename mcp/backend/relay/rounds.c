@@ -30,7 +30,7 @@ static void finish_with(struct relay *relay, struct buffer *result)
     buffer_free(result);
 }
 
-static void refuse_missing_capability(struct relay *relay, struct slice lacking)
+void rounds_refuse_missing_capability(struct relay *relay, struct slice lacking)
 {
     struct arena arena = {0};
     struct buffer data = {0};
@@ -59,7 +59,7 @@ static bool admit_request(struct relay *relay, const char *method, struct slice 
     else if (question_is_withheld(caller->service, method))
         relay_abort(relay, "it asked for roots, which it is not given without relayRoots");
     else if (lacking.data)
-        refuse_missing_capability(relay, lacking);
+        rounds_refuse_missing_capability(relay, lacking);
     else if (problem)
         relay_refuse(relay, RPC_INVALID_PARAMS, problem);
     return !relay->ended;
@@ -189,7 +189,7 @@ bool rounds_take_outcome(struct relay *relay, const struct outcome *outcome)
     /* A tool that succeeded although its question was refused keeps its result. */
     if (relay->lacking.data &&
         (!outcome->result.data || span_type(span_get(outcome->result, "isError")) == SPAN_TRUE)) {
-        refuse_missing_capability(relay, relay->lacking);
+        rounds_refuse_missing_capability(relay, relay->lacking);
         return true;
     }
     struct slice steps = span_get(outcome->error.data, "elicitations");

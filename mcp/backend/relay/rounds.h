@@ -18,6 +18,9 @@ void rounds_take_answer(struct relay *relay, struct slice key, const struct outc
 /* For a per-request call that came with requestState or inputResponses. */
 void rounds_take_retry(struct relay *relay, const struct catalogue *catalogue);
 
+/* Ends the relay with -32021. `lacking` is a capabilities object. */
+void rounds_refuse_missing_capability(struct relay *relay, struct slice lacking);
+
 /* Adds one member to the open object inputRequests. */
 void rounds_write_request(struct buffer *out, const struct relay *relay, struct slice key,
                           const char *method, struct slice params);

@@ -5,6 +5,7 @@
 #include "mcp/backend/relay/parking.h"
 #include "mcp/backend/relay/question_rules.h"
 #include "mcp/backend/relay/rounds.h"
+#include "mcp/backend/relay/tasks.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -90,6 +91,7 @@ static struct server_request *server_request_new(struct relays *relays, struct s
                                                  const char *method, struct slice params)
 {
     struct server_request *request = memory_new(sizeof(*request));
+    request->relays = relays;
     request->backend = relays->backend;
     request->id = arena_slice(&request->arena, id);
     request->question = (struct question){
@@ -127,9 +129,20 @@ static bool may_be_asked(const struct caller *caller, const struct question *que
     return !capabilities_lacking(caller->capabilities, question->method, question->params).data;
 }
 
-static bool can_answer(const struct relay *relay, const struct question *question)
+/* Unless it came on a call's stream, a request may be about any call or task of its instance. */
+static bool may_see(const struct server_request *request, const struct caller *caller)
 {
+    struct slice related = span_get(span_get(request->question.params, "_meta"), META_RELATED_TASK);
+    return request->came_on_call_stream || instance_may_address(request->instance, caller) ||
+           task_is_usable(request->relays, request->instance, caller, span_get(related, "taskId"));
+}
+
+static bool can_answer(const struct relay *relay, const struct server_request *request)
+{
+    const struct question *question = &request->question;
     const struct call *call = relay->call;
+    if (call && !may_see(request, &call->caller))
+        return false;
     if (call && call->caller.era == ERA_HANDSHAKE)
         return call->sink.ask && may_be_asked(&call->caller, question);
     return question_is_common(question->method) &&
@@ -154,7 +167,7 @@ static struct relay *choose_call(const struct server_request *request)
     struct relay *parked = NULL;
     LIST_EACH (link, &request->instance->calls) {
         struct relay *relay = relay_of(link);
-        if (!can_answer(relay, &request->question))
+        if (!can_answer(relay, request))
             continue;
         if (!relay->call)
             parked = relay;
@@ -173,7 +186,8 @@ static bool give_to_session(struct server_request *request)
          link = link->previous) {
         struct watcher *watcher = watcher_of(link);
         struct watch *watch = watcher->watch;
-        if (watch && watch->sink.ask && may_be_asked(&watch->caller, &request->question)) {
+        if (watch && watch->sink.ask && may_see(request, &watch->caller) &&
+            may_be_asked(&watch->caller, &request->question)) {
             give_to(request, &watcher->server_requests, request->backend->settings->call_seconds);
             ask(request, &watch->caller, &watch->sink);
             return true;
@@ -240,7 +254,7 @@ void server_request_from_backend(struct relays *relays, struct instance *instanc
         refuse(request, RPC_INTERNAL_ERROR, "Too many requests are waiting for the client");
     else if (!relay)
         route(request);
-    else if (can_answer(relay, &request->question))
+    else if (can_answer(relay, request))
         give_to_relay(request, relay);
     else
         refuse(request, RPC_INVALID_REQUEST, NO_WAY_TO_ASK);

@@ -5,7 +5,8 @@
  * A request over stdio names no call. It goes to the oldest open call that can answer it and has
  * no question yet, so that calls which each ask in turn each get their own; failing that, to the
  * oldest that can answer, to a parked call, or to a session. Whoever gets it is the same user and
- * client. Every request is answered, if only with an error.
+ * client, and holds every scope that the instance has been used with. Every request is answered, if
+ * only with an error.
  */
 #pragma once
 
@@ -20,6 +21,7 @@ struct server_request {
     struct link in_relays;
     struct link in_instance;
     struct link in_recipient; /* a relay, a watcher, or the instance while it is held */
+    struct relays *relays;
     struct backend *backend;
     struct instance *instance; /* NULL for an input request */
     struct relay *relay;

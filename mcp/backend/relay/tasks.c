@@ -1,30 +1,40 @@
 #include "mcp/backend/relay/tasks.h"
 
-#include "core/json/write.h"
+#include "mcp/backend/instance/instance.h"
+#include "mcp/backend/relay/rounds.h"
+#include "mcp/gate/authorize_call.h"
 #include "mcp/keys.h"
 
-#define META_RELATED_TASK "io.modelcontextprotocol/related-task"
-#define TASKS_PER_USER 1024
+#include <stdlib.h>
+#include <string.h>
 
-struct handle {
-    struct digest task;
+#define EXTENSION "io.modelcontextprotocol/tasks"
+#define TASKS_PER_USER 1024
+#define TOOL_NAME_BYTES 512
+#define LONGEST_TTL_MS (INT64_C(24) * 60 * 60 * 1000)
+
+struct task {
+    struct link in_user;
+    struct link in_instance;
+    struct task_table *table;
+    struct instance *instance; /* NULL at an upstream that has no sessions */
+    struct digest key;
     struct digest owner;
+    struct requirement requirement; /* of the call that created it */
+    uint64_t created_at;
+    uint64_t live_until;
+    bool has_ttl;
+    char tool[];
 };
 
-/* One user's latest handles. */
-struct handles {
-    size_t total;
-    struct handle ring[TASKS_PER_USER];
+struct user_tasks {
+    struct link link;
+    struct list tasks; /* the oldest first */
 };
 
 bool tasks_is_method(const char *method)
 {
     return slice_is_caseless(slice_first(slice_of(method), sizeof("tasks/") - 1), "tasks/");
-}
-
-static struct slice user_of(const struct principal *principal)
-{
-    return slice_of(principal->user_id ? principal->user_id : principal->client_id);
 }
 
 static struct digest digest_owner(const struct principal *principal)
@@ -36,112 +46,206 @@ static struct digest digest_owner(const struct principal *principal)
     return digest;
 }
 
-/* Two users' own children may use one id for different tasks. Other backends' ids are global. */
-static struct digest digest_task(const struct backend *backend, const struct principal *principal,
-                                 struct slice id)
+/* Each child has ids of its own. At an upstream an id is one task, in whichever session. */
+static struct digest key_of(const struct instance *instance, struct slice id)
 {
     struct arena arena = {0};
-    struct buffer task = {0};
-    if (backend->settings->kind == BACKEND_STDIO && !backend->settings->shared)
-        backend_write_owner(&task, principal);
+    struct buffer key = {0};
+    uintptr_t child = instance->backend->settings->kind == BACKEND_STDIO ? (uintptr_t)instance : 0;
+    buffer_append(&key, (struct slice){(const char *)&child, sizeof(child)});
     /* An id that does not decode without loss has to be spelled the same. */
     const char *text = span_text(&arena, id);
-    buffer_append_byte(&task, text ? 't' : 's');
-    buffer_append(&task, text ? slice_of(text) : id);
-    struct digest digest = digest_of(buffer_slice(&task));
-    buffer_free(&task);
+    buffer_append_byte(&key, text ? 't' : 's');
+    buffer_append(&key, text ? slice_of(text) : id);
+    struct digest digest = digest_of(buffer_slice(&key));
+    buffer_free(&key);
     arena_free(&arena);
     return digest;
 }
 
-bool task_is_owned(const struct relays *relays, const struct principal *principal, struct slice id)
+static struct task *find(const struct relays *relays, const struct instance *instance,
+                         struct slice id)
 {
-    if (span_type(id) != SPAN_STRING)
-        return false;
-    struct digest task = digest_task(relays->backend, principal, id);
-    struct digest owner = digest_owner(principal);
-    const struct handle *handle = map_get(&relays->tasks.by_id, digest_slice(&task));
-    return handle && digest_equal(&handle->owner, &owner);
+    if (!instance || span_type(id) != SPAN_STRING)
+        return NULL;
+    struct digest key = key_of(instance, id);
+    struct task *task = map_get(&relays->tasks.by_key, digest_slice(&key));
+    return task && (!task->instance || task->instance == instance) ? task : NULL;
 }
 
-/* A server that restarts may count from 1 again, so an id belongs to whoever was given it last. */
-static void remember(struct relays *relays, const struct principal *principal, struct slice id)
+bool task_is_usable(const struct relays *relays, const struct instance *instance,
+                    const struct caller *caller, struct slice id)
 {
-    if (span_type(id) != SPAN_STRING)
-        return;
-    struct handles *handles = map_get(&relays->tasks.by_user, user_of(principal));
-    if (!handles) {
-        handles = arena_new(&relays->tasks.arena, sizeof(*handles));
-        map_put(&relays->tasks.by_user, user_of(principal), handles);
-    }
-    struct handle *handle = &handles->ring[handles->total++ % TASKS_PER_USER];
-    if (map_get(&relays->tasks.by_id, digest_slice(&handle->task)) == handle)
-        map_remove(&relays->tasks.by_id, digest_slice(&handle->task));
-    *handle = (struct handle){digest_task(relays->backend, principal, id), digest_owner(principal)};
-    map_put(&relays->tasks.by_id, digest_slice(&handle->task), handle);
+    const struct task *task = find(relays, instance, id);
+    struct digest owner = digest_owner(&caller->principal);
+    return task && digest_equal(&task->owner, &owner) &&
+           authorize_caller(caller, &task->requirement);
 }
 
-static bool owns_related_task(const struct relay *relay)
+static bool method_names_task(const char *method)
 {
-    static const char *const names[] = {"taskId", NULL};
-    struct slice related = span_get(relay->call->meta, META_RELATED_TASK);
-    if (span_type(related) <= SPAN_NULL)
-        return true;
+    return tasks_is_method(method) && !text_equal(method, "tasks/list");
+}
+
+/* The member `name` of `object`. If parsers could differ on that, `false`, which is no task id. */
+static struct slice unambiguous_member(struct slice object, const char *name)
+{
     struct arena arena = {0};
-    struct slice id;
-    bool plain = !keys_read(&arena, related, names, &id);
+    struct slice value = SLICE_ABSENT;
+    bool ambiguous = keys_read(&arena, object, (const char *[]){name, NULL}, &value) != NULL;
     arena_free(&arena);
-    return plain && task_is_owned(relay->relays, &relay->call->caller.principal, id);
+    return ambiguous ? SLICE("false") : value;
 }
 
-static bool owns_listened_tasks(const struct relay *relay)
+static struct slice listened_ids(const struct call *call)
 {
-    static const char *const filters[] = {"notifications", NULL};
-    static const char *const names[] = {"taskIds", NULL};
-    struct arena arena = {0};
-    struct slice filter = SLICE_ABSENT;
-    struct slice ids = SLICE_ABSENT;
-    bool owned = !keys_read(&arena, relay->call->params, filters, &filter) &&
-                 !keys_read(&arena, filter, names, &ids) &&
-                 (span_type(ids) <= SPAN_NULL || span_type(ids) == SPAN_ARRAY);
-    arena_free(&arena);
-    struct slice id;
-    for (struct slice rest = span_inside(ids); owned && span_next_element(&rest, &id);)
-        owned = task_is_owned(relay->relays, &relay->call->caller.principal, id);
-    return owned;
+    return text_equal(call->method, "subscriptions/listen")
+               ? unambiguous_member(span_get(call->params, "notifications"), "taskIds")
+               : SLICE_ABSENT;
 }
 
-bool tasks_are_owned(const struct relay *relay)
+bool tasks_are_the_subject(const struct relay *relay)
 {
     const struct call *call = relay->call;
-    if (text_equal(call->method, "subscriptions/listen") && !owns_listened_tasks(relay))
-        return false;
-    bool names_task = tasks_is_method(call->method) && !text_equal(call->method, "tasks/list");
-    return owns_related_task(relay) &&
-           (!names_task ||
-            task_is_owned(relay->relays, &call->caller.principal, relay->fields.task_id));
+    return method_names_task(call->method) || span_type(listened_ids(call)) > SPAN_NULL;
 }
 
-void tasks_write_own(struct buffer *out, const struct relay *relay, struct slice result)
+bool tasks_are_usable(const struct relay *relay, const struct instance *instance,
+                      const struct caller *caller)
 {
-    write_object(out, NULL);
-    write_members(out, result, (const char *[]){"tasks", NULL});
-    write_array(out, "tasks");
-    struct slice rest = span_inside(span_get(result, "tasks"));
-    for (struct slice task; span_next_element(&rest, &task);) {
-        if (task_is_owned(relay->relays, &relay->call->caller.principal, span_get(task, "taskId")))
-            write_span(out, NULL, task);
+    const struct relays *relays = relay->relays;
+    struct slice related = span_get(relay->call->meta, META_RELATED_TASK);
+    struct slice listened = listened_ids(relay->call);
+    bool usable = span_type(listened) <= SPAN_NULL || span_type(listened) == SPAN_ARRAY;
+    struct slice id;
+    for (struct slice rest = span_inside(listened); usable && span_next_element(&rest, &id);)
+        usable = task_is_usable(relays, instance, caller, id);
+    if (usable && span_type(related) > SPAN_NULL)
+        usable = task_is_usable(relays, instance, caller, unambiguous_member(related, "taskId"));
+    if (usable && method_names_task(relay->call->method))
+        usable = task_is_usable(relays, instance, caller, relay->fields.task_id);
+    return usable;
+}
+
+static bool declares_extension(struct slice capabilities)
+{
+    return span_get(span_get(capabilities, "extensions"), EXTENSION).data != NULL;
+}
+
+void tasks_refuse(struct relay *relay, const struct catalogue *catalogue)
+{
+    const struct caller *caller = &relay->call->caller;
+    if (caller->era == ERA_PER_REQUEST && catalogue &&
+        declares_extension(catalogue->capabilities) && !declares_extension(caller->capabilities))
+        rounds_refuse_missing_capability(relay, SLICE("{\"extensions\":{\"" EXTENSION "\":{}}}"));
+    else
+        relay_refuse(relay, RPC_INVALID_PARAMS, "There is no such task");
+}
+
+static void set_live_until(struct task *task, uint64_t until)
+{
+    struct instance *instance = task->instance;
+    bool was_last = instance && task->live_until == instance->needed_until;
+    task->live_until = until;
+    if (instance && until >= instance->needed_until) {
+        instance->needed_until = until;
+    } else if (was_last) {
+        instance->needed_until = 0;
+        LIST_EACH (link, &instance->tasks) {
+            const struct task *other = CONTAINER_OF(link, struct task, in_instance);
+            if (other->live_until > instance->needed_until)
+                instance->needed_until = other->live_until;
+        }
     }
-    write_array_end(out);
-    write_object_end(out);
+}
+
+static void forget(struct task *task)
+{
+    set_live_until(task, 0);
+    map_remove(&task->table->by_key, digest_slice(&task->key));
+    list_remove(&task->in_user);
+    list_remove(&task->in_instance);
+    free(task);
+}
+
+/* A task with no ttl is live until it is seen to have ended. */
+static void take_status(struct task *task, struct slice object, bool has_ended)
+{
+    struct slice status = span_get(object, "status");
+    int64_t ttl;
+    if ((span_integer(span_get(object, "ttl"), &ttl) ||
+         span_integer(span_get(object, "ttlMs"), &ttl)) &&
+        ttl >= 0) {
+        task->has_ttl = true;
+        set_live_until(task,
+                       task->created_at + (uint64_t)(ttl < LONGEST_TTL_MS ? ttl : LONGEST_TTL_MS));
+    } else if (!task->has_ttl && (has_ended || span_is(status, "completed") ||
+                                  span_is(status, "failed") || span_is(status, "cancelled"))) {
+        set_live_until(task, 0);
+    }
+}
+
+void tasks_note_status(const struct relays *relays, struct instance *instance, struct slice task)
+{
+    struct task *known = find(relays, instance, span_get(task, "taskId"));
+    if (known)
+        take_status(known, task, false);
+}
+
+static struct list *tasks_of(struct task_table *table, const struct principal *principal)
+{
+    struct slice key = slice_of(principal->user_id ? principal->user_id : principal->client_id);
+    struct user_tasks *user = map_get(&table->by_user, key);
+    if (!user) {
+        user = memory_new(sizeof(*user));
+        map_put(&table->by_user, key, user);
+        list_append(&table->users, &user->link);
+    }
+    return &user->tasks;
+}
+
+static void record(const struct relay *relay, struct slice object)
+{
+    const struct call *call = relay->call;
+    struct instance *instance = relay->instance;
+    struct task_table *table = &relay->relays->tasks;
+    struct slice id = span_get(object, "taskId");
+    if (span_type(id) != SPAN_STRING)
+        return;
+    /* A server that restarts may count from 1 again, so an id belongs to whoever got it last. */
+    struct digest key = key_of(instance, id);
+    struct task *earlier = map_get(&table->by_key, digest_slice(&key));
+    if (earlier)
+        forget(earlier);
+    struct slice tool = slice_of(call->requirement.tool);
+    if (tool.length > TOOL_NAME_BYTES)
+        return;
+    struct list *own = tasks_of(table, &call->caller.principal);
+    if (own->count >= TASKS_PER_USER)
+        forget(CONTAINER_OF(own->first, struct task, in_user));
+
+    struct task *task = memory_new(sizeof(*task) + tool.length + 1);
+    task->table = table;
+    task->key = key;
+    task->owner = digest_owner(&call->caller.principal);
+    task->requirement = call->requirement;
+    if (call->requirement.tool)
+        task->requirement.tool = memcpy(task->tool, call->requirement.tool, tool.length);
+    task->created_at = backend_now(relay->backend);
+    map_put(&table->by_key, digest_slice(&key), task);
+    list_append(own, &task->in_user);
+    if (relay->backend->settings->kind == BACKEND_STDIO || instance->era == ERA_HANDSHAKE) {
+        task->instance = instance;
+        list_append(&instance->tasks, &task->in_instance);
+    }
+    set_live_until(task, task->created_at + LONGEST_TTL_MS);
+    take_status(task, object, false);
 }
 
 /* In the handshake era the client asks for a task; in the other, the backend decides. */
 static struct slice new_task(const struct relay *relay, struct slice result)
 {
     const struct caller *caller = &relay->call->caller;
-    if (caller->era != relay->era)
-        return SLICE_ABSENT;
     if (caller->era == ERA_HANDSHAKE)
         return relay->fields.task.data ? span_get(result, "task") : SLICE_ABSENT;
     bool possible = span_get(caller->capabilities, "extensions").data != NULL;
@@ -150,6 +254,37 @@ static struct slice new_task(const struct relay *relay, struct slice result)
 
 void tasks_note_result(const struct relay *relay, struct slice result)
 {
-    remember(relay->relays, &relay->call->caller.principal,
-             span_get(new_task(relay, result), "taskId"));
+    const struct call *call = relay->call;
+    if (!result.data || !relay->instance || call->caller.era != relay->era)
+        return;
+    if (!tasks_is_method(call->method)) {
+        record(relay, new_task(relay, result));
+        return;
+    }
+    struct task *task = find(relay->relays, relay->instance, relay->fields.task_id);
+    bool is_final_result = text_equal(call->method, "tasks/result");
+    if (task)
+        take_status(task, is_final_result ? SLICE_ABSENT : result, is_final_result);
+}
+
+void tasks_drop(struct instance *instance)
+{
+    instance->needed_until = 0;
+    for (struct link *link; (link = list_shift(&instance->tasks));) {
+        struct task *task = CONTAINER_OF(link, struct task, in_instance);
+        task->instance = NULL;
+        forget(task);
+    }
+}
+
+void tasks_free(struct task_table *table)
+{
+    for (struct link *link; (link = list_shift(&table->users));) {
+        struct user_tasks *user = CONTAINER_OF(link, struct user_tasks, link);
+        for (struct link *held; (held = list_shift(&user->tasks));)
+            forget(CONTAINER_OF(held, struct task, in_user));
+        free(user);
+    }
+    map_free(&table->by_user);
+    map_free(&table->by_key);
 }

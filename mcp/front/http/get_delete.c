@@ -2,6 +2,7 @@
 #include "mcp/front/http/headers.h"
 #include "mcp/front/http/methods.h"
 #include "mcp/front/http/reply.h"
+#include "mcp/front/submission.h"
 
 /* NULL once the request has been refused. */
 static struct http_session *named_session(struct sessions *sessions, struct http_exchange *exchange,
@@ -88,12 +89,26 @@ static void client_left(void *state)
     ((struct deletion *)state)->exchange = NULL;
 }
 
+/* Ending a session cancels its calls. */
+static bool may_end(const struct http_session *session, const struct auth_context *auth)
+{
+    LIST_EACH (link, &session->session.submissions) {
+        if (!submission_is_open_to(CONTAINER_OF(link, struct submission, link), auth))
+            return false;
+    }
+    return true;
+}
+
 void delete_serve(struct sessions *sessions, struct http_exchange *exchange,
                   const struct auth_context *auth)
 {
     struct http_session *session = named_session(sessions, exchange, auth);
     if (!session)
         return;
+    if (!may_end(session, auth)) {
+        reply_refusal(exchange, 403, "This session has a call open that this token may not make");
+        return;
+    }
     struct arena arena = {0};
     struct deletion *deletion = arena_new(&arena, sizeof *deletion);
     *deletion = (struct deletion){

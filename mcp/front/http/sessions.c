@@ -92,6 +92,11 @@ static void paused(struct session *session)
     streams_hang_up_standalone(&CONTAINER_OF(session, struct http_session, session)->streams);
 }
 
+static void scope_changed(struct session *session, bool narrowed)
+{
+    streams_apply_scope(&CONTAINER_OF(session, struct http_session, session)->streams, narrowed);
+}
+
 /* What an id carries. */
 struct claims {
     const char *nonce;
@@ -132,6 +137,7 @@ static struct http_session *cache_session(struct sessions *sessions,
     session->expires_at = claims->expires_at;
     session->session.outlet.send = send_standalone;
     session->session.paused = paused;
+    session->session.scope_changed = scope_changed;
     session_initialize(&session->session, &claims->initialize);
     map_put(&sessions->by_id, slice_of(id), session);
     return session;

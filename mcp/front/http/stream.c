@@ -1,5 +1,7 @@
 #include "mcp/front/http/stream.h"
 
+#include "core/policy/scope.h"
+
 #include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -27,6 +29,7 @@ struct stream {
     int64_t last_position;
     int64_t sent_position; /* up to which events went to some connection */
     int64_t empty_events;
+    char *scope; /* of the token that made its call or, if it is standalone, that reads it */
     bool finished;
     bool was_connected;
     struct deadline poll;   /* to hang up, and then to give up waiting for the client */
@@ -72,6 +75,7 @@ static void stream_free(struct stream *stream)
     deadline_clear(&stream->poll);
     deadline_clear(&stream->expiry);
     list_remove(&stream->link);
+    free(stream->scope);
     free(stream);
 }
 
@@ -160,6 +164,45 @@ static void lease_ended(struct lease *lease, struct ending ending)
     hang_up_as_unreachable(CONTAINER_OF(lease, struct stream, lease));
 }
 
+static void set_scope(struct stream *stream, const struct auth_context *auth)
+{
+    struct arena arena = {0};
+    free(stream->scope);
+    stream->scope = memory_string(scope_names(&arena, auth->service, auth->held));
+    arena_free(&arena);
+}
+
+static bool may_stay_connected(const struct stream *standalone)
+{
+    const struct session *session = standalone->streams->session;
+    return digest_equal(&standalone->auth.token, &session->auth.token) ||
+           scope_names_cover(standalone->auth.service, standalone->scope, session->scope);
+}
+
+static bool may_resume(const struct stream *stream, const struct auth_context *auth)
+{
+    return is_standalone(stream) ||
+           scope_covers(auth->held, scope_parse(auth->service, stream->scope));
+}
+
+static bool lease_allows(struct lease *lease, const struct auth_context *now)
+{
+    struct stream *stream = CONTAINER_OF(lease, struct stream, lease);
+    if (!is_standalone(stream))
+        return may_resume(stream, now);
+    set_scope(stream, now);
+    return may_stay_connected(stream);
+}
+
+void streams_apply_scope(struct streams *streams, bool narrowed)
+{
+    struct stream *stream = streams->standalone;
+    if (stream && narrowed)
+        replay_drop(&streams->replay, &stream->events, stream->last_position);
+    if (stream && stream->exchange && !may_stay_connected(stream))
+        hang_up_as_unreachable(stream);
+}
+
 static void reconnect_wait_passed(struct deadline *deadline)
 {
     mark_unreachable(CONTAINER_OF(deadline, struct stream, poll));
@@ -215,6 +258,7 @@ struct stream *stream_begin(struct streams *streams, struct http_exchange *excha
                             const struct auth_context *auth)
 {
     struct stream *stream = stream_new(streams);
+    set_scope(stream, auth);
     attach(stream, exchange, auth, 0);
     return stream;
 }
@@ -304,11 +348,14 @@ static void attach_get(struct stream *stream, struct http_exchange *exchange,
     stream->lease = (struct lease){
         .auth = &stream->auth,
         .at_expiry = is_standalone(stream) ? AT_EXPIRY_END : AT_EXPIRY_FINISH,
+        .allows = lease_allows,
         .end = lease_ended,
     };
     lease_hold(session->front->leases, &stream->lease);
-    if (is_standalone(stream))
+    if (is_standalone(stream)) {
+        set_scope(stream, auth);
         session_set_reachable(session, true);
+    }
 }
 
 enum stream_refusal streams_connect(struct streams *streams, struct http_exchange *exchange,
@@ -319,7 +366,7 @@ enum stream_refusal streams_connect(struct streams *streams, struct http_exchang
         if (!read_event_id(slice_of(last_event_id), &cursor))
             return STREAM_UNKNOWN;
         struct stream *stream = stream_at(streams, &cursor);
-        if (stream) {
+        if (stream && may_resume(stream, auth)) {
             attach_get(stream, exchange, auth, cursor.position);
             return STREAM_OPENED;
         }

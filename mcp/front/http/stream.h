@@ -35,6 +35,12 @@ void stream_finish(struct stream *stream);
 void streams_send_standalone(struct streams *streams, struct buffer *message);
 void streams_hang_up_standalone(struct streams *streams);
 
+/*
+ * After the session's scope changed, keeps the standalone stream from bringing a token what was
+ * meant for a wider one: kept events are dropped, or a narrower token's connection is closed.
+ */
+void streams_apply_scope(struct streams *streams, bool narrowed);
+
 enum stream_refusal {
     STREAM_OPENED,
     STREAM_UNKNOWN, /* the event id names no stream that has more to send */
