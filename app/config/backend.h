@@ -36,6 +36,7 @@ bool backend_read(struct reader *reader, const struct item *entry,
 bool backend_from_command_line(struct arena *arena, struct strings command, const char *upstream,
                                struct backend_settings *backend, struct error *error);
 
+/* fingerprint.c */
 const char *backend_fingerprint(struct arena *arena, const struct service *service);
 
 /*

@@ -97,6 +97,18 @@ static struct slice take_rest_of_line(struct parser *parser)
     return value;
 }
 
+/* For a line such as NAME="value"; NULL if it has no second quote. */
+static const char *take_to_last_quote(struct parser *parser)
+{
+    const char *start = parser->at;
+    const char *last = memrchr(start + 1, *start, strcspn(start + 1, "\n"));
+    if (!last)
+        return NULL;
+    log_warning(parser->reader->log, "%s",
+                about_line(parser, "what follows the closing quote is ignored"));
+    return unquote(parser->reader->arena, (struct slice){start, (size_t)(last - start) + 1});
+}
+
 /* NULL if a quote is left open. Otherwise moves to the value's last line. */
 static const char *take_value(struct parser *parser)
 {
@@ -109,11 +121,11 @@ static const char *take_value(struct parser *parser)
         return unquote(arena, (struct slice){start, (size_t)(closing - start) + 1});
     }
     struct slice value = take_rest_of_line(parser);
-    if (!is_quoted)
+    if (!is_quoted || *start == '`')
         return arena_text(arena, value);
     /* People put JSON in quotes without escaping its own. */
-    return value.length > 1 && value.data[value.length - 1] == *start ? unquote(arena, value)
-                                                                      : NULL;
+    bool is_closed = value.length > 1 && value.data[value.length - 1] == *start;
+    return is_closed ? unquote(arena, value) : take_to_last_quote(parser);
 }
 
 /* NULL unless a name is followed by "=" or ": ". Otherwise moves past that. */

@@ -54,6 +54,10 @@ struct slice reader_open(struct reader *reader)
     reader->json = config_text_to_json(reader->arena, reader->text);
     struct scan_error problem = {0};
     reader->root = json_scan(reader->json, &problem);
+    if (!slice_trim(reader->text).length)
+        problem.reason = "the file is empty";
+    else if (slice_starts_with(slice_trim(reader->text), "```"))
+        problem.reason = "remove the lines with ```, which are Markdown";
     if (!reader->root.data && is_codex_toml(reader))
         error_set(reader->error,
                   "%s is TOML, as Codex writes it, and postern reads JSON. Write each "

@@ -79,7 +79,7 @@ const struct setting restriction_settings[] = {
     {"tools", read_client_rules, 0},
     {"permission", read_client_rules, 0},
     {"permissions", read_client_rules, 0},
-    {"allow", refuse_misplaced, 0},
+
     {"includeTools", refuse_misplaced, 0},
     {"disabledTools", refuse_misplaced, 0},
     {"toolScopes", refuse_misplaced, 0},
@@ -94,6 +94,7 @@ const struct setting restriction_settings[] = {
 struct search {
     struct reader *reader;
     const struct item *entry;
+    size_t entry_count; /* where `entry` is the first of all */
     bool (*visit)(struct search *search, const struct item *list);
 
     const struct server_list *servers;
@@ -131,6 +132,39 @@ static bool read_server_name(struct reader *reader, const struct item *item, voi
     return read_text(reader, name.name ? &name : item, target);
 }
 
+static bool is_same_name(const char *listed, const struct item *entry)
+{
+    return slice_is_caseless(slice_trim(slice_of(listed)), entry->name);
+}
+
+static bool visit_names(struct search *search, const struct item *list)
+{
+    struct strings names;
+    if (!read_strings_with(search->reader, list, read_server_name, &names))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        bool is_known = false;
+        for (size_t j = 0; j < search->entry_count; j++)
+            is_known |= is_same_name(names.items[i], &search->entry[j]);
+        if (!is_known)
+            reader_warn(search->reader, list->key,
+                        "\"%s\" in \"%s\" switches nothing off: this file has no such server",
+                        names.items[i], list->name);
+    }
+    return true;
+}
+
+bool restrictions_check_names(struct reader *reader, const struct item *entries, size_t count)
+{
+    struct search search = {
+        .reader = reader, .entry = entries, .entry_count = count, .visit = visit_names};
+    for (size_t i = 0; i < COUNT_OF(server_lists); i++)
+        if (!server_lists[i].allows &&
+            !visit_place(&search, reader->root, slice_of(server_lists[i].place)))
+            return false;
+    return true;
+}
+
 static bool visit_server_list(struct search *search, const struct item *list)
 {
     struct strings names;
@@ -138,7 +172,7 @@ static bool visit_server_list(struct search *search, const struct item *list)
         return false;
     bool is_listed = false;
     for (size_t i = 0; i < names.count; i++)
-        is_listed |= slice_is_caseless(slice_trim(slice_of(names.items[i])), search->entry->name);
+        is_listed |= is_same_name(names.items[i], search->entry);
     if (is_listed != search->servers->allows && !search->is_off) {
         search->is_off = true;
         log_info(search->reader->log, "%s: \"%s\" is not served, since it is %sin \"%s\"",

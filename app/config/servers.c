@@ -160,7 +160,7 @@ bool servers_find(struct reader *reader, const struct item *root, const struct s
         file->overlooked = projects ? projects : describe_overlooked(reader, root->value);
     else if (projects)
         log_warning(reader->log, "%s", projects);
-    return true;
+    return restrictions_check_names(reader, file->entries, file->entry_count);
 }
 
 static bool is_entry(const struct config_file *file, const struct item *member)

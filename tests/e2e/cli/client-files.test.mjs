@@ -62,7 +62,10 @@ test('a server that is switched off is neither served nor checked', async () => 
   for (const file of files) {
     const { status, stdout, stderr } = await check({ mcpServers: both, ...file });
     assert.deepEqual([status, stdout], [0, `safe: ${BASE}/safe/mcp\n`], JSON.stringify(file) + stderr);
+    assert.doesNotMatch(stderr, /switches nothing off/);
   }
+  const { stderr } = await check({ ...service({}), mcp: { excluded: ['fiels'] } });
+  assert.match(stderr, /warning: .*"fiels" in "excluded" switches nothing off/);
 });
 
 test("tools that a client's rules deny are left out", async (t) => {
@@ -138,6 +141,8 @@ test("an envFile follows dotenv's quoting, comments and line breaks", async (t) 
     K: ['K=first\rK=last', 'last'],
     L: ['L="{"a": "b"}"', '{"a": "b"}'],
     M: ['M=pass#word', 'pass#word'],
+    N: ['N="a";', 'a'],
+    O: ['O=`a', '`a'],
   };
   const text = Object.values(lines).map(([line]) => line).join('\n');
   const config = { mcpServers: { s: reporter({ envFile: '.env' }) } };

@@ -1,0 +1,48 @@
+/* What decides whether a running backend can be kept across a reload. */
+#include "app/config/backend.h"
+
+#include <string.h>
+
+static void append_field(struct buffer *out, const char *text)
+{
+    buffer_append_integer(out, text ? (int64_t)strlen(text) : -1);
+    buffer_append_byte(out, ':');
+    buffer_append_text(out, text);
+}
+
+static void append_pairs(struct buffer *out, struct arena *arena, const struct user_pair *pairs,
+                         size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        append_field(out, pairs[i].name);
+        append_field(out, user_text_expand(arena, pairs[i].value, "${user}"));
+    }
+    append_field(out, NULL);
+}
+
+const char *backend_fingerprint(struct arena *arena, const struct service *service)
+{
+    const struct backend_settings *backend = &service->backend;
+    struct buffer fields = {0};
+    append_field(&fields,
+                 arena_format(arena, "%d %d %d %d %d %d %lld %lld %lld", backend->kind,
+                              backend->eras, backend->needs_user, backend->shared,
+                              backend->relay_roots, backend->sse_only,
+                              (long long)backend->start_seconds, (long long)backend->call_seconds,
+                              (long long)backend->idle_seconds));
+    append_field(&fields, backend->problem);
+    append_field(&fields, backend->url);
+    append_field(&fields, backend->ca_file);
+    /* An upstream's assertions name the issuer, which is a part of the service's URL. */
+    append_field(&fields, backend->url ? service->url : NULL);
+    append_field(&fields, backend->run_as);
+    append_field(&fields, user_text_expand(arena, backend->directory, "${user}"));
+    append_pairs(&fields, arena, backend->environment, backend->environment_count);
+    append_pairs(&fields, arena, backend->headers, backend->header_count);
+    for (size_t i = 0; i < backend->argument_count; i++)
+        append_field(&fields, user_text_expand(arena, backend->arguments[i], "${user}"));
+    const char *fingerprint =
+        service_binding(arena, service->name, buffer_text(&fields), (struct strings){0});
+    buffer_wipe(&fields);
+    return fingerprint;
+}
