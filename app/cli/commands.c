@@ -95,6 +95,7 @@ static enum exit_status run(struct invocation *invocation, struct strings words)
         return command_fail(EXIT_FAILED, "%s", error.message);
     enum exit_status status = invocation->command->run(invocation);
     store_close(invocation->store);
+    log_stop_thread(&invocation->log);
     return status;
 }
 

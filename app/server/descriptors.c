@@ -1,5 +1,7 @@
 #include "app/server/descriptors.h"
 
+#include "core/base/file.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <stdint.h>
@@ -11,30 +13,19 @@
 #include <unistd.h>
 
 /* A parent may have left the descriptor non-blocking. */
-static bool should_retry(int descriptor, short event)
+static bool should_retry(int descriptor)
 {
     if (errno == EAGAIN)
-        poll(&(struct pollfd){descriptor, event, 0}, 1, -1);
+        poll(&(struct pollfd){descriptor, POLLIN, 0}, 1, -1);
     return errno == EAGAIN || errno == EINTR;
-}
-
-static bool write_all(int to, const char *bytes, size_t length)
-{
-    while (length > 0) {
-        ssize_t written = write(to, bytes, length);
-        if (written < 0 && !should_retry(to, POLLOUT))
-            return false;
-        bytes += written > 0 ? written : 0;
-        length -= written > 0 ? (size_t)written : 0;
-    }
-    return true;
 }
 
 static void copy(int from, int to)
 {
     char block[65536];
     for (ssize_t length; (length = read(from, block, sizeof block)) != 0;)
-        if (length < 0 ? !should_retry(from, POLLIN) : !write_all(to, block, (size_t)length))
+        if (length < 0 ? !should_retry(from)
+                       : !file_write_all(to, (struct slice){block, (size_t)length}))
             return;
 }
 

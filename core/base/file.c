@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,15 +44,17 @@ bool file_read(const char *path, struct buffer *contents, struct error *error)
     return done || error_set(error, "cannot read %s: %m", path);
 }
 
-static bool write_all(int descriptor, struct slice bytes)
+bool file_write_all(int descriptor, struct slice bytes)
 {
     while (bytes.length) {
         ssize_t count = write(descriptor, bytes.data, bytes.length);
-        if (count < 0 && errno != EINTR)
+        if (count < 0 && errno == EAGAIN)
+            poll(&(struct pollfd){descriptor, POLLOUT, 0}, 1, -1);
+        else if (count < 0 && errno != EINTR)
             return false;
         bytes = slice_after(bytes, count < 0 ? 0 : (size_t)count);
     }
-    return fsync(descriptor) == 0;
+    return true;
 }
 
 static bool sync_directory(const char *path)
@@ -71,8 +74,8 @@ bool file_create_private(const char *path, struct slice contents, struct error *
     char *draft = arena_format(&arena, "%s/.draft-XXXXXX", directory);
     int descriptor = mkostemp(draft, O_CLOEXEC);
     /* Unlike rename(), link() never replaces, so two processes that race agree on one file. */
-    bool done = descriptor >= 0 && write_all(descriptor, contents) && link(draft, path) == 0 &&
-                sync_directory(directory);
+    bool done = descriptor >= 0 && file_write_all(descriptor, contents) && fsync(descriptor) == 0 &&
+                link(draft, path) == 0 && sync_directory(directory);
     int cause = errno;
     if (descriptor >= 0) {
         close(descriptor);

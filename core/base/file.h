@@ -15,3 +15,6 @@ bool file_create_private(const char *path, struct slice contents, struct error *
 
 /* Creates the directory and any missing parents, with mode 0700. */
 bool file_make_private_directory(const char *path, struct error *error);
+
+/* Waits as long as it takes, even if a parent left the descriptor non-blocking. */
+bool file_write_all(int descriptor, struct slice bytes);

@@ -1,5 +1,6 @@
 #include "core/base/log.h"
 
+#include "core/base/log_queue.h"
 #include "core/base/text.h"
 
 #include <stdarg.h>
@@ -9,14 +10,51 @@
 
 #define MESSAGE_BYTES 4096
 
-static void print_json(const char *stamp, const char *level, const char *message)
+static void write_line(struct buffer *out, bool json, const char *level, const char *message)
 {
-    json_t *entry = json_pack("{ss ss ss}", "time", stamp, "level", level, "message", message);
-    char *line = json_dumps(entry, JSON_COMPACT);
-    if (line)
-        fprintf(stderr, "%s\n", line);
-    free(line);
-    json_decref(entry);
+    char stamp[32] = "";
+    struct tm calendar = {0};
+    time_t now = time(NULL);
+    strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &calendar));
+    if (json) {
+        json_t *entry = json_pack("{ss ss ss}", "time", stamp, "level", level, "message", message);
+        char *text = json_dumps(entry, JSON_COMPACT);
+        buffer_append_text(out, text);
+        free(text);
+        json_decref(entry);
+    } else {
+        char lead[64] = "";
+        snprintf(lead, sizeof lead, "%s %s: ", stamp, level);
+        buffer_append_text(out, lead);
+        buffer_append_text(out, message);
+    }
+    buffer_append_byte(out, '\n');
+}
+
+static void write_gap(struct buffer *out, bool json, size_t count)
+{
+    char message[128] = "";
+    snprintf(message, sizeof message, "stderr was not read in time; %zu log lines were dropped",
+             count);
+    write_line(out, json, "warning", message);
+}
+
+void log_start_thread(struct log *log)
+{
+    log->queue = log_queue_start(write_gap, log->json);
+}
+
+void log_flush(const struct log *log)
+{
+    if (log->queue)
+        log_queue_flush(log->queue);
+}
+
+void log_stop_thread(struct log *log)
+{
+    if (log->queue)
+        log_queue_stop(log->queue);
+    log->queue = NULL;
 }
 
 __attribute__((format(printf, 3, 0))) static void
@@ -25,17 +63,14 @@ print_line(const struct log *log, const char *level, const char *format, va_list
     char raw[MESSAGE_BYTES] = "";
     vsnprintf(raw, sizeof raw, format, arguments);
     struct buffer message = {0};
+    struct buffer line = {0};
     text_append_visible(&message, slice_of(raw));
-
-    char stamp[32] = "";
-    struct tm calendar = {0};
-    time_t now = time(NULL);
-    strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &calendar));
-
-    if (log->json)
-        print_json(stamp, level, buffer_text(&message));
+    write_line(&line, log->json, level, buffer_text(&message));
+    if (log->queue)
+        log_queue_add(log->queue, buffer_slice(&line));
     else
-        fprintf(stderr, "%s %s: %s\n", stamp, level, buffer_text(&message));
+        fputs(buffer_text(&line), stderr);
+    buffer_free(&line);
     buffer_free(&message);
 }
 

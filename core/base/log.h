@@ -7,8 +7,16 @@
 #include <stdbool.h>
 
 struct log {
-    bool json; /* one JSON object a line instead of text */
+    bool json;               /* one JSON object a line instead of text */
+    struct log_queue *queue; /* NULL: whoever logs a line waits for stderr to take it */
 };
+
+/* A server never waits for stderr: see log_queue.h. Call these two while no other thread logs. */
+void log_start_thread(struct log *log);
+void log_stop_thread(struct log *log);
+
+/* Waits for the lines so far, unless stderr has stalled. */
+void log_flush(const struct log *log);
 
 void log_info(const struct log *log, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void log_warning(const struct log *log, const char *format, ...)

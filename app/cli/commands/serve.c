@@ -45,9 +45,11 @@ static enum exit_status serve(struct invocation *invocation)
     if (!config_load(&options, &invocation->log, &config, &error))
         return command_fail(EXIT_USAGE, "%s", error.message);
     invocation->log.json = config.json_log;
+    log_start_thread(&invocation->log);
     raise_descriptor_limit();
     struct server *server =
         server_open(&options, &config, NULL, &invocation->clock, &invocation->log, &error);
+    log_flush(&invocation->log);
     if (!server)
         return command_fail(EXIT_FAILED, "%s", error.message);
     announce(server, &invocation->arena);
