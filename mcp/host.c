@@ -132,6 +132,16 @@ struct route_table mcp_host_routes(struct mcp_host *host)
     return gate_metadata_routes();
 }
 
+void mcp_host_refuse_new_calls(struct mcp_host *host)
+{
+    host->front.stopping = true;
+}
+
+bool mcp_host_has_open_calls(const struct mcp_host *host)
+{
+    return front_has_open_calls(&host->front) || sessions_await_client(&host->sessions);
+}
+
 void mcp_host_stop(struct mcp_host *host)
 {
     host->stopped = true;

@@ -18,6 +18,12 @@ struct exchange_handler mcp_host_handler(struct mcp_host *host);
 /* Protected resource metadata (RFC 9728). */
 struct route_table mcp_host_routes(struct mcp_host *host);
 
+/* Answers, cancellations and resumed streams still get in, since open calls need them to end. */
+void mcp_host_refuse_new_calls(struct mcp_host *host);
+
+/* An idle stream is not a call. */
+bool mcp_host_has_open_calls(const struct mcp_host *host);
+
 /* Ends every call, stream and watch, and answers later requests with 503. */
 void mcp_host_stop(struct mcp_host *host);
 

@@ -83,6 +83,21 @@ void mcp_local_listen(struct mcp_local *local, int socket)
     }
 }
 
+void mcp_local_refuse_new_calls(struct mcp_local *local)
+{
+    local->front.stopping = true;
+}
+
+bool mcp_local_has_open_calls(const struct mcp_local *local)
+{
+    LIST_EACH (link, &local->connections) {
+        const uv_pipe_t *pipe = &CONTAINER_OF(link, struct stdio_connection, link)->socket.pipe;
+        if (uv_stream_get_write_queue_size((const uv_stream_t *)pipe) > 0)
+            return true;
+    }
+    return front_has_open_calls(&local->front);
+}
+
 void mcp_local_stop(struct mcp_local *local)
 {
     if (local->listening && !uv_is_closing((uv_handle_t *)&local->listener))

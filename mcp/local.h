@@ -18,6 +18,12 @@ struct mcp_local *mcp_local_new(const struct mcp_environment *environment,
 void mcp_local_serve(struct mcp_local *local, int descriptor);
 void mcp_local_listen(struct mcp_local *local, int socket);
 
+/* Answers and cancellations still get in, since open calls need them to end. */
+void mcp_local_refuse_new_calls(struct mcp_local *local);
+
+/* A call is open until its answer has been written. An idle stream is not a call. */
+bool mcp_local_has_open_calls(const struct mcp_local *local);
+
 /* Stops listening, and ends every connection within a second. */
 void mcp_local_stop(struct mcp_local *local);
 

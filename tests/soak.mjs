@@ -1,15 +1,18 @@
 // A mixed load on one server, in spells of work with a rest after each. Fails unless memory,
-// descriptors and children at rest stay flat once the caches have filled.
+// descriptors and children at rest stay flat once the caches have filled, and the event loop never
+// stalls. Other work on the machine lengthens stalls, so run it on a quiet one.
 //
 //   POSTERN_BINARY=build-test/release/postern node tests/soak.mjs [SECONDS]
 import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
 import { globalAgent } from 'node:http';
+import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 
 import { startHttpFixture, stdioFixture } from './e2e/support/servers/fixture.mjs';
 import { obtainTokens } from './e2e/support/clients/login.mjs';
 import { connect, ERAS } from './e2e/support/clients/mcp.mjs';
-import { startPostern } from './e2e/support/postern.mjs';
+import { scratch, startPostern } from './e2e/support/postern.mjs';
 import { childrenOf, descriptorCount, eventually, figureOf } from './e2e/support/process.mjs';
 import * as load from './e2e/support/workload.mjs';
 
@@ -18,11 +21,16 @@ const SPELLS = 20;
 const REST_SECONDS = 6; // after which fetch() has closed its idle connections
 const MEMORY_SLACK_KIB = 1024;
 const DESCRIPTOR_SLACK = 4; // a reader of the database holds two, and one is added on demand
+const STALL_LIMIT_MS = 100;
+const METRICS_TOKEN = 'a-token-for-the-soak-test';
 
+const tokenFile = join(scratch(), 'metrics.token');
+writeFileSync(tokenFile, METRICS_TOKEN);
 const upstream = await startHttpFixture('per-request');
 const server = await startPostern({
   config: {
     limits: { sessionsPerUser: 64 },
+    metrics: { tokenFile },
     mcpServers: {
       notes: { builtin: 'notes' },
       old: { ...stdioFixture('handshake'), idleSeconds: 2 },
@@ -56,8 +64,16 @@ const activities = {
   refusals: [100, load.refusals(server, urlOf('notes'), readOnly)],
 };
 
+async function longestStallMs() {
+  const headers = { authorization: `Bearer ${METRICS_TOKEN}` };
+  const metrics = await (await fetch(`${server.url}/metrics`, { headers })).text();
+  return Math.ceil(1000 * metrics.match(/^postern_loop_longest_stall_seconds (\S+)$/m)[1]);
+}
+
 /** After every other spell the children are killed; after the rest, they are reaped as idle. */
 async function rest(spell) {
+  const stallMs = await longestStallMs();
+  assert.ok(stallMs <= STALL_LIMIT_MS, `the event loop stalled for ${stallMs} ms`);
   globalAgent.destroy();
   const children = childrenOf(server.pid).flatMap(childrenOf);
   for (const child of spell % 2 ? children : []) process.kill(child, 'SIGKILL');
@@ -68,6 +84,7 @@ async function rest(spell) {
     descriptors: descriptorCount(server.pid),
     threads: figureOf(server.pid, 'Threads'),
     childrenAtWork: children.length,
+    stallMs,
   };
 }
 

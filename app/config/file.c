@@ -105,6 +105,11 @@ static bool read_iss_parameter(struct reader *reader, const struct item *item, v
     return read_boolean(reader, item, &policy_of(file)->iss_parameter);
 }
 
+static bool read_shutdown_seconds(struct reader *reader, const struct item *item, void *file)
+{
+    return read_count(reader, item, &policy_of(file)->shutdown_seconds);
+}
+
 static bool read_tokens(struct reader *reader, const struct item *item, void *file)
 {
     static const struct setting table[] = {
@@ -264,6 +269,7 @@ static const struct setting top_level[] = {
     {"listen", read_text, offsetof(struct config_file, listen)},
     {"tls", read_tls, offsetof(struct config_file, tls)},
     {"logFormat", read_log_format, offsetof(struct config_file, json_log)},
+    {"shutdownSeconds", read_shutdown_seconds, 0},
     {"trustedProxies", read_trusted_proxies, 0},
     {"allowedOrigins", read_allowed_origins, 0},
     {"issParameter", read_iss_parameter, 0},

@@ -1,6 +1,8 @@
 /* A label's value is a word of ours or a service's name, so none needs escaping. */
 #include "app/monitor/metrics.h"
 
+#include "app/monitor/monitor.h"
+
 #include <inttypes.h>
 
 #define NANOSECONDS UINT64_C(1000000000)
@@ -43,6 +45,13 @@ static void add_sample(struct exposition *text, const char *rest, uint64_t value
                        arena_format(text->arena, "%s%s %" PRIu64 "\n", text->family, rest, value));
 }
 
+static void add_seconds(struct exposition *text, const char *rest, uint64_t nanoseconds)
+{
+    buffer_append_text(text->out,
+                       arena_format(text->arena, "%s%s %" PRIu64 ".%09" PRIu64 "\n", text->family,
+                                    rest, nanoseconds / NANOSECONDS, nanoseconds % NANOSECONDS));
+}
+
 static void write_requests(struct exposition *text, const struct traffic *traffic)
 {
     begin_family(text, "http_requests_total", "counter", "Requests answered.");
@@ -67,10 +76,7 @@ static void write_histogram(struct exposition *text, const char *kind,
         total += counts->by_duration[i];
         add_sample(text, arena_format(arena, "_bucket{kind=\"%s\",le=\"%s\"}", kind, bound), total);
     }
-    buffer_append_text(text->out,
-                       arena_format(arena, "%s_sum{kind=\"%s\"} %" PRIu64 ".%09" PRIu64 "\n",
-                                    text->family, kind, counts->nanoseconds / NANOSECONDS,
-                                    counts->nanoseconds % NANOSECONDS));
+    add_seconds(text, arena_format(arena, "_sum{kind=\"%s\"}", kind), counts->nanoseconds);
     add_sample(text, arena_format(arena, "_count{kind=\"%s\"}", kind), total);
 }
 
@@ -106,9 +112,10 @@ static void write_backends(struct exposition *text, struct backends *backends,
     }
 }
 
-void metrics_write(struct buffer *out, const struct traffic *traffic, struct backends *backends,
+void metrics_write(struct buffer *out, const struct monitor *monitor,
                    const struct http_request *request)
 {
+    const struct traffic *traffic = &monitor->traffic;
     struct exposition text = {out, request->arena, NULL};
     struct http_load load = http_server_load(request);
     begin_family(&text, "build_info", "gauge", "The version that is running.");
@@ -117,10 +124,13 @@ void metrics_write(struct buffer *out, const struct traffic *traffic, struct bac
     add_sample(&text, "", load.connections);
     begin_family(&text, "http_streams", "gauge", "Open event streams.");
     add_sample(&text, "", load.streams);
+    begin_family(&text, "loop_longest_stall_seconds", "gauge",
+                 "The longest turn of the event loop since the start.");
+    add_seconds(&text, "", monitor->stalls.longest_ns);
     write_requests(&text, traffic);
     begin_family(&text, "http_request_duration_seconds", "histogram",
                  "From a request's first line to its response's headers.");
     for (enum request_kind kind = 0; kind < KIND_COUNT; kind++)
         write_histogram(&text, request_kind_name(kind), &traffic->kinds[kind]);
-    write_backends(&text, backends, request->policy);
+    write_backends(&text, monitor->backends, request->policy);
 }

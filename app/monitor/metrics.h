@@ -7,6 +7,8 @@
 #define TRAFFIC_STATUSES 600
 #define TRAFFIC_BUCKETS 13 /* the last has no bound */
 
+struct monitor;
+
 struct traffic {
     struct kind_traffic {
         uint64_t by_status[TRAFFIC_STATUSES];
@@ -19,5 +21,5 @@ void traffic_count(struct traffic *traffic, enum request_kind kind,
                    const struct http_answer *answer);
 
 /* In the text exposition format, version 0.0.4. `request` is the scrape. */
-void metrics_write(struct buffer *out, const struct traffic *traffic, struct backends *backends,
+void metrics_write(struct buffer *out, const struct monitor *monitor,
                    const struct http_request *request);

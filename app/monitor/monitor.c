@@ -12,7 +12,9 @@ static void health_endpoint(void *context, const struct http_request *request,
 {
     const struct monitor *monitor = context;
     struct served_list served;
-    if (store_list_services(monitor->environment->store, request->arena, &served) == STORE_OK)
+    if (monitor->stopping)
+        http_send_unavailable(response, "the server is stopping");
+    else if (store_list_services(monitor->environment->store, request->arena, &served) == STORE_OK)
         http_send(response, 200, "application/json", SLICE("{\"status\":\"ok\"}"));
     else
         http_send_unavailable(response, "the database does not answer");
@@ -34,7 +36,7 @@ static void metrics_endpoint(void *context, const struct http_request *request,
         http_send_error(response, 401, "unauthorized", "send the token in metrics.tokenFile");
     } else {
         http_send(response, 200, "text/plain; version=0.0.4; charset=utf-8", SLICE_ABSENT);
-        metrics_write(&response->body, &monitor->traffic, monitor->backends, request);
+        metrics_write(&response->body, monitor, request);
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include "app/monitor/attempts.h"
 #include "app/monitor/metrics.h"
+#include "app/monitor/stall_meter.h"
 #include "mcp/backend/backends.h"
 #include "web/fetch_gate.h"
 
@@ -13,6 +14,8 @@ struct monitor {
     struct fetch_gate *fetches;
     struct traffic traffic;
     struct attempt_budget budget;
+    struct stall_meter stalls; /* the owner starts and stops it */
+    bool stopping;             /* the owner sets it when a shutdown begins */
 };
 
 struct route_table monitor_routes(struct monitor *monitor);

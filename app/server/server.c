@@ -3,7 +3,9 @@
 #include "app/console/console.h"
 #include "app/monitor/monitor.h"
 #include "app/server/lock.h"
+#include "app/server/reload.h"
 #include "app/server/runtime.h"
+#include "app/server/shutdown.h"
 #include "app/server/sweeper.h"
 #include "authz/login/recent_forms.h"
 #include "authz/login/setup.h"
@@ -34,71 +36,53 @@ struct server {
     struct tls *tls;
     struct http_server *http;
     struct sweeper *sweeper;
+    struct reload reload;
+    struct shutdown shutdown;
     uv_signal_t signals[COUNT_OF(handled_signals)];
 };
 
-static bool record_services(struct server *server, const struct policy *policy, struct error *error)
+static void apply_policy(struct server *server)
 {
+    const struct policy *policy = server->config.policy;
     for (size_t i = 0; i < policy->service_count; i++)
         if (policy->services[i].backend.problem)
             log_warning(server->log, "service \"%s\" is stopped: %s", policy->services[i].name,
                         policy->services[i].backend.problem);
-    return store_record_services(server->authz.store, policy) == STORE_OK ||
-           error_set(error, "cannot write to the database");
-}
-
-static void apply_policy(struct server *server, const struct policy *policy)
-{
     http_server_configure(server->http, policy);
     mcp_host_configure(server->host, policy);
     backends_configure(server->runtime->backends, policy);
     sweeper_configure(server->sweeper, policy);
 }
 
-/* The socket stays as it is, so the new configuration has to describe that one. */
-static void keep_listener(const struct server *server, struct config *fresh)
+static void apply_reload(struct reload *reload)
 {
-    const struct config *old = &server->config;
-    struct arena *arena = &fresh->policy->arena;
-    if (!text_equal(fresh->listen.host, old->listen.host) ||
-        (fresh->listen.port && fresh->listen.port != old->listen.port) ||
-        !slice_equal(slice_of(fresh->tls_certificate), slice_of(old->tls_certificate)) ||
-        !slice_equal(slice_of(fresh->tls_key), slice_of(old->tls_key)))
-        log_warning(server->log, "a change to \"listen\" or \"tls\" takes a restart");
-    fresh->listen =
-        (struct listen_address){arena_string(arena, old->listen.host), old->listen.port};
-    fresh->tls_certificate = arena_string(arena, old->tls_certificate);
-    fresh->tls_key = arena_string(arena, old->tls_key);
-    if (!fresh->public_url && !url_host_is_loopback(old->listen.host))
-        fresh->public_url = arena_string(arena, old->public_url);
+    apply_policy(CONTAINER_OF(reload, struct server, reload));
 }
 
-static void reload(struct server *server)
+static bool has_open_calls(struct shutdown *shutdown)
 {
-    struct config fresh;
-    struct error error;
-    if (config_load(server->options, server->log, &fresh, &error)) {
-        keep_listener(server, &fresh);
-        config_resolve_urls(&fresh);
-        if (record_services(server, fresh.policy, &error)) {
-            apply_policy(server, fresh.policy);
-            policy_release(server->config.policy);
-            server->config = fresh;
-            log_info(server->log, "the configuration was reloaded");
-            return;
-        }
-        policy_release(fresh.policy);
-    }
-    log_error(server->log, "the old configuration stays in force: %s", error.message);
+    struct server *server = CONTAINER_OF(shutdown, struct server, shutdown);
+    return http_server_is_delivering(server->http) || mcp_host_has_open_calls(server->host);
 }
 
+static void stop_loop(struct shutdown *shutdown)
+{
+    uv_stop(shutdown->timer.loop);
+}
+
+/* The listener stays open, since an answer to a call's question may need a new connection. */
 static void on_signal(uv_signal_t *handle, int number)
 {
     struct server *server = handle->data;
-    if (number == SIGHUP && !server->extension.stop)
-        reload(server);
-    else
+    if (server->extension.stop) {
         uv_stop(handle->loop);
+    } else if (number == SIGHUP) {
+        reload_request(&server->reload);
+    } else {
+        server->monitor.stopping = true;
+        mcp_host_refuse_new_calls(server->host);
+        shutdown_request(&server->shutdown, server->config.policy->shutdown_seconds);
+    }
 }
 
 static bool start_http(struct server *server, int listener, struct error *error)
@@ -145,6 +129,13 @@ static void build_parts(struct server *server)
     server->monitor.backends = server->runtime->backends;
     server->monitor.fetches = server->authz.fetches;
     server->sweeper = sweeper_start(environment);
+    server->reload = (struct reload){.environment = environment,
+                                     .options = server->options,
+                                     .config = &server->config,
+                                     .apply = apply_reload};
+    server->shutdown =
+        (struct shutdown){.log = server->log, .has_open_calls = has_open_calls, .stop = stop_loop};
+    uv_timer_init(environment->loop, &server->shutdown.timer);
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
         uv_signal_init(environment->loop, &server->signals[i]);
         server->signals[i].data = server;
@@ -157,6 +148,8 @@ static void close_parts(struct server *server)
 {
     if (server->extension.stop)
         server->extension.stop(server->extension.filter.context);
+    server->reload.stopped = true;
+    uv_close((uv_handle_t *)&server->shutdown.timer, NULL);
     mcp_host_stop(server->host);
     runtime_stop(server->runtime);
     if (server->http)
@@ -198,10 +191,11 @@ static bool start(struct server *server, const struct clock *clock, struct error
     if (listener < 0)
         return false;
     config_resolve_urls(&server->config);
-    if (!start_http(server, listener, error) ||
-        !record_services(server, server->config.policy, error))
+    if (!start_http(server, listener, error))
         return false;
-    apply_policy(server, server->config.policy);
+    if (store_record_services(server->authz.store, server->config.policy) != STORE_OK)
+        return error_set(error, "cannot write to the database");
+    apply_policy(server);
     return true;
 }
 
@@ -244,6 +238,8 @@ const char *server_setup_link(struct server *server, struct arena *arena)
 
 void server_run(struct server *server)
 {
+    stall_meter_start(&server->monitor.stalls, &server->runtime->loop);
     uv_run(&server->runtime->loop, UV_RUN_DEFAULT);
+    stall_meter_stop(&server->monitor.stalls);
     server_close(server);
 }

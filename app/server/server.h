@@ -32,7 +32,8 @@ uv_loop_t *server_loop(struct server *server);
 const char *server_setup_link(struct server *server, struct arena *arena);
 
 /*
- * Serves until SIGTERM or SIGINT, then frees the server. SIGHUP reads the configuration again, but
- * ends a server with an extension, which was made for the configuration that it had.
+ * Serves until SIGTERM or SIGINT, waits for open calls, then frees the server. SIGHUP reads the
+ * configuration again. A server with an extension, which was made for the configuration that it
+ * had, ends at once at any of the three.
  */
 void server_run(struct server *server);

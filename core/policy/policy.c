@@ -17,6 +17,7 @@ struct policy *policy_new(void)
     };
     policy->cimd.enabled = true;
     policy->limits = limits_default();
+    policy->shutdown_seconds = 10;
     policy->references = 1;
     return policy;
 }

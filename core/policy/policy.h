@@ -57,6 +57,7 @@ struct policy {
     struct outbound_settings outbound;
     struct sso_settings sso;
     struct limits limits;
+    int64_t shutdown_seconds;  /* for open calls, when the server stops or a backend is replaced */
     const char *metrics_token; /* NULL: /metrics is off */
 
     const struct service *services;

@@ -8,8 +8,6 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#define RECONFIGURED "its configuration was changed"
-
 static const struct backend_operations *const kinds[] = {
     [BACKEND_NOTES] = &notes_operations,
     [BACKEND_STDIO] = &relayed_operations,
@@ -71,7 +69,9 @@ void backends_configure(struct backends *backends, const struct policy *policy)
     LIST_EACH (link, &backends->services) {
         struct backend *backend = CONTAINER_OF(link, struct backend, link);
         if (backend->superseded)
-            backend_stop(backend, RECONFIGURED);
+            backend_retire(backend, policy_service_named(policy, backend->service->name)
+                                        ? policy->shutdown_seconds
+                                        : 0);
     }
 }
 
@@ -96,6 +96,11 @@ void backends_close(struct backends *backends)
         backend_stop(CONTAINER_OF(link, struct backend, link), "postern is stopping");
     notes_free(backends->notes);
     deferred_add(&backends->deferred_queue, &backends->release, release);
+}
+
+bool backends_have_parked_calls(const struct backends *backends)
+{
+    return backends->parked.count > 0;
 }
 
 bool backends_health(struct backends *backends, struct arena *arena, const char *service,

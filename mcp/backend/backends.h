@@ -20,13 +20,17 @@ struct backends;
 struct backends *backends_new(const struct mcp_environment *environment);
 
 /*
- * Warms up the policy's new services. A service that is gone or whose fingerprint changed is
- * stopped: its calls fail, and its watches get nothing more until the front ends them.
+ * Warms up the policy's new services. A backend whose fingerprint changed takes no new calls, and
+ * is stopped once it has none or `shutdown_seconds` have passed; one whose service is gone, at
+ * once. Its calls then fail, and its watches get nothing more until the front ends them.
  */
 void backends_configure(struct backends *backends, const struct policy *policy);
 
 /* Fails what is open and ends every child. The memory is freed as the loop closes its handles. */
 void backends_close(struct backends *backends);
+
+/* Whether a backend is waiting for a per-request client to come back with an answer. */
+bool backends_have_parked_calls(const struct backends *backends);
 
 /*
  * Unlike the rest, safe on any thread, until backends_close(). False if there is no such

@@ -66,6 +66,11 @@ struct overload front_overload(const struct front *front, const struct account *
                              share_room(account->share, bytes) == ROOM_NONE_FOR_USER};
 }
 
+bool front_has_open_calls(const struct front *front)
+{
+    return front->awaited_calls > 0 || backends_have_parked_calls(front->backends);
+}
+
 int64_t front_serial(struct front *front)
 {
     return ++front->serial;

@@ -22,8 +22,10 @@ struct front {
     struct deadlines deadlines;
     struct map accounts;
     struct list all_accounts;
-    int64_t calls; /* of all accounts */
+    int64_t calls;         /* of all accounts */
+    int64_t awaited_calls; /* those of them that are not streams */
     int64_t serial;
+    bool stopping; /* new calls are refused */
 };
 
 /* What one user or machine client holds, across services and clients, to count against limits. */
@@ -61,6 +63,9 @@ void front_count_calls(struct front *front, struct account *account, int64_t cha
 /* Whether the account may open `calls` more, which hold `bytes`. */
 struct overload front_overload(const struct front *front, const struct account *account,
                                const struct limits *limits, int64_t calls, size_t bytes);
+
+/* Whether a call has yet to be answered, or is parked until its client answers a question. */
+bool front_has_open_calls(const struct front *front);
 
 /* A number that neither this process nor an earlier one has handed to a client. */
 int64_t front_serial(struct front *front);

@@ -173,20 +173,20 @@ static const struct method requests[] = {
     {"completion/complete", RELAYED, SCOPE_READ, request_relay},
 
     {"initialize", OLD | BACKEND, SCOPE_READ, identity_initialize},
-    {"ping", OLD, SCOPE_READ, ping},
+    {"ping", OLD | METHOD_WHILE_STOPPING, SCOPE_READ, ping},
     {"logging/setLevel", OLD, SCOPE_READ, set_level},
     {"resources/subscribe", OLD | BACKEND, SCOPE_READ, subscribe},
     {"resources/unsubscribe", OLD | BACKEND, SCOPE_READ, unsubscribe},
 
     {"server/discover", NEW | BACKEND | METHOD_CACHEABLE, SCOPE_READ, identity_discover},
-    {"subscriptions/listen", NEW | BACKEND, SCOPE_READ, listen_serve},
+    {"subscriptions/listen", NEW | BACKEND | METHOD_STREAMS, SCOPE_READ, listen_serve},
 
     /* These also need what the call that created the task did: see mcp/backend/relay/tasks.h. */
-    {"tasks/get", RELAYED, SCOPE_READ, relay_within_era},
-    {"tasks/cancel", RELAYED, SCOPE_READ, relay_within_era},
-    {"tasks/result", OLD | BACKEND, SCOPE_READ, relay_within_era},
+    {"tasks/get", RELAYED | METHOD_WHILE_STOPPING, SCOPE_READ, relay_within_era},
+    {"tasks/cancel", RELAYED | METHOD_WHILE_STOPPING, SCOPE_READ, relay_within_era},
+    {"tasks/result", OLD | BACKEND | METHOD_WHILE_STOPPING, SCOPE_READ, relay_within_era},
     {"tasks/list", OLD | BACKEND, SCOPE_READ, relay_within_era},
-    {"tasks/update", NEW | BACKEND, SCOPE_READ, relay_within_era},
+    {"tasks/update", NEW | BACKEND | METHOD_WHILE_STOPPING, SCOPE_READ, relay_within_era},
 };
 
 static const struct method notifications[] = {

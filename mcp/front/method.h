@@ -9,7 +9,9 @@ enum method_trait {
     METHOD_NEEDS_BACKEND = 1 << 2, /* is served once the catalogue is there */
     METHOD_CACHEABLE = 1 << 3,     /* its result carries cache hints in the per-request era */
     METHOD_LISTS_TOOLS = 1 << 4,
-    METHOD_CALLS_TOOL = 1 << 5, /* needs the scopes of that tool instead of `scope` */
+    METHOD_CALLS_TOOL = 1 << 5,     /* needs the scopes of that tool instead of `scope` */
+    METHOD_STREAMS = 1 << 6,        /* has no end of its own, so nothing waits for it */
+    METHOD_WHILE_STOPPING = 1 << 7, /* starts no work, so a stopping server still serves it */
 };
 
 struct method {

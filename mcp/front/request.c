@@ -12,6 +12,14 @@
 #define AUDITED_NAME_BYTES 128
 #define AUDITED_LABEL_BYTES 100
 
+static void count_call(const struct request *request, int64_t change)
+{
+    struct front *front = request->submission->front;
+    front_count_calls(front, request->submission->account, change);
+    if (!(request->method->traits & METHOD_STREAMS))
+        front->awaited_calls += change;
+}
+
 void request_open(struct request *request)
 {
     struct submission *submission = request->submission;
@@ -22,7 +30,7 @@ void request_open(struct request *request)
             span_text(&submission->arena, span_get(request->message.params, "name"));
     if (request->message.kind == MESSAGE_REQUEST) {
         submission_hold(submission);
-        front_count_calls(submission->front, submission->account, 1);
+        count_call(request, 1);
     }
 }
 
@@ -101,7 +109,7 @@ static void conclude(struct request *request, const struct outcome *outcome, enu
     const char *summary = outcome ? write_answer(request, outcome) : NULL;
     if (request->requirement.tool && how != CONCLUDED_BY_GATE)
         audit_tool_call(request, how == CONCLUDED_BY_CANCEL ? "cancelled" : summary);
-    front_count_calls(submission->front, submission->account, -1);
+    count_call(request, -1);
     submission_release(submission);
 }
 

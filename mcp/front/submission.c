@@ -256,6 +256,21 @@ struct rpc_error submission_check_auth_again(struct submission *submission)
     return RPC_OK;
 }
 
+static void look_up(struct submission *submission);
+
+/* Nothing has been sent to a backend that was replaced while it started, so the new one serves. */
+static bool follow_reload(struct submission *submission)
+{
+    struct caller *caller = &submission->caller;
+    const struct auth_context *auth = &submission->auth;
+    if (text_equal(caller->service->backend.fingerprint, auth->service->backend.fingerprint))
+        return false;
+    caller->policy = auth->policy;
+    caller->service = auth->service;
+    submission->has_looked_up = false;
+    return true;
+}
+
 static void catalogue_ready(struct lookup *lookup, const struct catalogue *catalogue,
                             const struct rpc_error *failure)
 {
@@ -264,17 +279,19 @@ static void catalogue_ready(struct lookup *lookup, const struct catalogue *catal
     submission->looking_up = false;
     submission->has_looked_up = true;
     submission_hold(submission);
-    struct rpc_error error = catalogue ? RPC_OK : *failure;
     /* A backend can take minutes to start, and the caller may have lost access by then. */
-    if (catalogue && waited)
-        error = submission_check_auth_again(submission);
-    if (catalogue && !rpc_failed(error)) {
+    struct rpc_error error = waited ? submission_check_auth_again(submission) : RPC_OK;
+    if (rpc_failed(error)) {
+        fail_all(submission, error);
+    } else if (waited && follow_reload(submission)) {
+        look_up(submission);
+    } else if (catalogue) {
         submission->backend_era = catalogue->era;
         if (submission->caller.era == ERA_PER_REQUEST)
             submission->server_info = arena_slice(&submission->arena, catalogue->server_info);
         serve_all(submission, catalogue);
     } else {
-        fail_all(submission, error);
+        fail_all(submission, *failure);
     }
     submission_release(submission);
 }
@@ -313,12 +330,24 @@ static void join_session(struct submission *submission, struct session *session)
     session_use(session, &submission->auth);
 }
 
+/* A per-request client answers a question by sending its call again. */
+static bool starts_work(const struct message *message, enum era era)
+{
+    bool is_retry = era == ERA_PER_REQUEST && (span_get(message->params, "requestState").data ||
+                                               span_get(message->params, "inputResponses").data);
+    return message->kind == MESSAGE_REQUEST && !is_retry &&
+           !(method_of(message, era)->traits & METHOD_WHILE_STOPPING);
+}
+
 /* Answers and cancellations are never refused, because they are what ends a user's calls. */
 static struct overload take_room(struct submission *submission)
 {
     int64_t calls = count_calls(submission);
     if (calls == 0)
         return (struct overload){0};
+    for (size_t i = 0; submission->front->stopping && i < submission->count; i++)
+        if (starts_work(&submission->requests[i].message, submission->caller.era))
+            return (struct overload){"The server is stopping; try again shortly", false};
     size_t bytes = submission->body.length > SMALL_MESSAGE_BYTES ? submission->body.length : 0;
     struct overload overload = front_overload(submission->front, submission->account,
                                               &submission->auth.policy->limits, calls, bytes);

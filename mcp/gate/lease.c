@@ -103,7 +103,9 @@ static struct ending reason_to_end(struct leases *leases, struct arena *arena, s
 {
     const struct service *service =
         policy_service_named(leases->policy, lease->auth->service->name);
-    if (!service || !same_backend(service, lease->auth->service))
+    /* A call finishes on a backend that was replaced. A stream has to move to the new one. */
+    bool is_call = lease->at_expiry == AT_EXPIRY_FINISH;
+    if (!service || !(is_call || same_backend(service, lease->auth->service)))
         return (struct ending){"the service was reconfigured", true};
 
     struct auth_context now;

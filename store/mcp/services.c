@@ -86,6 +86,20 @@ enum store_result store_record_services(struct store *store, const struct policy
     return store_write(store, record_services, &(struct record_request){policy});
 }
 
+static void release_policy(void *policy)
+{
+    policy_release(policy);
+}
+
+void store_record_services_later(struct store *store, const struct policy *policy)
+{
+    struct arena arena = {0};
+    struct record_request *request = arena_new(&arena, sizeof *request);
+    request->policy = policy_retain(policy);
+    arena_defer(&arena, release_policy, (void *)policy);
+    store_write_later(store, record_services, request, &arena);
+}
+
 struct list_request {
     struct arena *arena;
     struct served_list *list;

@@ -21,5 +21,7 @@ struct served_list {
 
 /* Replaces the record. Nothing of a backend is stored, since that may hold secrets. */
 enum store_result store_record_services(struct store *store, const struct policy *policy);
+void store_record_services_later(struct store *store, const struct policy *policy);
+
 enum store_result store_list_services(struct store *store, struct arena *arena,
                                       struct served_list *list);

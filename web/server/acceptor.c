@@ -3,6 +3,9 @@
  * descriptors, it either spins or stops listening until one of its own connections closes, which
  * a stream may not do for hours. Here a failure is a short pause, during which the kernel keeps
  * the new connections waiting.
+ *
+ * They also wait there while a worker checks the certificate's files, so that the first connection
+ * after a renewal gets the new certificate. If those files hang, accepting goes on without them.
  */
 #include "web/server/connection.h"
 
@@ -11,6 +14,7 @@
 
 #define ACCEPTS_PER_TURN 16
 #define PAUSE_MS 50
+#define CERTIFICATE_WAIT_MS 1000
 #define LOG_INTERVAL_MS 60000
 
 static void on_readable(uv_poll_t *handle, int status, int events);
@@ -21,10 +25,10 @@ static void listen_again(uv_timer_t *timer)
     uv_poll_start(&server->acceptor.listener_poll, UV_READABLE, on_readable);
 }
 
-static void pause_listening(struct acceptor *acceptor)
+static void pause_listening(struct acceptor *acceptor, uint64_t pause_ms)
 {
     uv_poll_stop(&acceptor->listener_poll);
-    uv_timer_start(&acceptor->pause, listen_again, PAUSE_MS, 0);
+    uv_timer_start(&acceptor->pause, listen_again, pause_ms, 0);
 }
 
 static void log_accept_failure(struct http_server *server)
@@ -40,7 +44,7 @@ static void log_accept_failure(struct http_server *server)
 static bool accept_one(struct http_server *server)
 {
     if (server->connections >= server->capacity.descriptors) {
-        pause_listening(&server->acceptor);
+        pause_listening(&server->acceptor, PAUSE_MS);
         return false;
     }
     struct sockaddr_storage peer;
@@ -54,9 +58,42 @@ static bool accept_one(struct http_server *server)
     }
     if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
         log_accept_failure(server);
-        pause_listening(&server->acceptor);
+        pause_listening(&server->acceptor, PAUSE_MS);
     }
     return false;
+}
+
+static void accept_some(struct http_server *server)
+{
+    for (int i = 0; i < ACCEPTS_PER_TURN && accept_one(server); i++)
+        server_wake(server);
+}
+
+static void check_certificate(struct job *job)
+{
+    tls_read_renewal(CONTAINER_OF(job, struct http_server, acceptor.certificate_check)->parts.tls);
+}
+
+static void certificate_checked(struct job *job)
+{
+    struct http_server *server = CONTAINER_OF(job, struct http_server, acceptor.certificate_check);
+    server->acceptor.checking = false;
+    tls_adopt_renewal(server->parts.tls);
+    uv_timer_stop(&server->acceptor.pause);
+    listen_again(&server->acceptor.pause);
+    accept_some(server);
+}
+
+static bool begin_certificate_check(struct http_server *server)
+{
+    struct acceptor *acceptor = &server->acceptor;
+    if (!server->parts.tls || acceptor->checking)
+        return false;
+    acceptor->certificate_check =
+        (struct job){.work = check_certificate, .done = certificate_checked};
+    acceptor->checking =
+        workers_submit(server->parts.workers, LANE_FILES, &acceptor->certificate_check);
+    return acceptor->checking;
 }
 
 static void on_readable(uv_poll_t *handle, int status, int events)
@@ -64,8 +101,10 @@ static void on_readable(uv_poll_t *handle, int status, int events)
     (void)status;
     (void)events;
     struct http_server *server = handle->data;
-    for (int i = 0; i < ACCEPTS_PER_TURN && accept_one(server); i++)
-        server_wake(server);
+    if (begin_certificate_check(server))
+        pause_listening(&server->acceptor, CERTIFICATE_WAIT_MS);
+    else
+        accept_some(server);
 }
 
 void acceptor_start(struct http_server *server)

@@ -39,6 +39,8 @@ struct acceptor {
     uv_poll_t listener_poll;
     uv_timer_t pause;
     uint64_t silent_until; /* loop time */
+    struct job certificate_check;
+    bool checking;
 };
 
 struct charge {
@@ -57,11 +59,14 @@ struct http_server {
     uv_poll_t readiness; /* of the daemon's epoll descriptor */
     uv_idle_t again;     /* active while the daemon has work that no descriptor announces */
     uv_timer_t timeouts;
-    int hangup_descriptor; /* an epoll set of the sockets that a service has suspended */
+    int hangup_descriptor; /* an epoll set of suspended sockets */
     uv_poll_t hangups;
     uv_timer_t heartbeat;
-    struct list suspended; /* of exchanges */
-    struct list streams;   /* of exchanges, the longest silent first */
+    struct list suspended;            /* of exchanges */
+    struct list streams;              /* of exchanges, the longest silent first */
+    struct list running_handshakes;   /* of sockets */
+    struct list suspended_handshakes; /* likewise */
+    struct list answered;             /* of sockets whose latest request got a 200 from a service */
     size_t connections;
     struct acceptor acceptor;
     struct capacity capacity;
@@ -71,15 +76,18 @@ struct http_server {
 
 /* One TCP connection. */
 struct http_socket {
+    struct MHD_Connection *connection;
     int descriptor;
     bool watched;       /* it is in the hang-up set */
     bool used;          /* has carried a request */
     bool authenticated; /* its latest request passed the gate */
     bool closing;
     struct holder *user; /* who last passed the gate on it, or NULL */
+    struct link answer;  /* in the server's `answered` */
     struct link wait;
     uint64_t waiting_since; /* loop time */
     struct tls_identity *identity;
+    struct link handshake; /* until its TLS handshake is complete */
     struct http_exchange *exchange;
 };
 
@@ -136,7 +144,12 @@ struct http_exchange {
 /* server.c */
 bool server_is_on_loop_thread(const struct http_server *server);
 void server_wake(struct http_server *server);
-void server_watch_socket(struct http_server *server, struct http_socket *socket);
+void server_watch_socket(struct http_server *server, struct http_socket *socket, uint32_t events);
+
+/* handshake.c */
+void handshake_begin(struct http_server *server, struct http_socket *socket);
+void handshakes_suspend(struct http_server *server); /* after each run of the daemon */
+void handshake_resume(struct http_server *server, struct http_socket *socket);
 
 /* acceptor.c */
 void acceptor_start(struct http_server *server);

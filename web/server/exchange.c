@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <strings.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 
 const struct http_request *http_exchange_request(struct http_exchange *exchange)
@@ -47,7 +48,7 @@ void exchange_suspend(struct http_exchange *exchange)
 {
     assert(exchange->connection);
     if (!exchange->route)
-        server_watch_socket(exchange->server, exchange->socket);
+        server_watch_socket(exchange->server, exchange->socket, EPOLLRDHUP);
     list_append(&exchange->server->suspended, &exchange->suspension);
     MHD_suspend_connection(exchange->connection);
 }
@@ -127,6 +128,9 @@ enum MHD_Result exchange_queue_response(struct http_exchange *exchange)
                          : MHD_create_response_from_buffer(
                                response->body.length, response->body.data, MHD_RESPMEM_PERSISTENT));
     exchange->phase = PHASE_SENDING;
+    if (exchange->socket->authenticated && response->status == 200 &&
+        !exchange->socket->answer.list)
+        list_append(&exchange->server->answered, &exchange->socket->answer);
     if (!exchange->stream.begun) {
         capacity_wait(exchange->server, exchange->socket);
         capacity_charge(exchange, response->body.length);

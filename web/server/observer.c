@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <netinet/in.h>
+#include <sys/epoll.h>
 
 static const struct http_exchange *exchange_of(const struct http_request *request)
 {
@@ -33,5 +34,5 @@ void http_send_open_stream(struct http_response *response, struct slice data)
     struct http_exchange *exchange = CONTAINER_OF(response, struct http_exchange, response);
     http_exchange_begin_stream(exchange);
     http_exchange_send_event(exchange, &(struct stream_event){.data = data});
-    server_watch_socket(exchange->server, exchange->socket);
+    server_watch_socket(exchange->server, exchange->socket, EPOLLRDHUP);
 }

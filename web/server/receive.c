@@ -64,6 +64,7 @@ void *receive_target(void *server, const char *target, struct MHD_Connection *co
     exchange->socket->exchange = exchange;
     exchange->socket->used = true;
     exchange->socket->authenticated = false;
+    list_remove(&exchange->socket->answer);
     capacity_wait(server, exchange->socket);
     exchange->target = arena_string(&exchange->arena, target ? target : "");
     exchange->target_end = target ? target + strlen(target) : NULL;

@@ -2,8 +2,10 @@
 
 #include <assert.h>
 #include <gnutls/abstract.h>
+#include <linux/sockios.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define FLUSH_ROUNDS 16
@@ -43,6 +45,7 @@ static void run_daemon(struct http_server *server)
 {
     uv_idle_stop(&server->again);
     MHD_run(server->daemon);
+    handshakes_suspend(server);
     MHD_UNSIGNED_LONG_LONG wait_ms = 0;
     if (MHD_get_timeout(server->daemon, &wait_ms) != MHD_YES)
         return;
@@ -52,9 +55,9 @@ static void run_daemon(struct http_server *server)
         uv_timer_start(&server->timeouts, on_timeout, wait_ms, 0);
 }
 
-void server_watch_socket(struct http_server *server, struct http_socket *socket)
+void server_watch_socket(struct http_server *server, struct http_socket *socket, uint32_t events)
 {
-    struct epoll_event event = {.events = EPOLLRDHUP | EPOLLET, .data.ptr = socket};
+    struct epoll_event event = {.events = events | EPOLLET, .data.ptr = socket};
     if (!socket->watched)
         socket->watched =
             epoll_ctl(server->hangup_descriptor, EPOLL_CTL_ADD, socket->descriptor, &event) == 0;
@@ -79,6 +82,7 @@ static void on_hangups(uv_poll_t *handle, int status, int events)
              */
             epoll_ctl(server->hangup_descriptor, EPOLL_CTL_DEL, socket->descriptor, NULL);
             socket->watched = false;
+            handshake_resume(server, socket);
         }
     }
 }
@@ -90,18 +94,18 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     struct http_socket *socket = *socket_context;
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
         socket = *socket_context = memory_new(sizeof *socket);
+        socket->connection = connection;
         socket->descriptor =
             MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
         if (server->parts.tls)
-            socket->identity =
-                tls_identify(server->parts.tls,
-                             MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)
-                                 ->tls_session);
+            handshake_begin(server, socket);
         capacity_open(server, socket);
         return;
     }
     if (socket->watched)
         epoll_ctl(server->hangup_descriptor, EPOLL_CTL_DEL, socket->descriptor, NULL);
+    list_remove(&socket->handshake);
+    list_remove(&socket->answer);
     tls_identity_release(socket->identity);
     capacity_close(server, socket);
     free(socket);
@@ -194,6 +198,25 @@ void http_server_configure(struct http_server *server, const struct policy *poli
     policy_release(old);
 }
 
+/* In a container, what the kernel has yet to deliver is lost when the process ends. */
+static bool has_unacknowledged_bytes(const struct http_socket *socket)
+{
+    int bytes = 0;
+    return ioctl(socket->descriptor, SIOCOUTQ, &bytes) == 0 && bytes > 0;
+}
+
+bool http_server_is_delivering(struct http_server *server)
+{
+    run_daemon(server); /* which begins the responses that are ready */
+    LIST_EACH (link, &server->answered) {
+        const struct http_socket *socket = CONTAINER_OF(link, struct http_socket, answer);
+        bool is_finished = socket->wait.list != NULL; /* the next move is the peer's */
+        if (is_finished && (socket->exchange || has_unacknowledged_bytes(socket)))
+            return true;
+    }
+    return false;
+}
+
 static void on_handle_closed(uv_handle_t *handle)
 {
     struct http_server *server = handle->data;
@@ -210,6 +233,8 @@ void http_server_stop(struct http_server *server)
     server->stopping = true;
     while (server->suspended.first)
         exchange_abandon(CONTAINER_OF(server->suspended.first, struct http_exchange, suspension));
+    LIST_EACH (link, &server->suspended_handshakes)
+        handshake_resume(server, CONTAINER_OF(link, struct http_socket, handshake));
     MHD_run(server->daemon);
     uv_poll_stop(&server->readiness);
     MHD_stop_daemon(server->daemon);

@@ -40,6 +40,9 @@ struct http_server *http_server_start(const struct http_server_parts *parts,
 /* Requests that start from now on see this snapshot. */
 void http_server_configure(struct http_server *server, const struct policy *policy);
 
+/* Whether a service's finished answer has yet to reach its client. An open stream is not one. */
+bool http_server_is_delivering(struct http_server *server);
+
 /*
  * After workers_stop(). Sends what can be sent without waiting, and closes every connection. The
  * memory goes when the loop next runs.

@@ -25,7 +25,8 @@ struct tls {
     struct watched_file certificate;
     struct watched_file key;
     const struct log *log;
-    struct tls_identity *current;
+    struct tls_identity *current; /* only the event loop touches it */
+    struct tls_identity *renewal; /* read, and not yet adopted */
 };
 
 void tls_identity_release(struct tls_identity *identity)
@@ -59,7 +60,8 @@ static gnutls_datum_t datum_of(const struct buffer *buffer)
     return (gnutls_datum_t){(unsigned char *)buffer_text(buffer), (unsigned)buffer->length};
 }
 
-static bool load(struct tls *tls, struct error *error)
+/* NULL on failure. */
+static struct tls_identity *load(const struct tls *tls, struct error *error)
 {
     struct buffer certificate = {.limit = PEM_BYTES_MAX};
     struct buffer key = {.limit = PEM_BYTES_MAX};
@@ -80,10 +82,10 @@ static bool load(struct tls *tls, struct error *error)
     }
     buffer_free(&certificate);
     buffer_wipe(&key);
-    tls_identity_release(loaded ? tls->current : identity);
     if (loaded)
-        tls->current = identity;
-    return loaded;
+        return identity;
+    tls_identity_release(identity);
+    return NULL;
 }
 
 struct tls *tls_open(const char *certificate_path, const char *key_path, const struct log *log,
@@ -94,7 +96,7 @@ struct tls *tls_open(const char *certificate_path, const char *key_path, const s
     tls->key.path = memory_string(key_path);
     tls->log = log;
     files_have_changed(tls);
-    if (load(tls, error))
+    if ((tls->current = load(tls, error)))
         return tls;
     tls_close(tls);
     return NULL;
@@ -110,15 +112,25 @@ void tls_close(struct tls *tls)
     free(tls);
 }
 
-struct tls_identity *tls_identify(struct tls *tls, void *session)
+void tls_read_renewal(struct tls *tls)
 {
     struct error error;
-    if (files_have_changed(tls)) {
-        if (load(tls, &error))
-            log_info(tls->log, "the certificate was reloaded");
-        else
-            log_error(tls->log, "the old certificate stays in force: %s", error.message);
-    }
+    if (files_have_changed(tls) && !(tls->renewal = load(tls, &error)))
+        log_error(tls->log, "the old certificate stays in force: %s", error.message);
+}
+
+void tls_adopt_renewal(struct tls *tls)
+{
+    if (!tls->renewal)
+        return;
+    tls_identity_release(tls->current);
+    tls->current = tls->renewal;
+    tls->renewal = NULL;
+    log_info(tls->log, "the certificate was reloaded");
+}
+
+struct tls_identity *tls_identify(struct tls *tls, void *session)
+{
     gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, tls->current->credentials);
     tls->current->references++;
     return tls->current;

@@ -18,6 +18,11 @@ struct tls *tls_open(const char *certificate_path, const char *key_path, const s
                      struct error *error);
 void tls_close(struct tls *tls);
 
+/* Called in turn: the first on a worker, where it reads files that changed; the second on the loop.
+ */
+void tls_read_renewal(struct tls *tls);
+void tls_adopt_renewal(struct tls *tls);
+
 /* Gives a new gnutls_session_t the current certificate, to be released when the session ends. */
 struct tls_identity *tls_identify(struct tls *tls, void *session);
 void tls_identity_release(struct tls_identity *identity);

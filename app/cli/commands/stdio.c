@@ -2,6 +2,7 @@
 #include "app/cli/configure.h"
 #include "app/server/descriptors.h"
 #include "app/server/runtime.h"
+#include "app/server/shutdown.h"
 #include "mcp/local.h"
 #include "store/accounts/users.h"
 
@@ -15,7 +16,8 @@ struct local_run {
     struct runtime *runtime;
     struct mcp_local *local;
     uv_signal_t signals[COUNT_OF(stop_signals)];
-    bool signalled;
+    struct shutdown shutdown;
+    int64_t shutdown_seconds;
 };
 
 /* Removes every other service from the policy, so that their backends are not started. */
@@ -54,12 +56,26 @@ static void on_signal(uv_signal_t *handle, int number)
 {
     (void)number;
     struct local_run *run = handle->data;
-    run->signalled = true;
-    mcp_local_stop(run->local);
+    mcp_local_refuse_new_calls(run->local);
+    shutdown_request(&run->shutdown, run->shutdown_seconds);
+}
+
+static bool has_open_calls(struct shutdown *shutdown)
+{
+    return mcp_local_has_open_calls(CONTAINER_OF(shutdown, struct local_run, shutdown)->local);
+}
+
+static void stop_serving(struct shutdown *shutdown)
+{
+    mcp_local_stop(CONTAINER_OF(shutdown, struct local_run, shutdown)->local);
 }
 
 static void start(struct local_run *run, const struct policy *policy)
 {
+    run->shutdown_seconds = policy->shutdown_seconds;
+    run->shutdown = (struct shutdown){
+        .log = &run->invocation->log, .has_open_calls = has_open_calls, .stop = stop_serving};
+    uv_timer_init(&run->runtime->loop, &run->shutdown.timer);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
         uv_signal_init(&run->runtime->loop, &run->signals[i]);
         run->signals[i].data = run;
@@ -72,6 +88,7 @@ static void run_to_end(struct local_run *run)
 {
     while (mcp_local_is_serving(run->local))
         uv_run(&run->runtime->loop, UV_RUN_ONCE);
+    uv_close((uv_handle_t *)&run->shutdown.timer, NULL);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
         uv_close((uv_handle_t *)&run->signals[i], NULL);
 }
@@ -89,7 +106,7 @@ static enum exit_status serve_socket(struct local_run *run, const struct policy 
     fflush(stdout);
     run_to_end(run);
     unlink(path);
-    return run->signalled ? EXIT_DONE : EXIT_FAILED;
+    return run->shutdown.begun ? EXIT_DONE : EXIT_FAILED;
 }
 
 static enum exit_status serve_stdio(struct local_run *run, const struct policy *policy)
@@ -102,7 +119,7 @@ static enum exit_status serve_stdio(struct local_run *run, const struct policy *
     start(run, policy);
     mcp_local_serve(run->local, socket);
     run_to_end(run);
-    /* The last answers are still on their way out. A second signal now ends the process. */
+    /* The last answers are still on their way out. A further signal now ends the process. */
     pthread_join(writer, NULL);
     return EXIT_DONE;
 }
@@ -115,6 +132,7 @@ static enum exit_status stdio(struct invocation *invocation)
         return status;
     struct error error;
     struct local_run run = {.invocation = invocation};
+    log_start_thread(&invocation->log);
     run.runtime = runtime_open(command_data_directory(invocation), &invocation->clock,
                                &invocation->log, &error);
     if (!run.runtime)

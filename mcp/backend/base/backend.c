@@ -24,6 +24,8 @@ void backend_defer(struct backend *backend, struct deferred *deferred,
 void backend_record_tools(const struct backend *backend, const char *user_id,
                           const struct catalogue *catalogue)
 {
+    if (backend->superseded)
+        return;
     struct arena arena = {0};
     struct tool_summary *tools = arena_array(&arena, catalogue->tool_count, sizeof(*tools));
     for (size_t i = 0; i < catalogue->tool_count; i++)
@@ -58,11 +60,30 @@ void backend_write_owner(struct buffer *out, const struct principal *principal)
     buffer_append_byte(out, '\0');
 }
 
+static void stop_if_retired(struct backend *backend)
+{
+    if (backend_now(backend) >= backend->stop_at || !backend->operations->has_calls(backend))
+        backend_stop(backend, RECONFIGURED);
+    else
+        backend_wake(backend, TICK_MS);
+}
+
+void backend_retire(struct backend *backend, int64_t seconds)
+{
+    if (backend->stopped)
+        return;
+    if (backend->stop_at == 0 || backend_deadline(backend, seconds) < backend->stop_at)
+        backend->stop_at = backend_deadline(backend, seconds);
+    stop_if_retired(backend);
+}
+
 static void tick(uv_timer_t *timer)
 {
     struct backend *backend = CONTAINER_OF(timer, struct backend, tick);
     if (backend->operations->tick(backend))
         backend_wake(backend, TICK_MS);
+    if (backend->superseded && !backend->stopped)
+        stop_if_retired(backend);
 }
 
 void backend_wake(struct backend *backend, uint64_t delay_ms)

@@ -1,6 +1,6 @@
 /*
  * One service's backend, and the interface that each kind of backend implements. A backend lasts
- * until a reload changes its settings.
+ * until a reload changes its settings, and then for as long as its open calls need, within a limit.
  *
  * Any callback into a front may cancel, submit or stop anything. So in all of mcp/backend, an
  * object that ends is only marked as ended, and is freed on the loop's next turn (deferred.h).
@@ -19,6 +19,7 @@
 
 #define SECOND_MS UINT64_C(1000)
 #define TICK_MS 250
+#define RECONFIGURED "its configuration was changed"
 
 /* What the backends of all services share. */
 struct backends {
@@ -57,6 +58,7 @@ struct backend_operations {
     bool (*subscribe)(struct watch *watch, const char *uri);
     void (*unsubscribe)(struct watch *watch, const char *uri);
 
+    bool (*has_calls)(struct backend *backend);
     /* Acts on the deadlines that have passed. Returns whether it needs further ticks. */
     bool (*tick)(struct backend *backend);
     /* Ends every call, look-up and watch, which clears their `backend_state`. */
@@ -72,7 +74,8 @@ struct backend {
     const struct policy *policy; /* retained */
     const struct service *service;
     const struct backend_settings *settings;
-    bool superseded; /* by a reload, and about to be stopped */
+    bool superseded;  /* by a reload, so it takes no new calls */
+    uint64_t stop_at; /* once superseded: when its open calls fail */
     bool stopped;
 
     struct list announcing; /* watchers that have yet to be told of a change */
@@ -89,6 +92,9 @@ void backend_start(struct backends *all, const struct backend_operations *operat
 /* Moves to a policy in which the service's fingerprint is the same. */
 void backend_adopt(struct backend *backend, const struct policy *policy,
                    const struct service *service);
+
+/* Stops a superseded backend once it has no calls, or in `seconds` at the latest. */
+void backend_retire(struct backend *backend, int64_t seconds);
 
 /* Fails all that is open, saying `why`. */
 void backend_stop(struct backend *backend, const char *why);

@@ -182,6 +182,11 @@ void notes_backends_announce(void *context, const char *user_id, const char *uri
     }
 }
 
+static bool has_calls(struct backend *backend)
+{
+    return notes_of(backend)->relays.open.count > 0;
+}
+
 static bool tick(struct backend *backend)
 {
     watchers_announce(backend);
@@ -213,6 +218,7 @@ const struct backend_operations notes_operations = {
     .unwatch = watcher_unwatch,
     .subscribe = watcher_subscribe,
     .unsubscribe = watcher_unsubscribe,
+    .has_calls = has_calls,
     .tick = tick,
     .stop = stop,
     .release = release,

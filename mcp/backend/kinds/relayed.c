@@ -127,6 +127,11 @@ static bool subscribe(struct watch *watch, const char *uri)
     return subscribed;
 }
 
+static bool has_calls(struct backend *backend)
+{
+    return relayed_of(backend)->relays.open.count > 0;
+}
+
 static bool tick(struct backend *backend)
 {
     struct relayed_backend *relayed = relayed_of(backend);
@@ -160,6 +165,7 @@ const struct backend_operations relayed_operations = {
     .unwatch = end_watch,
     .subscribe = subscribe,
     .unsubscribe = watcher_unsubscribe,
+    .has_calls = has_calls,
     .tick = tick,
     .stop = stop,
     .release = release,

@@ -154,12 +154,14 @@ void parking_keep(struct relay *relay, const struct outcome *outcome)
     };
 }
 
+/* The relay may be on a backend of the same service that a reload has since replaced. */
 static struct relay *find(const struct backend *backend, const struct caller *caller,
                           struct slice handle)
 {
     LIST_EACH (link, &backend->all->parked) {
         const struct parking *parking = CONTAINER_OF(link, struct parking, link);
-        if (parking->relay->backend == backend && slice_equal(parking->handle, handle) &&
+        if (text_equal(parking->relay->backend->service->name, backend->service->name) &&
+            slice_equal(parking->handle, handle) &&
             scope_names_cover(caller->service, caller->scope, parking->scope))
             return parking->relay;
     }
@@ -219,6 +221,7 @@ void parking_resume(struct relay *retry, struct slice handle)
     relay->fields = retry->fields;
     relay_cancel_call(call);
     relay->call = call;
+    call->backend = relay->backend;
     call->backend_state = relay;
     parking_leave(relay);
 

@@ -210,6 +210,16 @@ void sessions_end(struct sessions *sessions, const char *id)
     free_session(session);
 }
 
+bool sessions_await_client(const struct sessions *sessions)
+{
+    LIST_EACH (account, &sessions->front->all_accounts) {
+        LIST_EACH (link, &CONTAINER_OF(account, struct account, link)->sessions)
+            if (streams_await_client(&CONTAINER_OF(link, struct http_session, link)->streams))
+                return true;
+    }
+    return false;
+}
+
 void sessions_clear(struct sessions *sessions)
 {
     LIST_EACH (account, &sessions->front->all_accounts) {

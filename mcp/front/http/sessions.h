@@ -50,5 +50,8 @@ struct http_session *sessions_for_grant(struct sessions *sessions, const struct 
  */
 void sessions_end(struct sessions *sessions, const char *id);
 
+/* streams_await_client(), for any session. */
+bool sessions_await_client(const struct sessions *sessions);
+
 /* Frees every session. No call may be open. */
 void sessions_clear(struct sessions *sessions);

@@ -16,6 +16,9 @@
 /* After we hang up on a polling client, it counts as reachable for this long. */
 #define RECONNECT_WAIT_MS 10000
 
+/* How long a stopping server keeps an answer for a client that is between two connections. */
+#define COLLECTION_WAIT_MS 3000
+
 /* How many events are kept for a client that has not opened its GET stream. Many never do. */
 #define EARLY_EVENTS 16
 
@@ -31,6 +34,7 @@ struct stream {
     int64_t empty_events;
     char *scope; /* of the token that made its call or, if it is standalone, that reads it */
     bool finished;
+    uint64_t finished_at; /* loop time */
     bool was_connected;
     struct deadline poll;   /* to hang up, and then to give up waiting for the client */
     struct deadline expiry; /* of the events up to `expiring_position` */
@@ -282,6 +286,7 @@ void stream_finish(struct stream *stream)
 {
     hang_up(stream);
     stream->finished = true;
+    stream->finished_at = uv_now(deadlines_of(stream)->loop);
     expire_or_free(stream);
 }
 
@@ -379,6 +384,17 @@ enum stream_refusal streams_connect(struct streams *streams, struct http_exchang
         return STREAM_TAKEN;
     attach_get(standalone, exchange, auth, standalone->sent_position);
     return STREAM_OPENED;
+}
+
+bool streams_await_client(const struct streams *streams)
+{
+    LIST_EACH (link, &streams->all) {
+        struct stream *stream = CONTAINER_OF(link, struct stream, link);
+        if (stream->finished && stream->sent_position < stream->last_position &&
+            uv_now(deadlines_of(stream)->loop) < stream->finished_at + COLLECTION_WAIT_MS)
+            return true;
+    }
+    return false;
 }
 
 void streams_close(struct streams *streams)

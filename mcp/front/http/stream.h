@@ -51,5 +51,8 @@ enum stream_refusal {
 enum stream_refusal streams_connect(struct streams *streams, struct http_exchange *exchange,
                                     const struct auth_context *auth, const char *last_event_id);
 
+/* Whether a call has just been answered whose client is away, and is likely to resume. */
+bool streams_await_client(const struct streams *streams);
+
 /* Frees all the streams. Every stream of a POST must have been finished. */
 void streams_close(struct streams *streams);

@@ -327,7 +327,7 @@ describe('supervision', { concurrency: true }, () => {
     await call.peer.closed;
   });
 
-  test('a reload keeps an unchanged child, and ends a changed or removed one', async (t) => {
+  test('a reload keeps an unchanged child, ends a removed one, and lets a changed one finish', async (t) => {
     const testbed = testbedFor(t);
     const names = ['kept', 'changed', 'removed'];
     for (const name of names) await testbed.add(name, HANDSHAKE, 'stdio');
@@ -340,14 +340,15 @@ describe('supervision', { concurrency: true }, () => {
     const { kept, changed } = testbed.services;
     testbed.server.writeConfig({ mcpServers: { kept, changed: { ...changed, env: { NEW: '1' } } } });
     process.kill(testbed.server.pid, 'SIGHUP');
-    for (const name of ['changed', 'removed']) {
-      assert.ok(await failure(open[name].reply));
-      await open[name].call.peer.closed;
-    }
-    open.kept.call.reply(textResult('still here'));
-    assert.deepEqual(await (await open.kept.reply).result(), textResult('still here'));
+    assert.ok(await failure(open.removed.reply));
+    await open.removed.call.peer.closed;
     await echo(open.changed.client);
     assert.equal((await testbed.backends.changed.call('echo')).peer.env.NEW, '1');
+    for (const name of ['kept', 'changed']) {
+      open[name].call.reply(textResult('still here'));
+      assert.deepEqual(await (await open[name].reply).result(), textResult('still here'));
+    }
+    await open.changed.call.peer.closed;
   });
 
   // The server ignores its closed input and SIGTERM, as do a grandchild and one that left the group.

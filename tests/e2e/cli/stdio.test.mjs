@@ -12,6 +12,7 @@ import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 
 import { envelope, HANDSHAKE, PER_REQUEST, reserved } from '../support/clients/mcp.mjs';
 import { BINARY, execute, Postern, scratch } from '../support/postern.mjs';
+import { eventually } from '../support/process.mjs';
 import { proves } from '../support/proves.mjs';
 import { startScripted, textResult, tool } from '../support/servers/scripted.mjs';
 
@@ -135,16 +136,25 @@ test('a file of requests is answered in full, and its end ends the process', asy
   assert.deepEqual(answers[1].result, textResult('ran change'));
 });
 
-test('SIGTERM fails the open calls and ends the process cleanly', async () => {
-  const { child, closed } = launch(stdioArguments('files'));
-  const peer = new Peer(child.stdout, child.stdin);
-  const params = { name: 'look', arguments: { hold: 'terminated' }, _meta };
-  peer.send({ id: 1, method: 'tools/call', params });
-  await backend.held('terminated');
-  child.kill();
-  assert.match((await peer.next()).error.message, /stopping/);
-  assert.deepEqual(await closed, [0, null]);
-});
+for (const ending of ['its answer', 'a second signal']) {
+  test(`after SIGTERM new calls are refused, and an open one ends with ${ending}`, async () => {
+    const { child, closed } = launch(stdioArguments('files'));
+    const peer = new Peer(child.stdout, child.stdin);
+    peer.send({ id: 1, method: 'tools/call', params: { name: 'look', arguments: { hold: ending }, _meta } });
+    const held = await backend.held(ending);
+    child.kill();
+    const { message } = await eventually(async () => (await peer.ask('tools/list', { _meta })).error);
+    assert.match(message, /stopping/);
+    if (ending === 'its answer') {
+      held.replyText('finished');
+      assert.equal((await peer.next()).result.content[0].text, 'finished');
+    } else {
+      child.kill();
+      assert.match((await peer.next()).error.message, /stopping/);
+    }
+    assert.deepEqual(await closed, [0, null]);
+  });
+}
 
 test('an unknown service or user, or one who is not allowed, is refused at the start', async () => {
   for (const [args, status, message] of [

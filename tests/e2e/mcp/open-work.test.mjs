@@ -231,7 +231,7 @@ test('a reload that replaces the backend closes its streams, and sessions go on'
   await reply;
 });
 
-test('stopping closes listen streams gracefully and fails open calls', async () => {
+test('a second signal closes listen streams gracefully and fails open calls', async () => {
   const { token } = await newUser();
   const listening = await listen(token);
   const { reply } = await startCall(await connect(url, { token }));

@@ -51,6 +51,11 @@ test('/healthz answers anyone under any Host, and tells nothing more', async () 
   assert.deepEqual([status, text], [200, '{"status":"ok"}']);
 });
 
+test("the metrics have the event loop's longest stall", async () => {
+  const stall = (await scrape()).loop_longest_stall_seconds;
+  assert.ok(stall > 0 && stall < process.uptime(), String(stall));
+});
+
 test('/healthz fails when the database cannot be read', async (t) => {
   const ailing = await startPostern({ users: {} });
   t.after(() => ailing.stop());

@@ -78,6 +78,11 @@ export class Postern {
     return this.#child.pid;
   }
 
+  /** The stream that feeds `stderr`, for a test to pause. */
+  get errorOutput() {
+    return this.#child.stderr;
+  }
+
   writeConfig(config) {
     writeFileSync(this.configFile, typeof config === 'string' ? config : JSON.stringify(config));
   }
@@ -116,10 +121,22 @@ export class Postern {
     }
   }
 
-  /** Fails unless SIGTERM ends it cleanly, which under the sanitizers includes having no leak. */
+  /** Sends SIGTERM, and resolves once the server waits for open calls. `ended` is [status, signal]. */
+  async beginShutdown() {
+    const waiting = this.waitFor('stderr', /waiting up to \d+ s for open calls/, this.stderr.length);
+    this.ended = this.kill('SIGTERM');
+    await waiting;
+  }
+
+  /**
+   * Fails unless SIGTERM ends it cleanly, which under the sanitizers includes having no leak. A
+   * second signal ends the calls that are open. It may also find the server past its wait, and kill it.
+   */
   async stop() {
     if (!running.has(this.#child)) return;
-    const [status, signal] = await this.kill('SIGTERM');
+    const hurried = await this.beginShutdown().then(() => this.#child.kill('SIGINT'), () => false);
+    const [status, signal] = await this.ended;
+    if (hurried && signal === 'SIGINT') return;
     assert.deepEqual({ status, signal }, { status: 0, signal: null }, this.stderr);
   }
 

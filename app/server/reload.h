@@ -1,0 +1,28 @@
+/*
+ * Reads the configuration again, on a worker: files, account look-ups and the database may all
+ * take long. One reload runs at a time, and one that is asked for meanwhile follows it.
+ */
+#pragma once
+
+#include "app/config/config.h"
+#include "mcp/environment.h"
+#include "web/workers.h"
+
+struct reload {
+    /* The owner sets these and zeroes the rest. */
+    const struct mcp_environment *environment;
+    const struct config_options *options;
+    struct config *config;                /* the one in force, which a reload replaces */
+    void (*apply)(struct reload *reload); /* on the loop, once `config` is the new one */
+    bool stopped;                         /* set before the workers stop: nothing more is applied */
+
+    bool running;
+    bool asked_again;
+
+    struct job job; /* while it runs, the worker owns this and the members below */
+    struct config fresh;
+    struct error error;
+    enum store_result recorded;
+};
+
+void reload_request(struct reload *reload);
