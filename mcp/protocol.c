@@ -1,5 +1,7 @@
 #include "mcp/protocol.h"
 
+#include "core/json/write.h"
+
 const struct change_kind change_kinds[CHANGE_KINDS] = {
     {CHANGE_TOOLS, "tools", "notifications/tools/list_changed", "toolsListChanged"},
     {CHANGE_PROMPTS, "prompts", "notifications/prompts/list_changed", "promptsListChanged"},
@@ -24,4 +26,14 @@ enum log_level log_level_read(struct slice name)
 const char *log_level_name(enum log_level level)
 {
     return level_names[level];
+}
+
+void extensions_write_crossing(struct buffer *out, struct slice capabilities)
+{
+    struct slice apps = span_get(span_get(capabilities, "extensions"), EXTENSION_APPS);
+    if (span_type(apps) != SPAN_OBJECT)
+        return;
+    write_object(out, "extensions");
+    write_span(out, EXTENSION_APPS, apps);
+    write_object_end(out);
 }

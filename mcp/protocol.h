@@ -1,6 +1,7 @@
 /* The parts of MCP's vocabulary that the fronts and the backends both use. */
 #pragma once
 
+#include "core/base/buffer.h"
 #include "core/json/scan.h"
 
 enum era {
@@ -18,6 +19,9 @@ enum era {
 #define META_SERVER_INFO "io.modelcontextprotocol/serverInfo"
 #define META_SUBSCRIPTION_ID "io.modelcontextprotocol/subscriptionId"
 
+/* MCP Apps, the one extension that has the same form in both eras. */
+#define EXTENSION_APPS "io.modelcontextprotocol/ui"
+
 /* The severities of RFC 5424. LEVEL_NONE is for a client that wants no log messages. */
 enum log_level {
     LEVEL_NONE,
@@ -34,6 +38,9 @@ enum log_level {
 /* LEVEL_NONE unless `name` is a string span that names a level. */
 enum log_level log_level_read(struct slice name);
 const char *log_level_name(enum log_level level);
+
+/* Adds the member "extensions", with those of `capabilities` that cross eras, if there are any. */
+void extensions_write_crossing(struct buffer *out, struct slice capabilities);
 
 enum change {
     CHANGE_TOOLS = 1 << 0,

@@ -179,7 +179,6 @@ static bool apply_services(const struct config_options *options, const struct co
         const struct service_draft *draft = i < own ? &first : &file->drafts[i - own];
         struct service *service = &config->services[i];
         *service = service_with_defaults(draft, &file->defaults);
-        service->backend.fingerprint = backend_fingerprint(arena, service);
         if (!apply_allow(options, log, arena, service, error) ||
             !check_name_and_path(arena, config->services, i, error) ||
             (!draft->allow_data_access &&
@@ -223,5 +222,6 @@ void config_resolve_urls(struct config *config)
         struct strings backend = i == 0 ? config->unnamed_backend : (struct strings){0};
         service->binding = service_binding(arena, service->name, service->url, backend);
         service->identity = service_binding(arena, service->name, "", backend);
+        service->backend.fingerprint = backend_fingerprint(arena, service);
     }
 }

@@ -52,6 +52,7 @@ static const char *problem_of(const struct backend *backend)
 void backends_configure(struct backends *backends, const struct policy *policy)
 {
     budget_configure(backends->environment->budget, &policy->limits);
+    transfers_reload(backends->transfers);
     LIST_EACH (link, &backends->services) {
         struct backend *backend = CONTAINER_OF(link, struct backend, link);
         const struct service *service = policy_service_named(policy, backend->service->name);

@@ -3,7 +3,7 @@
 #include "core/json/write.h"
 #include "mcp/front/submission.h"
 
-/* Tasks, extensions and experiments are relayed as they are, so they work within one era only. */
+/* Tasks, experiments and most extensions are relayed as they are, so they stay within one era. */
 static void write_capabilities(struct buffer *out, const struct catalogue *catalogue, enum era era)
 {
     static const char *const translated[] = {"tools", "resources", "prompts", "completions",
@@ -15,6 +15,7 @@ static void write_capabilities(struct buffer *out, const struct catalogue *catal
     write_object(out, "capabilities");
     for (size_t i = 0; i < COUNT_OF(translated); i++)
         write_span(out, translated[i], span_get(catalogue->capabilities, translated[i]));
+    extensions_write_crossing(out, catalogue->capabilities);
     write_object_end(out);
 }
 

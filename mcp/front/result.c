@@ -125,6 +125,14 @@ struct era_members {
     bool is_error;
 };
 
+/* A client would ask for the same page for ever. */
+static bool repeats_cursor(const struct request *request, const struct span_member *member)
+{
+    return request->method->traits & METHOD_CACHEABLE && span_is(member->key, "nextCursor") &&
+           slice_equal(member->value, span_get(request->message.params, "cursor")) &&
+           span_get(request->message.params, "cursor").data;
+}
+
 static struct era_members copy_members(struct buffer *out, const struct request *request,
                                        struct slice result)
 {
@@ -144,6 +152,8 @@ static struct era_members copy_members(struct buffer *out, const struct request 
             members.has_cache_scope = true;
         else if (traits & METHOD_CACHEABLE && span_is(member.key, "ttlMs"))
             members.ttl = member.value;
+        else if (repeats_cursor(request, &member))
+            continue;
         else if (traits & METHOD_LISTS_TOOLS && span_is(member.key, "tools"))
             write_tools(out, submission, member.value);
         else if (is_downgrade(submission) && span_is(member.key, "structuredContent") &&

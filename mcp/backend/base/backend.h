@@ -72,6 +72,7 @@ struct backend {
     const struct backend_operations *operations;
     struct backends *all;
     const struct policy *policy; /* retained */
+    unsigned policy_count;       /* of those that it has had */
     const struct service *service;
     const struct backend_settings *settings;
     bool superseded;  /* by a reload, so it takes no new calls */

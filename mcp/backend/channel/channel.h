@@ -41,10 +41,17 @@ struct channel {
     struct buffer outbox;
     /* New requests should wait for `uncongested`. */
     bool congested;
+    /* An upstream answered initialize, and gave no session. */
+    bool stateless;
 
     void (*send)(struct channel *channel, const struct message_info *info);
     /* The request's stream is no longer wanted. NULL where requests have no streams. */
     void (*release)(struct channel *channel, int64_t request, bool answered);
+    /*
+     * The principal has changed, so the stream that it holds open is opened anew. False if that
+     * cannot be done. NULL where the server is told only the principal's name.
+     */
+    bool (*reidentify)(struct channel *channel);
     /* The memory goes once the child or the session has. */
     void (*close)(struct channel *channel);
 };

@@ -4,6 +4,10 @@
 #include "core/json/write.h"
 #include "mcp/param_headers.h"
 
+#include <string.h>
+
+#define CREDENTIAL_BYTES_MIN 6
+
 /* A configuration that was written for a direct connection may set these; ours stand. */
 static const char *const reserved[] = {
     HEADER_USER,      HEADER_ASSERTION,       "Accept",     "Content-Type",
@@ -58,10 +62,30 @@ bool header_source_init(struct header_source *source, struct arena *arena,
         const char *line = header_line(arena, name, value ? value : "");
         if (!fits_a_header(line))
             return error_set(error, "its header %s holds a control character", name);
-        if (!is_reserved(name))
+        if (slice_is_caseless(slice_of(name), "Cookie"))
+            source->cookies = value;
+        else if (!is_reserved(name))
             lines[source->configured.count++] = line;
     }
     return true;
+}
+
+static bool holds_last_word(struct slice text, const char *line)
+{
+    const char *word = line + strlen(line);
+    while (word > line && word[-1] != ' ')
+        word--;
+    return strlen(word) >= CREDENTIAL_BYTES_MIN &&
+           memmem(text.data, text.length, word, strlen(word));
+}
+
+bool header_source_is_quoted(const struct header_source *source, struct slice text)
+{
+    for (size_t i = 0; i < source->configured.count; i++) {
+        if (holds_last_word(text, source->configured.items[i]))
+            return true;
+    }
+    return source->cookies && holds_last_word(text, source->cookies);
 }
 
 void headers_add(struct curl_slist **headers, const char *name, const char *value)

@@ -26,10 +26,14 @@ struct header_source {
     const char *audience;
     const char *service;
     struct strings configured; /* whole lines */
+    const char *cookies;       /* the configured Cookie header, which libcurl adds its own to */
 };
 
 bool header_source_init(struct header_source *source, struct arena *arena,
                         const struct channel_options *options, struct error *error);
+
+/* Whether `text` repeats the last word of a configured header, which may be a credential. */
+bool header_source_is_quoted(const struct header_source *source, struct slice text);
 
 /* The configured headers and who is acting, where `principal` may be NULL for nobody. */
 struct curl_slist *headers_new(const struct header_source *source,

@@ -3,18 +3,22 @@
 #include "core/base/list.h"
 #include "core/base/text.h"
 #include "core/base/url.h"
+#include "mcp/backend/channel/authorities.h"
 
 #include <stdlib.h>
 
 #define CONNECT_SECONDS 30L
 #define REUSE_SECONDS 3L /* many servers close an idle connection after five */
 #define REDIRECTS_MAX 3
+#define COOKIES_MAX 50
+#define READ_BYTES ((size_t)16 * 1024 * 1024) /* more than libcurl reads in one turn */
 
 struct transfers {
     CURLM *multi;
     uv_timer_t timer;
     struct list sockets;
     struct list eventful; /* transfers with something to report */
+    struct authorities authorities;
     size_t count;
     bool closing;
 };
@@ -27,6 +31,7 @@ struct transfer {
     CURL *easy;
     struct arena arena;
     struct transfer_request request;
+    struct authorities_user trust;
     unsigned redirects;
     bool sent;
 
@@ -34,7 +39,7 @@ struct transfer {
     struct buffer received;
     bool reported_head;
     bool done;
-    CURLcode result;
+    const char *failure;
     bool reporting;
     bool cancelled;
 };
@@ -72,6 +77,20 @@ const char *transfer_header(const struct transfer *transfer, const char *name)
     return found == CURLHE_OK ? header->value : NULL;
 }
 
+void transfer_keep_cookies(const struct transfer *transfer, struct curl_slist **cookies)
+{
+    struct curl_slist *all = NULL;
+    if ((transfer->redirects == 0 && !transfer_header(transfer, "Set-Cookie")) ||
+        curl_easy_getinfo(transfer->easy, CURLINFO_COOKIELIST, &all) != CURLE_OK)
+        return;
+    size_t count = 0;
+    for (const struct curl_slist *cookie = all; cookie; cookie = cookie->next)
+        count++;
+    curl_slist_free_all(count <= COOKIES_MAX ? *cookies : all);
+    if (count <= COOKIES_MAX)
+        *cookies = all;
+}
+
 static void note_event(struct transfer *transfer)
 {
     if (!transfer->link.list)
@@ -103,7 +122,7 @@ static size_t take_body(const char *bytes, size_t size, size_t count, void *cont
         buffer_append(&transfer->received, (struct slice){bytes, size * count});
         note_event(transfer);
     }
-    return size * count;
+    return transfer->received.overflowed ? 0 : size * count;
 }
 
 /*
@@ -131,6 +150,7 @@ static void free_transfer(struct transfer *transfer)
     struct transfers *transfers = transfer->transfers;
     curl_multi_remove_handle(transfers->multi, transfer->easy);
     curl_easy_cleanup(transfer->easy);
+    authorities_release(&transfer->trust);
     list_remove(&transfer->link);
     curl_slist_free_all(transfer->request.headers);
     buffer_free(&transfer->request.body);
@@ -159,11 +179,8 @@ static void report(struct transfer *transfer)
     }
     if (transfer->events && received.length > 0)
         transfer->events->received(transfer->context, buffer_slice(&received));
-    if (transfer->events && transfer->done) {
-        const char *failure =
-            transfer->result == CURLE_OK ? NULL : curl_easy_strerror(transfer->result);
-        transfer->events->ended(transfer->context, failure);
-    }
+    if (transfer->events && transfer->done)
+        transfer->events->ended(transfer->context, transfer->failure);
     transfer->reporting = false;
     buffer_free(&received);
     if (transfer->done || transfer->cancelled)
@@ -184,6 +201,25 @@ static bool follow_redirect(struct transfer *transfer)
     return true;
 }
 
+static const char *failure_of(const struct transfer *transfer, CURLcode result)
+{
+    switch (result) {
+    case CURLE_OK:
+        return NULL;
+    case CURLE_ABORTED_BY_CALLBACK:
+        return curl_easy_strerror(CURLE_GOT_NOTHING);
+    case CURLE_WRITE_ERROR:
+        return transfer->status ? "its compressed reply is damaged, or expands past "
+                                  "limits.messageBytes"
+                                : curl_easy_strerror(result);
+    case CURLE_PEER_FAILED_VERIFICATION:
+        return "its certificate has expired, is for another name, or is from an authority that is "
+               "not trusted (see caFile)";
+    default:
+        return curl_easy_strerror(result);
+    }
+}
+
 static void note_done(CURL *easy, CURLcode result)
 {
     char *pointer = NULL;
@@ -195,7 +231,7 @@ static void note_done(CURL *easy, CURLcode result)
         curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &transfer->status);
     }
     transfer->done = true;
-    transfer->result = result == CURLE_ABORTED_BY_CALLBACK ? CURLE_GOT_NOTHING : result;
+    transfer->failure = failure_of(transfer, result);
     note_event(transfer);
 }
 
@@ -279,6 +315,7 @@ struct transfers *transfers_new(uv_loop_t *loop)
 {
     struct transfers *transfers = memory_new(sizeof(*transfers));
     uv_timer_init(loop, &transfers->timer);
+    transfers->authorities.loop = loop;
     transfers->multi = memory_check(curl_multi_init());
     curl_multi_setopt(transfers->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
     curl_multi_setopt(transfers->multi, CURLMOPT_SOCKETDATA, transfers);
@@ -287,10 +324,16 @@ struct transfers *transfers_new(uv_loop_t *loop)
     return transfers;
 }
 
+void transfers_reload(struct transfers *transfers)
+{
+    authorities_forget(&transfers->authorities);
+}
+
 static void free_transfers(uv_handle_t *timer)
 {
     struct transfers *transfers = CONTAINER_OF(timer, struct transfers, timer);
     curl_multi_cleanup(transfers->multi);
+    authorities_forget(&transfers->authorities);
     LIST_EACH (link, &transfers->sockets)
         unwatch_socket(CONTAINER_OF(link, struct watched_socket, link));
     free(transfers);
@@ -323,6 +366,12 @@ static void configure(CURL *easy, struct transfer *transfer)
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, request->timeout_ms);
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    /* A compressor holds events back. If the server uses one all the same, libcurl undoes it. */
+    curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "identity");
+    curl_easy_setopt(easy, CURLOPT_COOKIE, request->fixed_cookies);
+    curl_easy_setopt(easy, CURLOPT_COOKIEFILE, "");
+    for (const struct curl_slist *cookie = request->cookies; cookie; cookie = cookie->next)
+        curl_easy_setopt(easy, CURLOPT_COOKIELIST, cookie->data);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, take_header);
     curl_easy_setopt(easy, CURLOPT_HEADERDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_body);
@@ -337,9 +386,17 @@ static void configure(CURL *easy, struct transfer *transfer)
         curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, allow_one_sending);
         curl_easy_setopt(easy, CURLOPT_PREREQDATA, transfer);
     }
-    struct url url;
-    if (url_parse(&transfer->arena, request->url, &url) && url_host_is_loopback(url.host))
-        curl_easy_setopt(easy, CURLOPT_PROXY, "");
+}
+
+static void authorities_ready(struct authorities_user *trust, const char *failure)
+{
+    struct transfer *transfer = CONTAINER_OF(trust, struct transfer, trust);
+    transfer->failure = failure;
+    transfer->done = failure != NULL;
+    if (failure)
+        report(transfer);
+    else
+        curl_multi_add_handle(transfer->transfers->multi, transfer->easy);
 }
 
 struct transfer *transfer_start(struct transfers *transfers, struct transfer_request request,
@@ -352,8 +409,17 @@ struct transfer *transfer_start(struct transfers *transfers, struct transfer_req
     transfer->request = request;
     transfer->request.url = arena_string(&transfer->arena, request.url);
     transfer->easy = memory_check(curl_easy_init());
+    transfer->received.limit = request.message_bytes + READ_BYTES;
+    transfer->trust = (struct authorities_user){.easy = transfer->easy, .ready = authorities_ready};
     configure(transfer->easy, transfer);
-    curl_multi_add_handle(transfers->multi, transfer->easy);
+
+    struct url url;
+    bool parsed = url_parse(&transfer->arena, request.url, &url);
+    if (parsed && url_host_is_loopback(url.host))
+        curl_easy_setopt(transfer->easy, CURLOPT_PROXY, "");
+    if ((parsed && text_equal(url.scheme, "http")) ||
+        authorities_apply(&transfers->authorities, request.ca_file, &transfer->trust))
+        curl_multi_add_handle(transfers->multi, transfer->easy);
     transfers->count++;
     return transfer;
 }

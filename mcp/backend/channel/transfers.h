@@ -18,6 +18,9 @@ struct transfers *transfers_new(uv_loop_t *loop);
 /* The memory goes once the last transfer has. */
 void transfers_close(struct transfers *transfers);
 
+/* Has later connections read their certificate authorities again. */
+void transfers_reload(struct transfers *transfers);
+
 /* Raised from the loop, outside libcurl, so each may start or cancel any transfer. */
 struct transfer_events {
     void (*headers_received)(void *context, long status);
@@ -32,6 +35,11 @@ struct transfer_request {
     struct curl_slist *headers; /* taken over */
     struct buffer body;         /* likewise; for POST */
     long timeout_ms;            /* 0 for none */
+
+    const char *ca_file;              /* NULL for the system's authorities */
+    const char *fixed_cookies;        /* as a Cookie header has them, or NULL */
+    const struct curl_slist *cookies; /* from transfer_keep_cookies() */
+    size_t message_bytes;             /* bounds what a compressed reply may expand to at once */
 };
 
 /* With NULL `events` it runs to its end unobserved. */
@@ -41,6 +49,9 @@ void transfer_cancel(struct transfer *transfer);
 
 /* A header of the reply, or NULL. */
 const char *transfer_header(const struct transfer *transfer, const char *name);
+
+/* If the reply set cookies, replaces `*cookies` with those and the request's. */
+void transfer_keep_cookies(const struct transfer *transfer, struct curl_slist **cookies);
 
 /* `reference` made absolute, or NULL unless that has the very origin of `base`. */
 const char *transfer_resolve(struct arena *arena, const char *base, const char *reference);

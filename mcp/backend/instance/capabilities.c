@@ -20,5 +20,7 @@ void capabilities_write(struct buffer *out, const char *key, const struct caller
         else if (roots && span_type(member.value) == SPAN_OBJECT)
             write_span(out, "roots", SLICE("{}"));
     }
+    if (caller->era != era && !anonymous)
+        extensions_write_crossing(out, caller->capabilities);
     write_object_end(out);
 }

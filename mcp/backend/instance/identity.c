@@ -1,6 +1,8 @@
 #include "mcp/backend/instance/identity.h"
 
 #include "core/crypto/digest.h"
+#include "core/json/write.h"
+#include "mcp/backend/instance/instance.h"
 
 #include <stdlib.h>
 
@@ -19,28 +21,30 @@ static const char *subject_of(const struct principal *principal)
     return principal->user_id ? principal->user_id : principal->client_id;
 }
 
-static struct identity *find(const struct pool *pool, const struct principal *principal)
+static struct identity *find(const struct pool *pool, const struct principal *principal,
+                             enum era era)
 {
     LIST_EACH (link, &pool->identities) {
         struct identity *identity = CONTAINER_OF(link, struct identity, link);
-        if (text_equal(identity->subject, subject_of(principal)))
+        if (identity->catalogue.era == era && text_equal(identity->subject, subject_of(principal)))
             return identity;
     }
     return NULL;
 }
 
-const struct catalogue *identity_find(const struct pool *pool, const struct principal *principal)
+const struct catalogue *identity_find(struct pool *pool, const struct caller *caller)
 {
-    const struct identity *identity = find(pool, principal);
+    enum era era = eras_choose(pool, eras_wanted(pool, caller));
+    const struct identity *identity = find(pool, &caller->principal, era);
     if (!identity)
-        identity = find(pool, NULL);
+        identity = find(pool, NULL, era);
     return identity ? &identity->catalogue : NULL;
 }
 
-void identity_remember(struct pool *pool, const struct principal *principal,
-                       const struct catalogue *catalogue)
+static void remember(struct pool *pool, const struct principal *principal,
+                     const struct catalogue *catalogue)
 {
-    struct identity *identity = find(pool, principal);
+    struct identity *identity = find(pool, principal, catalogue->era);
     if (!identity) {
         identity = memory_new(sizeof(*identity));
         identity->subject = memory_string(subject_of(principal));
@@ -53,6 +57,37 @@ void identity_remember(struct pool *pool, const struct principal *principal,
         .capabilities = arena_slice(&identity->arena, catalogue->capabilities),
         .instructions = arena_slice(&identity->arena, catalogue->instructions),
     };
+}
+
+static struct slice kept(struct instance *instance, struct slice value, enum span_type type)
+{
+    return span_type(value) == type ? arena_slice(&instance->startup.arena, value) : SLICE_ABSENT;
+}
+
+static struct slice server_info_or_name(struct instance *instance, struct slice server_info)
+{
+    if (span_type(server_info) == SPAN_OBJECT)
+        return arena_slice(&instance->startup.arena, server_info);
+    struct buffer made = {0};
+    write_object(&made, NULL);
+    write_text(&made, "name", instance->backend->service->name);
+    write_text(&made, "version", "0");
+    write_object_end(&made);
+    server_info = arena_slice(&instance->startup.arena, buffer_slice(&made));
+    buffer_free(&made);
+    return server_info;
+}
+
+void identity_take(struct instance *instance, struct slice result, struct slice server_info)
+{
+    struct catalogue *catalogue = &instance->catalogue;
+    arena_free(&instance->startup.arena);
+    struct slice capabilities = kept(instance, span_get(result, "capabilities"), SPAN_OBJECT);
+    catalogue->era = instance->era;
+    catalogue->server_info = server_info_or_name(instance, server_info);
+    catalogue->capabilities = capabilities.data ? capabilities : SLICE("{}");
+    catalogue->instructions = kept(instance, span_get(result, "instructions"), SPAN_STRING);
+    remember(instance->pool, instance->principal, catalogue);
 }
 
 static struct digest digest_tools(const struct catalogue *catalogue)
@@ -68,16 +103,17 @@ static struct digest digest_tools(const struct catalogue *catalogue)
     return digest;
 }
 
-void identity_record_tools(struct pool *pool, const struct principal *principal,
-                           const struct catalogue *catalogue)
+void identity_record_tools(const struct instance *instance)
 {
-    struct identity *identity = find(pool, principal);
+    const struct principal *principal = instance->principal;
+    const struct catalogue *catalogue = &instance->catalogue;
+    struct identity *identity = find(instance->pool, principal, instance->era);
     struct digest digest = digest_tools(catalogue);
     bool sees_consent = !principal || principal->user_id;
     if (!identity || !sees_consent || digest_equal(&digest, &identity->recorded_tools))
         return;
     identity->recorded_tools = digest;
-    backend_record_tools(pool->backend, principal ? principal->user_id : NULL, catalogue);
+    backend_record_tools(instance->backend, principal ? principal->user_id : NULL, catalogue);
 }
 
 void identities_free(struct pool *pool)

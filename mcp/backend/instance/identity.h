@@ -7,13 +7,11 @@
 
 #include "mcp/backend/instance/pool.h"
 
-/* In each, `principal` is NULL for what a warm-up or a shared instance said. */
-void identity_remember(struct pool *pool, const struct principal *principal,
-                       const struct catalogue *catalogue);
-void identity_record_tools(struct pool *pool, const struct principal *principal,
-                           const struct catalogue *catalogue);
+/* Fills in the catalogue from the instance's answer to initialize or server/discover. */
+void identity_take(struct instance *instance, struct slice result, struct slice server_info);
+void identity_record_tools(const struct instance *instance);
 
-/* A catalogue with no tools, or NULL. */
-const struct catalogue *identity_find(const struct pool *pool, const struct principal *principal);
+/* A catalogue with no tools, in the era that this caller will get, or NULL. */
+const struct catalogue *identity_find(struct pool *pool, const struct caller *caller);
 
 void identities_free(struct pool *pool);

@@ -3,6 +3,7 @@
 #include "mcp/backend/instance/instance.h"
 #include "mcp/message_buffer.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 /* A server that fails may say why on stdout. */
@@ -38,6 +39,40 @@ static void take_unreadable(struct instance *instance, struct slice text, const 
     message_buffer_reset(&outline);
 }
 
+/*
+ * The request that an error with no id answers, or NULL. With no stream to tell, it could as well
+ * answer a notification, so the server must have answered something that was sent after the last.
+ */
+static struct pending *request_in_error(const struct instance *instance, int64_t stream)
+{
+    if (instance->backend->settings->kind == BACKEND_HTTP)
+        return pending_find(instance, stream);
+    const struct subscriptions *subscriptions = &instance->subscriptions;
+    size_t open =
+        instance->calls.count + instance->internal_requests.count - (subscriptions->listen != NULL);
+    bool may_be_other = instance->last_answered_id < instance->first_id_after_one_way;
+    return open == 1 && !may_be_other ? pending_find(instance, instance->last_id) : NULL;
+}
+
+static void take_response(struct instance *instance, const struct message *message,
+                          struct slice text, int64_t stream)
+{
+    struct pending *request = message->id.data ? pending_named(instance, message->id)
+                                               : request_in_error(instance, stream);
+    struct reply reply = {.outcome = message->outcome};
+    struct error error;
+    if (!message->id.data) {
+        error_set(&error, "it sent error %" PRId64 " with no id: %.200s", reply.outcome.error.code,
+                  reply.outcome.error.message);
+        reply.failure = (struct delivery_failure){.why = error.message, .status = 200};
+        pool_log_output(instance->pool, "an error with no id", text);
+    }
+    if (request) {
+        instance->last_answered_id = request->id;
+        pending_settle(request, &reply);
+    }
+}
+
 static void take_value(struct instance *instance, struct slice value, int64_t stream)
 {
     struct arena arena = {0};
@@ -46,9 +81,7 @@ static void take_value(struct instance *instance, struct slice value, int64_t st
     if (!message_read(&arena, value, &message, &error)) {
         take_unreadable(instance, value, error.message);
     } else if (message.kind == MESSAGE_RESPONSE) {
-        struct pending *request = pending_named(instance, message.id);
-        if (request)
-            pending_settle(request, &(struct reply){.outcome = message.outcome});
+        take_response(instance, &message, value, stream);
     } else {
         instance->pool->events->message(instance, &arena, &message, pending_find(instance, stream));
     }

@@ -31,7 +31,8 @@ struct instance *instance_new(struct isolation_group *group, const struct caller
     instance->pool = pool;
     instance->catalogue.source = instance;
     instance->group = group;
-    instance->era = pool->first_message == FIRST_MESSAGE_DISCOVER ? ERA_PER_REQUEST : ERA_HANDSHAKE;
+    instance->wanted_era = eras_wanted(pool, caller);
+    instance->era = startup_expected_era(instance);
     instance->capabilities = SLICE("{}");
     if (caller) {
         struct principal *principal = arena_new(&instance->arena, sizeof(*principal));
@@ -44,6 +45,7 @@ struct instance *instance_new(struct isolation_group *group, const struct caller
     }
     list_append(&pool->instances, &instance->in_pool);
     list_append(&group->instances, &instance->in_group);
+    list_append(&pool->backend->all->instances, &instance->in_backends);
     enter_queue(instance);
     return instance;
 }
@@ -64,6 +66,19 @@ static bool is_awaited(const struct instance *instance)
 {
     return instance->waiting.first || instance->tool_lookups.first ||
            instance->identity_lookups.first;
+}
+
+bool instance_is_unawaited_warm_up(const struct instance *instance)
+{
+    return instance->is_warming_up && !is_awaited(instance);
+}
+
+static void finish_warming_up(struct instance *instance)
+{
+    if (!instance->is_warming_up)
+        return;
+    instance->is_warming_up = false;
+    pool_launch_next_warm_up(instance->backend->all);
 }
 
 bool instance_is_idle(const struct instance *instance)
@@ -99,6 +114,7 @@ void instance_submit(struct instance *instance, struct pending *request)
     const struct backend_settings *settings = instance->backend->settings;
     int64_t starting = instance->state == INSTANCE_READY ? 0 : 3 * settings->start_seconds;
     request->instance = instance;
+    request->queued_at = backend_now(instance->backend);
     request->deadline = backend_deadline(instance->backend, starting + settings->call_seconds);
     list_append(&instance->waiting, &request->link);
     instance_advance_soon(instance);
@@ -139,6 +155,7 @@ static void release(struct deferred *deferred)
     list_remove(&instance->in_group);
     listing_free(instance);
     arena_free(&instance->startup.arena);
+    arena_free(&instance->groups_arena);
     arena_free(&instance->arena);
     free(instance->scope);
     free(instance);
@@ -150,6 +167,8 @@ void instance_end(struct instance *instance, const char *why)
         return;
     instance_set_state(instance, INSTANCE_ENDED);
     backend_defer(instance->backend, &instance->deferred, release);
+    list_remove(&instance->in_backends);
+    finish_warming_up(instance);
     disconnect(instance, why);
     pending_fail_all(&instance->waiting, why);
     lookups_fail(instance, why);
@@ -170,12 +189,14 @@ void instance_fail(struct instance *instance, const char *why)
 }
 
 /* Starts a new session once the requests that were sent in the lost one have ended. */
-static void instance_renew(struct instance *instance)
+static void instance_renew(struct instance *instance, const char *why)
 {
     if (instance->state != INSTANCE_READY)
         return;
     if (instance->renewed) {
-        instance_fail(instance, "it forgets each session at once");
+        struct error error;
+        error_set(&error, "it forgets each session at once: %s", why);
+        instance_fail(instance, error.message);
         return;
     }
     instance->renewed = true;
@@ -210,7 +231,10 @@ static void advance(struct deferred *deferred)
     subscriptions_update(instance);
     send_waiting(instance);
     instance->pool->events->calls_sent(instance);
-    bool never_listed = !instance->principal && instance->listing.listed_at == 0;
+    bool never_listed =
+        (!instance->principal || instance->gave_warm_list) && instance->listing.listed_at == 0;
+    if (!never_listed)
+        finish_warming_up(instance);
     if (can_send(instance) &&
         (instance->tool_lookups.first ||
          awaits_listing(instance, pending_first(&instance->waiting)) || never_listed))
@@ -271,8 +295,9 @@ void instance_tick(struct instance *instance)
     pending_expire(&instance->calls);
     if (instance->state == INSTANCE_READY)
         pending_expire(&instance->waiting);
+    warm_list_answer_due(instance);
 
-    if (instance->state == INSTANCE_QUEUED && overdue)
+    if (instance->state == INSTANCE_QUEUED && overdue && !instance->is_warming_up)
         instance_end(instance, "earlier launches kept it waiting for too long");
     else if (instance->state == INSTANCE_QUEUED)
         pool_launch_soon(instance->pool);
@@ -288,7 +313,7 @@ static void channel_lost(void *context, int64_t id, const struct delivery_failur
 {
     struct instance *instance = context;
     if (failure->session_lost)
-        instance_renew(instance);
+        instance_renew(instance, failure->why);
     struct pending *request = pending_find(instance, id);
     if (request)
         pending_settle(request, &(struct reply){.failure = *failure});

@@ -26,6 +26,7 @@ enum instance_state {
 struct instance {
     struct link in_pool;
     struct link in_group;
+    struct link in_backends; /* until it ends */
     struct backend *backend;
     struct pool *pool;
     struct isolation_group *group;
@@ -33,19 +34,26 @@ struct instance {
     uint64_t deadline; /* to leave its state or, in READY, to read its input */
     uint64_t ready_at;
     uint64_t used_at;
-    bool renewed; /* its session was replaced, and it has answered nothing since */
+    uint64_t withdrawn_at; /* when its principal was seen to have lost access; 0 if it has not */
+    bool is_warming_up;    /* it was launched with its service, and has yet to list its tools */
+    bool gave_warm_list;   /* see warm_list.h */
+    bool renewed;          /* its session was replaced, and it has answered nothing since */
 
     struct arena arena;
-    const struct principal *principal; /* NULL for a warm-up and a shared backend */
-    struct slice capabilities;         /* what we declare to it */
+    struct arena groups_arena;   /* holds the principal's groups, once they have changed */
+    struct principal *principal; /* NULL for a warm-up and a shared backend */
+    struct slice capabilities;   /* what we declare to it */
     struct slice client_info;
     char *scope; /* all that its callers have held between them */
 
+    enum era wanted_era; /* by the caller that it was launched for */
     enum era era;        /* until it is ready, the one expected */
     const char *version; /* NULL until agreed */
     struct channel *channel;
     struct catalogue catalogue;
     int64_t last_id;
+    int64_t last_answered_id;
+    int64_t first_id_after_one_way; /* 0 until a notification or a response is sent */
 
     struct list identity_lookups;
     struct list tool_lookups;
@@ -79,6 +87,7 @@ bool instance_connect(struct instance *instance, bool old_sse);
 void instance_set_state(struct instance *instance, enum instance_state state);
 
 bool instance_is_warm_up(const struct instance *instance);
+bool instance_is_unawaited_warm_up(const struct instance *instance);
 bool instance_is_idle(const struct instance *instance);
 
 /* Sends a client's request, at once if it can and otherwise in its turn. */

@@ -1,6 +1,7 @@
 #include "mcp/backend/instance/isolation_group.h"
 
 #include "core/policy/scope.h"
+#include "mcp/backend/instance/access.h"
 #include "mcp/backend/instance/capabilities.h"
 #include "mcp/backend/instance/instance.h"
 
@@ -86,7 +87,7 @@ static struct slice handshake_capabilities(struct pool *pool, const struct calle
 
 static bool can_serve(const struct instance *instance, const struct caller *caller)
 {
-    return instance->state != INSTANCE_ENDED &&
+    return instance->state != INSTANCE_ENDED && eras_match(instance, caller) &&
            (instance->era == ERA_PER_REQUEST ||
             slice_equal(instance->capabilities, handshake_capabilities(instance->pool, caller)));
 }
@@ -175,6 +176,21 @@ static bool evict(struct isolation_group *group, struct usage usage, const char 
     return true;
 }
 
+static bool make_room_overall(struct isolation_group *group, struct error *error)
+{
+    struct usage children = {0};
+    if (group->backend->settings->kind != BACKEND_STDIO)
+        return true;
+    LIST_EACH (link, &group->backend->all->instances) {
+        struct instance *instance = CONTAINER_OF(link, struct instance, in_backends);
+        if (instance->backend->settings->kind == BACKEND_STDIO && !instance_is_warm_up(instance) &&
+            !instance_is_unawaited_warm_up(instance))
+            count_in(&children, instance);
+    }
+    return (int64_t)children.count < group->backend->policy->limits.children_overall ||
+           evict(group, children, "childrenOverall", error);
+}
+
 static bool make_room(struct isolation_group *group, const struct principal *principal,
                       struct error *error)
 {
@@ -196,7 +212,9 @@ static bool make_room(struct isolation_group *group, const struct principal *pri
         return evict(group, own, "children", error);
     if ((int64_t)of_user.count >= limits->children_per_user)
         return evict(group, of_user, "childrenPerUser", error);
-    return (int64_t)all.count < limits->children || evict(group, all, "children", error);
+    if ((int64_t)all.count >= limits->children)
+        return evict(group, all, "children", error);
+    return make_room_overall(group, error);
 }
 
 static bool may_launch(struct isolation_group *group, const struct caller *caller,
@@ -235,9 +253,12 @@ struct instance *isolation_group_instance_for(struct pool *pool, const struct ca
     return instance;
 }
 
-void isolation_group_warm_up(struct pool *pool)
+void isolation_group_warm_up(struct pool *pool, enum era era)
 {
-    instance_touch(instance_new(isolation_group_get(pool, NULL), NULL));
+    struct instance *instance = instance_new(isolation_group_get(pool, NULL), NULL);
+    instance->wanted_era = era;
+    instance->is_warming_up = true;
+    instance_touch(instance);
 }
 
 void isolation_group_note_failure(struct isolation_group *group, const char *why)
@@ -280,6 +301,7 @@ static void restart_for_subscribers(struct isolation_group *group)
             struct instance *instance = find_or_launch(group, &watcher->watch->caller, &ignored);
             if (instance)
                 instance->used_at = group->used_at;
+            access_doubt(group->pool);
             return;
         }
     }

@@ -38,8 +38,8 @@ struct instance *isolation_group_find_instance(struct isolation_group *group,
 struct instance *isolation_group_instance_for(struct pool *pool, const struct caller *caller,
                                               struct error *error);
 
-/* Launches the server once, for no user, to learn its era, identity and tools. */
-void isolation_group_warm_up(struct pool *pool);
+/* Launches the server once, for no user, to learn its identity and tools, if it can in `era`. */
+void isolation_group_warm_up(struct pool *pool, enum era era);
 
 /* Each failure in a row doubles the wait before the next launch. */
 void isolation_group_note_failure(struct isolation_group *group, const char *why);

@@ -10,6 +10,8 @@
 #define FRESH_MS 300000 /* for servers that change their tools and do not announce it */
 #define PAGES_MAX 1000
 #define RESTARTS_MAX 3
+#define UNDECLARED_SECONDS                                                                         \
+    5 /* for a server that did not declare tools, and may ignore the request */
 
 static void request_page(struct instance *instance, struct slice cursor);
 
@@ -25,13 +27,47 @@ void listing_invalidate(struct instance *instance)
     instance->listing.changed_meanwhile = true;
 }
 
+/* Returns whether the page, though asked for with a cursor, has the tools of the first. */
+static bool starts_over(struct listing *listing, bool is_first, struct slice result)
+{
+    struct slice tools = span_get(result, "tools");
+    struct digest digest = digest_of(tools);
+    struct slice rest = span_inside(tools);
+    struct slice tool;
+    if (is_first)
+        listing->first_page = digest;
+    return !is_first && span_next_element(&rest, &tool) &&
+           digest_equal(&digest, &listing->first_page);
+}
+
+/* Cursors may differ each time, so only whether there is one on either side counts. */
+static struct digest page_digest(bool is_first, struct slice result)
+{
+    struct digest digest = digest_of(span_get(result, "tools"));
+    digest.bytes[0] = is_first;
+    digest.bytes[1] = span_type(span_get(result, "nextCursor")) == SPAN_STRING;
+    return digest;
+}
+
+bool listing_check_page(struct instance *instance, struct slice cursor, struct slice result)
+{
+    struct listing *listing = &instance->listing;
+    bool is_first = span_type(cursor) != SPAN_STRING;
+    if (starts_over(listing, is_first, result))
+        return false;
+    struct digest digest = page_digest(is_first, result);
+    if (!map_get(&listing->pages, digest_slice(&digest)))
+        listing->current = false;
+    return true;
+}
+
 static void discard_pages(struct listing *listing)
 {
     arena_free(&listing->next_arena);
     buffer_free(&listing->next_tools);
     listing->bytes = 0;
-    listing->pages = 0;
-    listing->first_cursor = SLICE_ABSENT;
+    map_free(&listing->next_pages);
+    map_free(&listing->cursors);
     listing->changed_meanwhile = false;
 }
 
@@ -46,6 +82,7 @@ void listing_free(struct instance *instance)
 {
     discard_pages(&instance->listing);
     arena_free(&instance->listing.arena);
+    map_free(&instance->listing.pages);
 }
 
 static void add_tool(struct listing *listing, struct slice definition)
@@ -64,13 +101,18 @@ static void publish(struct instance *instance)
     memcpy(tools, buffer_text(&listing->next_tools), listing->next_tools.length);
     catalogue_set_tools(&instance->catalogue, tools, count, listing->changed_meanwhile);
 
+    warm_list_take(instance, (const void *)buffer_text(&listing->next_tools));
+
+    map_free(&listing->pages);
+    listing->pages = listing->next_pages;
+    listing->next_pages = (struct map){0};
     arena_free(&listing->arena);
     listing->arena = listing->next_arena;
     listing->next_arena = (struct arena){0};
     listing->current = !listing->changed_meanwhile;
     listing->listed_at = backend_now(instance->backend);
     discard_pages(listing);
-    identity_record_tools(instance->pool, instance->principal, &instance->catalogue);
+    identity_record_tools(instance);
 }
 
 /* Fails the calls at the head of the queue, if they wait for a listing that has just failed. */
@@ -106,31 +148,47 @@ static void fail(struct instance *instance, const char *cause)
 static void take_page(struct instance *instance, struct slice result)
 {
     struct listing *listing = &instance->listing;
+    bool is_first = listing->cursors.count == 0;
+    struct digest digest = page_digest(is_first, result);
     listing->bytes += result.length;
-    if (++listing->pages > PAGES_MAX ||
+    if (listing->cursors.count >= PAGES_MAX ||
         listing->bytes > (size_t)instance->backend->policy->limits.message_bytes) {
         fail(instance, "the list does not end");
         return;
     }
+    if (starts_over(listing, is_first, result)) {
+        finish(instance);
+        return;
+    }
+    /* A tool that is listed twice is not read-only, so a page that comes twice is taken once. */
     struct slice rest = span_inside(span_get(result, "tools"));
-    for (struct slice definition; span_next_element(&rest, &definition);)
+    bool is_new = !map_get(&listing->next_pages, digest_slice(&digest));
+    for (struct slice definition; is_new && span_next_element(&rest, &definition);)
         add_tool(listing, definition);
+    map_put(&listing->next_pages, digest_slice(&digest), listing);
 
     struct slice cursor = span_get(result, "nextCursor");
-    if (listing->pages == 1)
-        listing->first_cursor = arena_slice(&listing->next_arena, cursor);
-    if (span_type(cursor) == SPAN_STRING)
-        request_page(instance, cursor);
-    else
+    if (span_type(cursor) != SPAN_STRING || map_get(&listing->cursors, cursor)) {
         finish(instance);
+        return;
+    }
+    map_put(&listing->cursors, cursor, listing);
+    request_page(instance, cursor);
 }
 
-/* "" is a cursor like any other. A server that meant "no more" refuses it, or starts over. */
-static bool is_past_the_end(const struct listing *listing, const struct outcome *outcome)
+static bool declares_tools(const struct instance *instance)
 {
-    return listing->after_empty_cursor &&
-           (outcome->error.code == RPC_INVALID_PARAMS ||
-            slice_equal(span_get(outcome->result, "nextCursor"), listing->first_cursor));
+    return catalogue_declares(&instance->catalogue, "tools", NULL);
+}
+
+/* A server that gave a cursor such as "" for "no more" may refuse it. */
+static bool means_no_more(const struct instance *instance, const struct reply *reply)
+{
+    int64_t code = reply->outcome.error.code;
+    if (instance->listing.cursors.count > 0)
+        return code == RPC_INVALID_PARAMS || code == RPC_METHOD_NOT_FOUND;
+    return code == RPC_METHOD_NOT_FOUND ||
+           (!reply->outcome.result.data && !declares_tools(instance));
 }
 
 static void page_settled(struct pending *request, const struct reply *reply)
@@ -140,21 +198,17 @@ static void page_settled(struct pending *request, const struct reply *reply)
     const struct outcome *outcome = &reply->outcome;
     if (instance->state != INSTANCE_READY)
         return;
-    if (reply->failure.why) {
-        fail(instance, reply->failure.why);
-        return;
-    }
-    instance->renewed = false;
-    bool ended = is_past_the_end(listing, outcome);
-    if (!ended && !outcome->result.data && outcome->error.code != RPC_METHOD_NOT_FOUND) {
-        fail(instance, outcome->error.message);
+    if (!reply->failure.why)
+        instance->renewed = false;
+    if (!outcome->result.data && !means_no_more(instance, reply)) {
+        fail(instance, reply->failure.why ? reply->failure.why : outcome->error.message);
     } else if (listing->changed_meanwhile && listing->restarts++ < RESTARTS_MAX) {
         discard_pages(listing);
         request_page(instance, SLICE_ABSENT);
-    } else if (ended) {
-        finish(instance);
-    } else {
+    } else if (outcome->result.data) {
         take_page(instance, outcome->result);
+    } else {
+        finish(instance);
     }
 }
 
@@ -165,10 +219,10 @@ static void request_page(struct instance *instance, struct slice cursor)
     write_object(&params, NULL);
     write_span(&params, "cursor", cursor);
     write_object_end(&params);
-    instance->listing.after_empty_cursor = span_is(cursor, "");
     pending_send_internal(instance, request, page_settled, "tools/list", buffer_slice(&params));
-    request->deadline =
-        backend_deadline(instance->backend, instance->backend->settings->call_seconds);
+    request->deadline = backend_deadline(
+        instance->backend,
+        declares_tools(instance) ? instance->backend->settings->call_seconds : UNDECLARED_SECONDS);
     buffer_free(&params);
 }
 
@@ -178,7 +232,8 @@ void listing_refresh(struct instance *instance)
         return;
     discard_pages(&instance->listing);
     instance->listing.restarts = 0;
-    if (catalogue_declares(&instance->catalogue, "tools", NULL))
+    /* Some servers have tools that they do not declare. Only a call is reason to ask those. */
+    if (declares_tools(instance) || !instance->is_warming_up || instance->tool_lookups.first)
         request_page(instance, SLICE_ABSENT);
     else
         finish(instance);

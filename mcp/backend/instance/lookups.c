@@ -19,6 +19,8 @@ static void wait_on(struct instance *instance, struct lookup *lookup)
     list_append(lookup->identity_only ? &instance->identity_lookups : &instance->tool_lookups,
                 &waiter->link);
     instance_advance_soon(instance);
+    if (instance->state == INSTANCE_QUEUED)
+        pool_launch_soon(instance->pool);
 }
 
 void lookup_forget(struct lookup *lookup)
@@ -40,19 +42,22 @@ static struct lookup *take_first(struct list *waiters)
     return lookup;
 }
 
+/* One that has yet to say who the server is. */
 static struct instance *warm_up_of(struct pool *pool)
 {
     const struct isolation_group *group = isolation_group_find(pool, NULL);
-    if (!group || !group->instances.first)
-        return NULL;
-    struct instance *instance = CONTAINER_OF(group->instances.first, struct instance, in_group);
-    return instance->state == INSTANCE_ENDED ? NULL : instance;
+    for (struct link *link = group ? group->instances.first : NULL; link; link = link->next) {
+        struct instance *instance = CONTAINER_OF(link, struct instance, in_group);
+        if (instance->state == INSTANCE_QUEUED || instance->state == INSTANCE_STARTING)
+            return instance;
+    }
+    return NULL;
 }
 
 void lookup_start(struct pool *pool, struct lookup *lookup)
 {
     const struct catalogue *known =
-        lookup->identity_only ? identity_find(pool, &lookup->caller->principal) : NULL;
+        lookup->identity_only ? identity_find(pool, lookup->caller) : NULL;
     if (known) {
         lookup->ready(lookup, known, NULL);
         return;
@@ -64,7 +69,7 @@ void lookup_start(struct pool *pool, struct lookup *lookup)
         instance = isolation_group_instance_for(pool, lookup->caller, &error);
     if (!instance)
         backend_fail_lookup(lookup, error.message);
-    else if (listing_is_fresh(instance))
+    else if (lookup->identity_only ? instance->state == INSTANCE_READY : listing_is_fresh(instance))
         lookup->ready(lookup, &instance->catalogue, NULL);
     else
         wait_on(instance, lookup);
@@ -75,8 +80,13 @@ void lookups_answer(struct instance *instance, bool with_tools)
     struct list *waiters = with_tools ? &instance->tool_lookups : &instance->identity_lookups;
     /* Counted first: a callback may add another, which must wait for the next listing. */
     struct lookup *lookup;
-    for (size_t left = waiters->count; left > 0 && (lookup = take_first(waiters)); left--)
-        lookup->ready(lookup, &instance->catalogue, NULL);
+    for (size_t left = waiters->count; left > 0 && (lookup = take_first(waiters)); left--) {
+        /* The caller may need the warm-up of the other era. */
+        if (instance_is_warm_up(instance))
+            lookup_start(instance->pool, lookup);
+        else
+            lookup->ready(lookup, &instance->catalogue, NULL);
+    }
 }
 
 void lookups_fail(struct instance *instance, const char *why)

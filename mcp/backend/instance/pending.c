@@ -28,6 +28,8 @@ static void send_message(struct instance *instance, struct message_info *info)
 {
     info->version = instance->version;
     info->catalogue = &instance->catalogue;
+    if (info->request == 0)
+        instance->first_id_after_one_way = instance->last_id + 1;
     if (!info->principal)
         info->principal = instance->principal;
     instance->channel->send(instance->channel, info);

@@ -10,6 +10,7 @@ struct reply {
     struct outcome outcome;
     struct delivery_failure failure;
     bool timed_out;
+    bool from_warm_up; /* the request was never sent: see warm_list.h */
 };
 
 struct pending;
@@ -22,9 +23,11 @@ struct pending {
     uint64_t deadline;         /* 0 for none */
     pending_settled *settled;  /* called once, unless the request is forgotten or cancelled */
 
-    /* These two are for instance_submit(). `send` calls pending_begin(), or ends the request. */
+    /* These are for instance_submit(). `send` calls pending_begin(), or ends the request. */
     void (*send)(struct pending *request, struct instance *instance);
     bool needs_current_tools; /* it is not sent while the tool list may be out of date */
+    bool takes_warm_list;     /* it asks for the first page of tools */
+    uint64_t queued_at;
 };
 
 /*

@@ -1,11 +1,13 @@
 #include "mcp/backend/instance/pool.h"
 
+#include "mcp/backend/instance/access.h"
 #include "mcp/backend/instance/identity.h"
 #include "mcp/backend/instance/instance.h"
 
 #include <assert.h>
 
 #define LAUNCHES_WHEN_WARM 4
+#define WARM_UPS_AT_ONCE 16 /* of all services */
 #define LINES_PER_SECOND 100
 #define LINE_BYTES 1024
 
@@ -33,6 +35,31 @@ static size_t count_in_state(const struct pool *pool, enum instance_state state)
     return count;
 }
 
+/* A warm-up that nobody waits for lets the earlier ones end first. */
+static bool must_wait_its_turn(const struct instance *instance)
+{
+    if (!instance_is_unawaited_warm_up(instance))
+        return false;
+    size_t running = 0;
+    LIST_EACH (link, &instance->backend->all->instances) {
+        const struct instance *other = CONTAINER_OF(link, struct instance, in_backends);
+        running += other->is_warming_up && other->state != INSTANCE_QUEUED;
+    }
+    return running >= WARM_UPS_AT_ONCE;
+}
+
+void pool_launch_next_warm_up(struct backends *all)
+{
+    LIST_EACH (link, &all->instances) {
+        struct instance *instance = CONTAINER_OF(link, struct instance, in_backends);
+        if (instance->state == INSTANCE_QUEUED && instance->is_warming_up &&
+            !instance->pool->launch.link.list) {
+            pool_launch_soon(instance->pool);
+            return;
+        }
+    }
+}
+
 /* A first launch may be downloading the server, and a second beside it would spoil the download. */
 static void launch_queued(struct deferred *deferred)
 {
@@ -42,7 +69,7 @@ static void launch_queued(struct deferred *deferred)
         struct instance *instance = CONTAINER_OF(link, struct instance, in_pool);
         if (instance->state == INSTANCE_QUEUED &&
             instance->group->retry_at <= backend_now(pool->backend) &&
-            count_in_state(pool, INSTANCE_STARTING) < allowed)
+            count_in_state(pool, INSTANCE_STARTING) < allowed && !must_wait_its_turn(instance))
             startup_begin(instance);
     }
 }
@@ -66,6 +93,7 @@ bool pool_tick(struct pool *pool)
     LIST_EACH (link, &pool->instances)
         instance_tick(CONTAINER_OF(link, struct instance, in_pool));
     isolation_groups_tick(pool);
+    access_check(pool);
     return pool->busy_groups.count > 0;
 }
 
@@ -81,5 +109,6 @@ void pool_free(struct pool *pool)
 {
     assert(pool->instances.count == 0 && pool->groups.count == 0);
     identities_free(pool);
+    warm_lists_free(&pool->warm_lists);
     buffer_free(&pool->scratch);
 }

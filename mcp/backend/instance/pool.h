@@ -3,6 +3,8 @@
 
 #include "core/base/map.h"
 #include "mcp/backend/base/backend.h"
+#include "mcp/backend/instance/eras.h"
+#include "mcp/backend/instance/warm_list.h"
 
 struct instance;
 struct pending;
@@ -18,22 +20,19 @@ struct instance_events {
     void (*disconnected)(struct instance *instance);
 };
 
-/* What a new instance is sent first. */
-enum first_message {
-    FIRST_MESSAGE_PROBE, /* server/discover, and initialize if that brings nothing */
-    FIRST_MESSAGE_DISCOVER,
-    FIRST_MESSAGE_INITIALIZE,
-    FIRST_MESSAGE_OLD_SSE, /* initialize, over the transport of 2024-11-05 */
-};
-
 /* Ready once `backend` and `events` are set. */
 struct pool {
     struct backend *backend;
     const struct instance_events *events;
 
-    enum first_message first_message; /* what worked last */
+    struct eras eras;
     bool has_started;
     struct list identities;
+    struct warm_lists warm_lists;
+
+    /* As of when its instances' principals were last checked. */
+    int64_t access_epoch;
+    unsigned policy_count;
 
     struct map groups;
     struct list busy_groups;    /* lately in use, and so ticked */
@@ -49,6 +48,9 @@ struct pool {
 /* Updates the health record, and has queued instances launched as far as the limits allow. */
 void pool_note_state_change(struct pool *pool);
 void pool_launch_soon(struct pool *pool);
+
+/* Once a warm-up is over, of whichever service. */
+void pool_launch_next_warm_up(struct backends *all);
 
 /* Logs output of the server that is not a message, up to a limit of lines in each second. */
 void pool_log_output(struct pool *pool, const char *kind, struct slice text);

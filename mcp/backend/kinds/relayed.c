@@ -1,6 +1,7 @@
 /* Joins a pool of instances to the relays that use them. */
 #include "mcp/backend/kinds/relayed.h"
 
+#include "mcp/backend/instance/access.h"
 #include "mcp/backend/instance/instance.h"
 #include "mcp/backend/instance/lookups.h"
 #include "mcp/backend/relay/dispatch.h"
@@ -57,8 +58,9 @@ static void start(struct backend *backend)
     struct relayed_backend *relayed = relayed_of(backend);
     relayed->pool = (struct pool){.backend = backend, .events = &events};
     relayed->relays = (struct relays){.backend = backend, .target = &instances};
+    access_start(&relayed->pool);
     if (!backend->settings->problem && !backend->settings->needs_user)
-        isolation_group_warm_up(&relayed->pool);
+        isolation_group_warm_up(&relayed->pool, ERA_PER_REQUEST);
 }
 
 static void look_up(struct backend *backend, struct lookup *lookup)

@@ -19,22 +19,39 @@ static void note_answer(struct relay *relay, const struct outcome *outcome)
     instance->renewed = false;
     instance->group->failures = 0;
     instance_touch(instance);
-    /* Either may show that the tools are no longer those that we know. */
-    if (outcome->error.code == RPC_HEADER_MISMATCH ||
-        (relay->call && text_equal(relay->call->method, "tools/list")))
+    /* This may show that the tools are no longer those that we know. */
+    if (outcome->error.code == RPC_HEADER_MISMATCH)
         instance->listing.current = false;
     if (relay->call)
         server_requests_reassign(relay);
+}
+
+static bool lists_tools(const struct relay *relay)
+{
+    return relay->call && text_equal(relay->call->method, "tools/list");
+}
+
+/* A server that starts its list over would have the client show each tool twice. */
+static const struct outcome *checked_outcome(struct relay *relay, const struct outcome *outcome)
+{
+    static const struct outcome no_more = {
+        .result = {"{\"tools\":[]}", sizeof("{\"tools\":[]}") - 1}};
+    bool starts_over = lists_tools(relay) && outcome->result.data &&
+                       !listing_check_page(relay->instance, span_get(relay->call->params, "cursor"),
+                                           outcome->result);
+    return starts_over ? &no_more : outcome;
 }
 
 static void settled(struct pending *request, const struct reply *reply)
 {
     struct relay *relay = CONTAINER_OF(request, struct relay, request);
     relay->due_at = 0;
-    if (!reply->failure.why) {
+    if (reply->from_warm_up) {
+        relay_finish(relay, &reply->outcome);
+    } else if (!reply->failure.why) {
         note_answer(relay, &reply->outcome);
         if (!relay->ended)
-            relay_take_outcome(relay, &reply->outcome);
+            relay_take_outcome(relay, checked_outcome(relay, &reply->outcome));
     } else if (reply->failure.session_lost && relay->call && !relay->resent) {
         relay->resent = true;
         relay_submit(relay, NULL);
@@ -129,6 +146,8 @@ void dispatch_submit(struct pool *pool, struct relay *relay, const struct catalo
     }
     relay->request.send = send_request;
     relay->request.settled = settled;
+    relay->request.takes_warm_list =
+        lists_tools(relay) && span_type(span_get(call->params, "cursor")) <= SPAN_NULL;
     relay->request.needs_current_tools = authorization_needs_read_only(call);
     instance_touch(instance);
     subscriptions_want_logs(instance, call->log_level);

@@ -8,11 +8,8 @@ import { HANDSHAKE, PER_REQUEST } from '../support/clients/mcp.mjs';
 import { BINARY, scratch } from '../support/postern.mjs';
 import { proves } from '../support/proves.mjs';
 import { textResult } from '../support/servers/scripted.mjs';
-import { Testbed, testbedFor, TWO_USERS } from '../support/testbed.mjs';
+import { echo, failure, Testbed, testbedFor, TWO_USERS } from '../support/testbed.mjs';
 
-const echo = async (client, text = 'echo') =>
-  assert.equal((await (await client.call('echo', { text })).result()).content[0].text, text);
-const failure = async (reply) => (await (await reply).answer()).error.message;
 const methodsOf = (backend, peer) =>
   backend.log.filter((seen) => seen.peer === peer).map(({ method }) => method);
 
@@ -69,7 +66,7 @@ describe('a child', () => {
       const probe = name === 'old' ? ['initialize', 'notifications/initialized'] : [];
       assert.deepEqual(methodsOf(backend, peer), ['server/discover', ...probe, 'tools/list']);
       for (let i = 0; i < 3; i++) assert.equal((await testbed.client(name)).server.serverInfo.name, 'scripted');
-      assert.equal(backend.peers.length, 1);
+      assert.equal(backend.peers.length, name === 'old' ? 1 : 2); // the second tells that it has no handshake
     }
     assert.equal(testbed.backends.own.peers.length, 0);
   });
@@ -85,7 +82,7 @@ describe('a child', () => {
     assert.deepEqual(backend.peers.slice(1).map(({ env }) => env.POSTERN_USER), ['alice', 'bob', 'alice']);
 
     for (const capabilities of [{}, { sampling: {} }]) await echo(await testbed.client('new', { capabilities }));
-    assert.equal(testbed.backends.new.peers.length, 2);
+    assert.equal(testbed.backends.new.peers.length, 3);
   });
 
   test('gets its user, a minimal environment and a process group of its own', async () => {
@@ -261,7 +258,7 @@ describe('the probe', { concurrency: true }, () => {
     backend.handlers['server/discover'] = discover;
     discover(await backend.take('server/discover'));
     await Promise.all(calls);
-    assert.equal(backend.log.filter(({ method }) => method === 'initialize').length, 1);
+    assert.ok(!backend.log.some(({ method, peer }) => method === 'initialize' && peer.env.POSTERN_USER));
   });
 
   test('gives up on a server of a later revision, and on one that never starts', async (t) => {

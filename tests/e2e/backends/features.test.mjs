@@ -54,6 +54,7 @@ function listingTests(open) {
     proves(t, 'prompts:list:basic', 'prompts:list:pagination');
     proves(t, 'pagination:exhaustion', 'postern:lists:stable');
     for (const client of [await open(t), await open(t)]) {
+      await client.send('prompts/list'); // or the tools may come from the warm-up, as one page
       for (const [method, member] of Object.entries(LISTS)) {
         const pages = await client.pages(method);
         assert.equal(pages.length, Math.ceil(ITEMS[member].length / PAGE_SIZE), method);

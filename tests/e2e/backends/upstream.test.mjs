@@ -7,11 +7,8 @@ import { requestTokens } from '../support/clients/login.mjs';
 import { HANDSHAKE, PER_REQUEST, wrapped } from '../support/clients/mcp.mjs';
 import { proves } from '../support/proves.mjs';
 import { textResult, tool } from '../support/servers/scripted.mjs';
-import { Conversation, Testbed, testbedFor, TWO_USERS } from '../support/testbed.mjs';
+import { Conversation, echo, failure, Testbed, testbedFor, TWO_USERS } from '../support/testbed.mjs';
 
-const echo = async (client, text = 'echo') =>
-  assert.equal((await (await client.call('echo', { text })).result()).content[0].text, text);
-const failure = async (reply) => (await (await reply).answer()).error.message;
 const event = (id, message) => `id: ${id}\ndata: ${JSON.stringify({ jsonrpc: '2.0', ...message })}\n\n`;
 const resumption = (id) => (seen) => seen.headers['last-event-id'] === id;
 

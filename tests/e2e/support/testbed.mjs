@@ -29,9 +29,9 @@ export const PAIRINGS = Object.keys(KINDS).flatMap((name) => [
   [name, PER_REQUEST],
 ]);
 
-function manualBackend(version, transport) {
+function manualBackend(version, transport, options) {
   const tools = [tool('echo'), tool('work'), tool('look', { readOnlyHint: true })];
-  const backend = new ScriptedServer({ version, transport, tools });
+  const backend = new ScriptedServer({ version, transport, tools, ...options });
   backend.capabilities.prompts.listChanged = true;
   backend.fallback = () => {};
   backend.handlers['tools/call'] = (call) => {
@@ -46,9 +46,9 @@ export class Testbed {
   #tokens = new Map();
   #replies = [];
 
-  /** Adds a scripted backend, with further settings of its service, and returns it. */
-  async add(name, version, transport, settings = {}) {
-    const backend = await manualBackend(version, transport).start();
+  /** Adds a scripted backend, with further settings of its service and options of its own, and returns it. */
+  async add(name, version, transport, settings = {}, options = {}) {
+    const backend = await manualBackend(version, transport, options).start();
     this.backends[name] = backend;
     this.services[name] = { ...backend.entry, ...settings };
     return backend;
@@ -104,6 +104,13 @@ export function testbedFor(t) {
   t.after(() => testbed.stop());
   return testbed;
 }
+
+/** Calls the tool `echo`, which must work. */
+export const echo = async (client, text = 'echo') =>
+  assert.equal((await (await client.call('echo', { text })).result()).content[0].text, text);
+
+/** The message of the error that a reply must end with. */
+export const failure = async (reply) => (await (await reply).answer()).error.message;
 
 /** Asks for logs from this level up. Returns the `_meta` that per-request calls must then carry. */
 export async function wantLogs(client, level) {

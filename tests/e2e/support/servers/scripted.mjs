@@ -23,6 +23,7 @@
 // prefix "notifications/". For several backends behind one postern, use ../testbed.mjs.
 import { EventEmitter, once } from 'node:events';
 import { createServer as createHttpServer } from 'node:http';
+import { createServer as createHttpsServer } from 'node:https';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -111,15 +112,16 @@ export class ScriptedServer {
   #sockets = new Set();
   #server;
 
-  /** `transport` is 'stdio', 'http' (Streamable HTTP) or 'sse' (the older HTTP+SSE). */
+  /** `transport` is 'stdio', 'http' (Streamable HTTP) or 'sse' (the older HTTP+SSE). `tls` is { key, cert }. */
   constructor({
     version = HANDSHAKE,
     transport = 'stdio',
     capabilities = CAPABILITIES,
     instructions,
+    tls,
     tools = [tool('look', { readOnlyHint: true }), tool('change')],
   } = {}) {
-    Object.assign(this, { version, transport, instructions, tools });
+    Object.assign(this, { version, transport, instructions, tls, tools });
     this.capabilities = structuredClone(capabilities);
     this.handlers = routineHandlers(this);
   }
@@ -131,9 +133,10 @@ export class ScriptedServer {
       this.#server = createServer((socket) => this.#acceptChild(socket)).listen(this.path);
       this.entry = { command: STDIO_BRIDGE, args: [this.path] };
     } else {
-      this.#server = createHttpServer((request, response) => this.#serve(request, response));
+      const serve = (request, response) => this.#serve(request, response);
+      this.#server = this.tls ? createHttpsServer(this.tls, serve) : createHttpServer(serve);
       await once(this.#server.listen(0, '127.0.0.1'), 'listening');
-      this.origin = `http://127.0.0.1:${this.#server.address().port}`;
+      this.origin = `${this.tls ? 'https' : 'http'}://127.0.0.1:${this.#server.address().port}`;
       this.entry = { url: `${this.origin}/mcp` };
     }
     this.#server.on('connection', (socket) => this.#sockets.add(socket));

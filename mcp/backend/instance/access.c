@@ -1,0 +1,107 @@
+#include "mcp/backend/instance/access.h"
+
+#include "mcp/backend/instance/instance.h"
+#include "store/accounts/users.h"
+#include "store/oauth/access.h"
+
+/* By then the leases have ended its calls, which tells both the clients and the server why. */
+#define GRACE_MS 1000
+
+/* The principal as it is today. STORE_NOT_FOUND if it may no longer use the service. */
+static enum store_result find_again(const struct instance *instance, struct arena *arena,
+                                    struct principal *today)
+{
+    struct store *store = instance->backend->all->environment->store;
+    const struct service *service = instance->backend->service;
+    *today = *instance->principal;
+    if (today->user_id) {
+        struct user user;
+        enum store_result found = store_find_user_by_id(store, arena, today->user_id, &user);
+        if (found != STORE_OK)
+            return found;
+        *today = user_principal(&user, today->client_id);
+        if (user.disabled || !service_scopes_allowed(service, today))
+            return STORE_NOT_FOUND;
+    }
+    /* With no client it may be `postern stdio`, which has no grant. */
+    return today->client_id ? store_has_grant(store, today, service->binding) : STORE_OK;
+}
+
+static void withdraw(struct instance *instance)
+{
+    uint64_t now = backend_now(instance->backend);
+    if (instance->withdrawn_at == 0)
+        instance->withdrawn_at = now;
+    bool has_calls = instance->calls.first || instance->waiting.first ||
+                     instance->tool_lookups.first || instance->identity_lookups.first;
+    if (has_calls && now < instance->withdrawn_at + GRACE_MS)
+        return;
+    instance->group->used_at = 0; /* or its subscriptions would bring it back */
+    instance_end(instance, "access to it was withdrawn");
+}
+
+static void follow_groups(struct instance *instance, struct arena *arena, struct strings groups)
+{
+    char *names = strings_join(arena, groups, " ");
+    if (text_equal(names, strings_join(arena, instance->principal->groups, " ")))
+        return;
+    arena_free(&instance->groups_arena);
+    instance->principal->groups = strings_split(&instance->groups_arena, names);
+
+    struct channel *channel = instance->channel;
+    if (!channel || !channel->reidentify)
+        return;
+    if (!channel->reidentify(channel)) {
+        instance_end(instance, "the user's groups have changed");
+        return;
+    }
+    listing_invalidate(instance);
+    subscriptions_invalidate(instance);
+}
+
+/* False if it has to be looked at again. */
+static bool check(struct instance *instance)
+{
+    if (!instance->principal || instance->state == INSTANCE_ENDED)
+        return true;
+    struct arena arena = {0};
+    struct principal today;
+    enum store_result found = find_again(instance, &arena, &today);
+    if (found == STORE_OK) {
+        instance->withdrawn_at = 0;
+        follow_groups(instance, &arena, today.groups);
+    } else if (found == STORE_NOT_FOUND) {
+        withdraw(instance);
+    }
+    arena_free(&arena);
+    return found == STORE_OK;
+}
+
+void access_start(struct pool *pool)
+{
+    pool->policy_count = pool->backend->policy_count;
+    if (store_access_epoch(pool->backend->all->environment->store, &pool->access_epoch) != STORE_OK)
+        access_doubt(pool);
+}
+
+void access_doubt(struct pool *pool)
+{
+    pool->access_epoch = -1;
+}
+
+void access_check(struct pool *pool)
+{
+    const struct backend *backend = pool->backend;
+    int64_t epoch;
+    if (pool->instances.count == 0 || backend->settings->shared ||
+        store_access_epoch(backend->all->environment->store, &epoch) != STORE_OK ||
+        (epoch == pool->access_epoch && backend->policy_count == pool->policy_count))
+        return;
+    bool settled = true;
+    LIST_EACH (link, &pool->instances)
+        settled &= check(CONTAINER_OF(link, struct instance, in_pool));
+    if (settled) {
+        pool->access_epoch = epoch;
+        pool->policy_count = backend->policy_count;
+    }
+}
