@@ -10,10 +10,12 @@ import {
   obtainTokens,
   registerClient,
 } from '../support/clients/login.mjs';
+import { HANDSHAKE } from '../support/clients/mcp.mjs';
 import { callTool, writeStatus } from '../support/clients/notes.mjs';
 import { accepted, assertRefused, post, refresh, send } from '../support/clients/oauth.mjs';
 import { startPostern } from '../support/postern.mjs';
 import { makeCertificate, outboundFor, startHttpsHost } from '../support/servers/https-host.mjs';
+import { Conversation, testbedFor } from '../support/testbed.mjs';
 
 const [OLD, NEW] = ['https://old.example/callback', 'https://new.example/callback'];
 const [READ, WRITE] = ['notes:read', 'notes:write'];
@@ -169,6 +171,25 @@ test('unticking takes a scope from that app’s grants, tokens, codes and rememb
     lines.map((line) => line.replace(/\d+/, 'N')),
     earlier.map(() => `grant.narrowed grant N: ${WRITE}, by alice`),
   );
+});
+
+test('unticking ends an open call that needs the scope, and no other', async (t) => {
+  const testbed = testbedFor(t);
+  const backend = await testbed.add('files', HANDSHAKE, 'http');
+  const { server: own } = await testbed.start();
+  const browser = await signIn(own, 'alice');
+  const { client, access_token: token } = await obtainTokens(own, { browser, scope: 'files:write' });
+  const mcp = await testbed.client('files', { token });
+  const writing = new Conversation(mcp);
+  const reading = new Conversation(mcp, 'tools/call', { name: 'look', arguments: {} });
+  await backend.call('work');
+  const look = await backend.call('look');
+
+  const { url } = authorizationRequest(own, client, { scope: 'files:write' });
+  await browser.authorize(url, { scope: ['files:read'] });
+  assert.match((await writing.ending()).error.message, /no longer allows/);
+  look.replyText('seen');
+  assert.equal(await reading.text(), 'seen');
 });
 
 test('no refresh that races with an unticking keeps the scope', async () => {
