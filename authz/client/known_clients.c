@@ -9,7 +9,7 @@ static const struct {
     int habits;
 } known_clients[] = {
     {"Codex", HABIT_NO_STEP_UP},
-    {"Gemini CLI MCP Client", HABIT_ASKS_FOR_ALL},
+    {"Gemini CLI MCP Client", HABIT_NO_STEP_UP | HABIT_ASKS_FOR_ALL},
     {"MCP Inspector", HABIT_NO_STEP_UP},
     {"OpenCode", HABIT_NO_STEP_UP},
 };
