@@ -33,6 +33,7 @@ async function startProxy(...settings) {
   writeFileSync(file, [`Port ${port}`, 'Listen 127.0.0.1', 'LogLevel Info', ...settings, ''].join('\n'));
   const child = spawn('tinyproxy', ['-d', '-c', file]);
   after(() => child.kill('SIGKILL'));
+  process.on('exit', () => child.kill('SIGKILL'));
   let log = '';
   child.stdout.on('data', (text) => (log += text));
   await eventually(() => log.includes('Accepting connections'));
@@ -54,7 +55,7 @@ const proxy = await startProxy(
 );
 const proxyUrl = (password = 'hunter2') => `http://postern:${password}@127.0.0.1:${proxy.port}`;
 
-const configuration = (outbound) => ({ mcpServers: { notes: { builtin: 'notes' } }, outbound });
+const configuration = (outbound, sso) => ({ mcpServers: { notes: { builtin: 'notes' } }, outbound, sso });
 const server = await startPostern({ config: configuration({}), env: { no_proxy: '*' } });
 after(() => {
   host.stop();
@@ -63,11 +64,11 @@ after(() => {
 });
 const browser = new Browser();
 
-async function reconfigure(outbound) {
+async function reconfigure(outbound, sso) {
   const from = server.stderr.length;
-  server.writeConfig(configuration(outbound));
+  server.writeConfig(configuration(outbound, sso));
   process.kill(server.pid, 'SIGHUP');
-  await server.waitFor('stderr', /reloaded/, from);
+  assert.match((await server.waitFor('stderr', /reloaded|stays in force.*/, from))[0], /reloaded/);
 }
 
 function publish(name, port = hostPort) {
@@ -141,6 +142,19 @@ test('a proxy gets the address that was checked, and the certificate must fit th
   assert.match((await refusal(publish('other.localhost'))).logged, /certificate/);
   await eventually(() => proxy.tunnels().length === before + 2);
   assert.deepEqual(proxy.tunnels().slice(before), Array(2).fill(`127.0.0.1:${hostPort}`));
+});
+
+test('single sign-on gives the proxy its provider by name, unless that is private', async () => {
+  const before = proxy.tunnels().length;
+  for (const issuer of [host.url, `https://${NOWHERE}`]) {
+    const sso = { issuer, clientId: 'postern', caFile: certificate.file, passwords: false, admins: ['email:a@example.com'] };
+    await reconfigure({ proxy: proxyUrl() }, sso);
+    const visitor = new Browser();
+    await visitor.submit(await visitor.open(`${server.url}/login`));
+  }
+  assert.equal(host.hits(`${host.url}/.well-known/openid-configuration`), 1);
+  await eventually(() => proxy.tunnels().length > before);
+  assert.deepEqual(proxy.tunnels().slice(before), [`${NOWHERE}:443`]);
 });
 
 test('a proxy that refuses or is down is named, and its password is not', async () => {
