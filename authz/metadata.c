@@ -2,6 +2,7 @@
 #include "authz/client/registration_policy.h"
 #include "authz/endpoints.h"
 #include "authz/token/token.h"
+#include "core/crypto/jws_algorithm.h"
 
 #include <string.h>
 
@@ -22,6 +23,14 @@ static const struct endpoint {
     {"jwks_uri", "/jwks.json", NO_CLIENTS},
 };
 
+static json_t *signing_algorithms(void)
+{
+    json_t *names = json_array();
+    for (size_t i = 0; jws_algorithm_at(i); i++)
+        json_array_append_new(names, json_string(jws_algorithm_at(i)->name));
+    return names;
+}
+
 static void add_endpoint(struct arena *arena, const char *issuer, const struct endpoint *endpoint,
                          json_t *metadata)
 {
@@ -35,7 +44,7 @@ static void add_endpoint(struct arena *arena, const char *issuer, const struct e
                                   "client_secret_basic", "client_secret_post", "private_key_jwt"));
     json_object_set_new(
         metadata, arena_format(arena, "%s_auth_signing_alg_values_supported", endpoint->member),
-        json_pack("[ss]", "RS256", "ES256"));
+        signing_algorithms());
 }
 
 static json_t *scopes_supported(const struct policy *policy)

@@ -9,6 +9,7 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BODY_BYTES_MAX 65536
+#define TRUSTED_BODY_BYTES_MAX 1048576 /* a provider's tokens may list thousands of groups */
 #define HEADER_BYTES_MAX 32768
 #define FRESH_SECONDS_UNSTATED 300
 #define FRESH_SECONDS_MAX 86400
@@ -183,7 +184,8 @@ static void read_response(CURL *curl, struct arena *arena, struct fetched *fetch
 struct fetched fetch_json(struct arena *arena, const struct fetch_request *request)
 {
     struct transfer transfer = {.route = {.arena = arena, .request = request},
-                                .body.limit = BODY_BYTES_MAX};
+                                .body.limit = request->is_trusted_host ? TRUSTED_BODY_BYTES_MAX
+                                                                       : BODY_BYTES_MAX};
     struct fetched fetched = {0};
     CURL *curl = memory_check(curl_easy_init());
     bool is_guarded = set_guards(curl, &transfer, protocols_for(arena, request));

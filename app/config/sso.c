@@ -121,6 +121,16 @@ static bool read_client_secret(struct reader *reader, const struct item *item, v
     return read_credential(reader, item, sso, &sso->client_secret);
 }
 
+static bool read_auth_method(struct reader *reader, const struct item *item, void *target)
+{
+    static const enum sso_auth_method methods[] = {SSO_AUTH_BASIC, SSO_AUTH_POST, SSO_AUTH_NONE};
+    size_t index = 0;
+    if (!reader_choose(reader, item, "client_secret_basic client_secret_post none", &index))
+        return false;
+    *(enum sso_auth_method *)target = methods[index];
+    return true;
+}
+
 static bool read_scopes(struct reader *reader, const struct item *item, void *target)
 {
     const char **scope = target;
@@ -144,6 +154,7 @@ static const struct setting sso_table[] = {
     {"issuer", read_issuer, offsetof(struct sso_settings, issuer)},
     {"clientId", read_client_id, 0},
     {"clientSecret", read_client_secret, 0},
+    {"tokenEndpointAuthMethod", read_auth_method, offsetof(struct sso_settings, auth_method)},
     {"label", read_text, offsetof(struct sso_settings, label)},
     {"scopes", read_scopes, offsetof(struct sso_settings, scope)},
     {"groupsClaim", read_text, offsetof(struct sso_settings, groups_claim)},
@@ -206,6 +217,14 @@ bool sso_read(struct reader *reader, const struct config_file *file)
         return false;
     if (!sso->client_id || !url_parse(reader->arena, sso->issuer, &url))
         return reader_fail(reader, file->sso.key, "\"sso\" needs \"issuer\" and \"clientId\"");
+    if (sso->auth_method == SSO_AUTH_NONE && sso->client_secret)
+        return reader_fail(
+            reader, file->sso.key,
+            "with \"tokenEndpointAuthMethod\": \"none\", leave out \"clientSecret\"");
+    if ((sso->auth_method == SSO_AUTH_BASIC || sso->auth_method == SSO_AUTH_POST) &&
+        !sso->client_secret)
+        return reader_fail(reader, file->sso.key,
+                           "this \"tokenEndpointAuthMethod\" needs a \"clientSecret\"");
     if (sso->passwords_off && !sso->admins.count)
         return reader_fail(reader, file->sso.key,
                            "with \"passwords\": false, \"admins\" must say who administers, such "

@@ -34,6 +34,7 @@ struct authorization {
     const struct service *service; /* NULL if the request leaves that open */
     int prompt;                    /* of enum prompt */
     struct freshness freshness;
+    const char *excused_user_id; /* see authorization_excuse(); usually NULL */
     int64_t expires_at;
 };
 
@@ -50,6 +51,14 @@ struct oauth_error authorization_unseal(const struct page_request *page,
 
 /* The freshness that the authorization resumed by `path` requires. Zero for any other path. */
 struct freshness authorization_freshness(const struct page_request *page, const char *path);
+
+/*
+ * `path`, which must resume an authorization, for a user who has just come from a provider that
+ * does not say when they signed in. That user need not meet its freshness, and is always shown the
+ * consent page, which says so.
+ */
+const char *authorization_excuse(const struct page_request *page, const char *path,
+                                 const struct user *user);
 
 /* Sets `redirect_uri` and `target` if `uri`, which may be NULL, is one of the client's. */
 struct oauth_error authorization_set_redirect(struct arena *arena,

@@ -19,25 +19,31 @@ enum member {
     MEMBER_MAX_AGE,
     MEMBER_EXPIRES_AT,
     MEMBER_ID,
+    MEMBER_EXCUSED_USER_ID,
 };
+
+static const char *seal_members(const struct page_request *page, const json_t *members)
+{
+    char *payload = memory_check(json_dumps(members, JSON_COMPACT));
+    const char *sealed =
+        seal(page->authz->sealer, page->arena, PURPOSE, SLICE_ABSENT, slice_of(payload));
+    free(payload);
+    return sealed;
+}
 
 const char *authorization_seal(const struct page_request *page,
                                const struct authorization *authorization)
 {
     const struct service *service = authorization->service;
     json_t *members = memory_check(json_pack(
-        "[s s? s s? s s? s? s? i I I I s?]", authorization->client.id, authorization->client.name,
-        authorization->redirect_uri, authorization->state, authorization->challenge,
-        authorization->scope, service ? service->name : NULL, service ? service->binding : NULL,
-        authorization->prompt, (json_int_t)authorization->freshness.signed_in_after_ms,
+        "[s s? s s? s s? s? s? i I I I s? s?]", authorization->client.id,
+        authorization->client.name, authorization->redirect_uri, authorization->state,
+        authorization->challenge, authorization->scope, service ? service->name : NULL,
+        service ? service->binding : NULL, authorization->prompt,
+        (json_int_t)authorization->freshness.signed_in_after_ms,
         (json_int_t)authorization->freshness.max_age, (json_int_t)authorization->expires_at,
-        authorization->id));
-    char *payload = memory_check(json_dumps(members, JSON_COMPACT));
-    const char *sealed =
-        seal(page->authz->sealer, page->arena, PURPOSE, SLICE_ABSENT, slice_of(payload));
-    free(payload);
-    json_decref(members);
-    return sealed;
+        authorization->id, authorization->excused_user_id));
+    return seal_members(page, arena_json(page->arena, members));
 }
 
 static const char *text_at(const json_t *members, enum member member)
@@ -57,7 +63,7 @@ static struct freshness freshness_in(const json_t *members)
 }
 
 /* NULL if `sealed` is NULL or was altered. */
-static const json_t *open_members(const struct page_request *page, const char *sealed)
+static json_t *open_members(const struct page_request *page, const char *sealed)
 {
     if (!sealed)
         return NULL;
@@ -66,11 +72,28 @@ static const json_t *open_members(const struct page_request *page, const char *s
     return payload.data ? arena_json(page->arena, json_loads(payload.data, 0, NULL)) : NULL;
 }
 
-struct freshness authorization_freshness(const struct page_request *page, const char *path)
+static json_t *open_path(const struct page_request *page, const char *path)
 {
     bool resumes = slice_starts_with(slice_of(path), AUTHORIZATION_RESUME_PATH);
     const char *sealed = resumes ? path + SLICE(AUTHORIZATION_RESUME_PATH).length : NULL;
-    return freshness_in(open_members(page, sealed));
+    return open_members(page, sealed);
+}
+
+struct freshness authorization_freshness(const struct page_request *page, const char *path)
+{
+    return freshness_in(open_path(page, path));
+}
+
+const char *authorization_excuse(const struct page_request *page, const char *path,
+                                 const struct user *user)
+{
+    json_t *members = open_path(page, path);
+    if (!members)
+        return path;
+    while (json_array_size(members) <= MEMBER_EXCUSED_USER_ID) /* an older version sealed fewer */
+        json_array_append_new(members, json_null());
+    json_array_set_new(members, MEMBER_EXCUSED_USER_ID, json_string(user->id));
+    return arena_format(page->arena, AUTHORIZATION_RESUME_PATH "%s", seal_members(page, members));
 }
 
 static struct oauth_error find_service(const struct page_request *page, const json_t *members,
@@ -97,6 +120,7 @@ struct oauth_error authorization_unseal(const struct page_request *page,
         .scope = text_at(members, MEMBER_SCOPE),
         .prompt = (int)integer_at(members, MEMBER_PROMPT),
         .freshness = freshness_in(members),
+        .excused_user_id = text_at(members, MEMBER_EXCUSED_USER_ID),
         .expires_at = integer_at(members, MEMBER_EXPIRES_AT),
     };
     if (!members)

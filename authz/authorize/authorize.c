@@ -28,7 +28,8 @@ static bool may_ask(struct page_request *page, const struct authorization *autho
 /* Each require_ function returns false once it has answered the request. */
 static bool require_user(struct page_request *page, const struct authorization *authorization)
 {
-    if (page->user && page->signed_in_at_ms > authorization->freshness.signed_in_after_ms)
+    if (page->user && (page->signed_in_at_ms > authorization->freshness.signed_in_after_ms ||
+                       text_equal(page->user->id, authorization->excused_user_id)))
         return true;
     if (may_ask(page, authorization, "login_required"))
         sign_in_ask(page, resume_path(page, authorization));

@@ -185,5 +185,6 @@ bool consent_is_remembered(const struct consent *consent)
 {
     scope_set wanted = consent_limit(consent, consent->requested);
     return wanted && (wanted & ~consent->remembered) == 0 && !consent->refused &&
-           !(consent->authorization->prompt & PROMPT_CONSENT);
+           !(consent->authorization->prompt & PROMPT_CONSENT) &&
+           !consent->authorization->excused_user_id;
 }

@@ -133,6 +133,8 @@ void consent_page_send(struct page_request *page, unsigned status, const struct 
     page_set_text(page->values, "service", service->name);
     page_set_flag(page->values, "follows_choice", form_value(&page->form, "chosen"));
     page_set_text(page->values, "service_url", service->url);
+    page_set_flag(page->values, "unconfirmed",
+                  text_equal(page->user->id, consent->authorization->excused_user_id));
     page_set_text(page->values, "withheld",
                   scope_names(arena, service, consent->requested & ~consent->allowed));
     scope_set suggested = consent_suggested(consent);

@@ -183,7 +183,7 @@ static struct oauth_error review_keys(struct review *review)
         return invalid_client_metadata("give jwks or jwks_uri, not both");
     if (set) {
         json_t *accepted;
-        const char *problem = jwk_set_accept(review->arena, set, &accepted);
+        const char *problem = jwk_set_accept(review->arena, set, JWK_CLIENT_KEYS_MAX, &accepted);
         if (problem)
             return invalid_client_metadata(arena_format(review->arena, "jwks: %s", problem));
         json_object_set(review->effective, "jwks", accepted);

@@ -62,7 +62,8 @@ static const char *verify_with_fetch(const struct client_request *request,
         return fetched.problem;
     json_t *keys = NULL;
     const char *problem =
-        fetched.json ? jwk_set_accept(request->arena, fetched.json, &keys) : fetched.problem;
+        fetched.json ? jwk_set_accept(request->arena, fetched.json, JWK_CLIENT_KEYS_MAX, &keys)
+                     : fetched.problem;
     if (problem && fetch_gate_may_log(request->authz->fetches, request->authz->log))
         log_warning(request->authz->log, "jwks_uri %s: %s", cached->uri,
                     fetched.no_route ? fetched.no_route : problem);

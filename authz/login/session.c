@@ -109,7 +109,8 @@ const char *session_known_device(const struct page_request *page, const struct u
 }
 
 static enum store_result start(struct page_request *page, const struct user *user,
-                               const char *method, const char *prefix, int64_t signed_in_at_ms)
+                               const char *method, const char *remarks, const char *prefix,
+                               int64_t signed_in_at_ms)
 {
     struct arena *arena = page->arena;
     const char *secret = random_secret(arena, prefix);
@@ -119,8 +120,8 @@ static enum store_result start(struct page_request *page, const struct user *use
         .replaces = presented_hash(page),
         .signed_in_at_ms = signed_in_at_ms,
         .seconds = COOKIE_SESSION_SECONDS,
-        .detail =
-            arena_format(arena, "by %s from %s", method, address_text(arena, &page->request->peer)),
+        .detail = arena_format(arena, "by %s from %s%s", method,
+                               address_text(arena, &page->request->peer), remarks),
     };
     enum store_result result = store_start_browser_session(page->authz->store, &session);
     if (result != STORE_OK)
@@ -135,13 +136,13 @@ static enum store_result start(struct page_request *page, const struct user *use
 enum store_result session_start(struct page_request *page, const struct user *user,
                                 const char *method)
 {
-    return start(page, user, method, "", 0);
+    return start(page, user, method, "", "", 0);
 }
 
 enum store_result session_start_by_provider(struct page_request *page, const struct user *user,
-                                            int64_t authenticated_at_ms)
+                                            int64_t authenticated_at_ms, const char *remarks)
 {
-    return start(page, user, "single sign-on", PROVIDER_PREFIX,
+    return start(page, user, "single sign-on", remarks, PROVIDER_PREFIX,
                  authenticated_at_ms ? authenticated_at_ms : UNKNOWN_TIME_MS);
 }
 

@@ -22,9 +22,10 @@ enum store_result session_start(struct page_request *page, const struct user *us
 /*
  * session_start() for single sign-on. The session is as old as the person's authentication at the
  * provider, so that max_age means the same either way; 0 says that the provider gave no time.
+ * `remarks` ends the audit row.
  */
 enum store_result session_start_by_provider(struct page_request *page, const struct user *user,
-                                            int64_t authenticated_at_ms);
+                                            int64_t authenticated_at_ms, const char *remarks);
 
 /* Somebody must be signed in. */
 enum store_result session_end(struct page_request *page);

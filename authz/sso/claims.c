@@ -1,6 +1,8 @@
 #include "authz/sso/claims.h"
 
+#include "authz/sso/names.h"
 #include "core/base/json.h"
+#include "core/base/memory.h"
 
 #include <string.h>
 
@@ -60,58 +62,110 @@ static const char *domain_of(const struct claims *claims, const char *email)
     return at ? at + 1 : NULL;
 }
 
-/* A claim's name may have dots, as a URL does; failing that, it is a path such as "realm.roles". */
-static const json_t *find_claim(struct arena *arena, const json_t *claims, const char *name)
+/*
+ * `name` may be a path such as "realm_access.roles", and each of its steps may have dots, as a URL
+ * or a client's id does. The longest step that exists is taken.
+ */
+static const json_t *find_claim(const json_t *claims, const char *name)
 {
-    const json_t *whole = json_object_get(claims, name);
-    if (whole)
-        return whole;
-    struct slice step;
-    for (struct slice rest = slice_of(name); slice_next(&rest, '.', &step);)
-        claims = json_object_get(claims, arena_text(arena, step));
-    return claims;
+    while (claims && !json_object_get(claims, name)) {
+        size_t length = strlen(name);
+        while (length > 0 && !(name[length] == '.' && json_object_getn(claims, name, length)))
+            length--;
+        claims = length > 0 ? json_object_getn(claims, name, length) : NULL;
+        name += length + 1;
+    }
+    return claims ? json_object_get(claims, name) : NULL;
 }
 
-/* Some providers write a list of one as a plain string. */
+static const json_t *groups_claim(const struct sso_settings *sso, const struct claims *claims)
+{
+    const json_t *groups = find_claim(claims->id_token, sso->groups_claim);
+    return groups ? groups : find_claim(claims->userinfo, sso->groups_claim);
+}
+
+/* Zitadel maps each role to the organizations that gave it. {"admin": false} names no role. */
+static void add_names(json_t *names, json_t *entry)
+{
+    const char *role;
+    json_t *value;
+    if (json_is_string(entry))
+        json_array_append(names, entry);
+    json_object_foreach (entry, role, value) {
+        if (json_is_true(value) || json_is_object(value) || json_array_size(value) > 0)
+            json_array_append_new(names, json_string(role));
+    }
+}
+
+/* The claim is a name, an object whose keys are names, or a list of either. */
 static struct strings group_names(struct arena *arena, const json_t *claim)
 {
-    size_t total = json_is_array(claim) ? json_array_size(claim) : 1;
-    const char **names = arena_array(arena, total, sizeof *names);
-    size_t count = 0;
-    for (size_t i = 0; i < total; i++) {
-        names[count] = json_string_value(json_is_array(claim) ? json_array_get(claim, i) : claim);
-        count += names[count] != NULL;
-    }
-    return (struct strings){names, count};
+    json_t *found = arena_json(arena, json_array());
+    add_names(found, (json_t *)claim);
+    for (size_t i = 0; i < json_array_size(claim); i++)
+        add_names(found, json_array_get(claim, i));
+    const char **names = arena_array(arena, json_array_size(found), sizeof *names);
+    for (size_t i = 0; i < json_array_size(found); i++)
+        names[i] = json_string_value(json_array_get(found, i));
+    return (struct strings){names, json_array_size(found)};
 }
 
-static const char *name_hint(const json_t *claims)
+/* Core §5.6.2, and Entra's shorter form of it. */
+static bool points_elsewhere(const json_t *claims, const char *name)
 {
-    const char *preferred = text_claim(claims, "preferred_username");
-    return preferred ? preferred : text_claim(claims, "email");
+    const json_t *elsewhere = json_object_get(claims, "_claim_names");
+    const json_t *has_groups = json_object_get(claims, "hasgroups");
+    return json_object_get(elsewhere, name) ||
+           json_object_getn(elsewhere, name, strcspn(name, ".")) ||
+           (text_equal(name, "groups") &&
+            (json_is_true(has_groups) || text_equal(json_string_value(has_groups), "true")));
 }
 
-bool claims_need_userinfo(struct arena *arena, const struct sso_settings *sso,
-                          const json_t *id_token)
+bool claims_withhold_groups(const struct sso_settings *sso, const struct claims *claims)
+{
+    return sso_uses(sso, SSO_RULE_GROUP) && !groups_claim(sso, claims) &&
+           (points_elsewhere(claims->id_token, sso->groups_claim) ||
+            points_elsewhere(claims->userinfo, sso->groups_claim));
+}
+
+static const char *name_hint(const struct claims *claims)
+{
+    const char *hints[] = {
+        text_claim(claims->id_token, "preferred_username"),
+        text_claim(claims->id_token, "email"),
+        text_claim(claims->userinfo, "preferred_username"),
+        text_claim(claims->userinfo, "email"),
+    };
+    const char *first = NULL;
+    for (size_t i = 0; i < COUNT_OF(hints); i++) {
+        if (sso_names_can_spell(hints[i]))
+            return hints[i];
+        first = first ? first : hints[i];
+    }
+    return first;
+}
+
+bool claims_need_userinfo(const struct sso_settings *sso, const struct claims *claims)
 {
     bool uses_email = sso_uses(sso, SSO_RULE_EMAIL) || sso_uses(sso, SSO_RULE_DOMAIN);
-    return !name_hint(id_token) || (uses_email && !email_verdict(id_token)) ||
-           (sso_uses(sso, SSO_RULE_GROUP) && !find_claim(arena, id_token, sso->groups_claim));
+    return !sso_names_can_spell(name_hint(claims)) ||
+           (uses_email && !email_verdict(claims->id_token)) ||
+           (sso_uses(sso, SSO_RULE_GROUP) && !groups_claim(sso, claims));
 }
 
 struct sso_person claims_person(struct arena *arena, const struct sso_settings *sso,
                                 const struct claims *claims)
 {
     const char *email = verified_email(claims);
-    const char *hint = name_hint(claims->id_token);
-    const json_t *groups = find_claim(arena, claims->id_token, sso->groups_claim);
-    if (!groups)
-        groups = find_claim(arena, claims->userinfo, sso->groups_claim);
+    const char *stated = text_claim(claims->id_token, "email");
+    if (!stated)
+        stated = text_claim(claims->userinfo, "email");
     return (struct sso_person){
         .subject = text_claim(claims->id_token, "sub"),
         .email = email,
+        .unverified_email = !email && claims_is_identifier(stated) ? stated : NULL,
         .domain = domain_of(claims, email),
-        .groups = group_names(arena, groups),
-        .name_hint = hint ? hint : name_hint(claims->userinfo),
+        .groups = group_names(arena, groups_claim(sso, claims)),
+        .name_hint = name_hint(claims),
     };
 }

@@ -12,8 +12,10 @@ struct claims {
 };
 
 /* Whether the ID token alone leaves open something that the rules or a new account need. */
-bool claims_need_userinfo(struct arena *arena, const struct sso_settings *sso,
-                          const json_t *id_token);
+bool claims_need_userinfo(const struct sso_settings *sso, const struct claims *claims);
+
+/* Whether the rules need groups that the provider says it has left out, as Entra does past 200. */
+bool claims_withhold_groups(const struct sso_settings *sso, const struct claims *claims);
 
 /* Where both sources have a claim, the ID token's value is used. */
 struct sso_person claims_person(struct arena *arena, const struct sso_settings *sso,

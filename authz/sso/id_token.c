@@ -35,6 +35,9 @@ static const char *check_signed(const struct page_request *page, const struct pr
         .audiences = {&page->request->policy->sso.client_id, 1},
         .now = clock_seconds(page->authz->clock),
         .longest_life = LONGEST_LIFE_SECONDS,
+        /* Core §3.1.3.7: with azp, the token was issued to us, whoever else may read it. */
+        .allows_other_audiences =
+            text_equal(foreign_jwt_text(jwt, "azp"), page->request->policy->sso.client_id),
     };
     const json_t *keys = provider_cached_keys(page, provider);
     struct foreign_verdict verdict = foreign_jwt_verify(page->arena, jwt, keys, &expected);
@@ -87,9 +90,10 @@ const char *id_token_verify(const struct page_request *page, const struct provid
 
     int64_t at_ms = authentication_time_ms(page, &jwt);
     int64_t after_ms = expectation->signed_in_after_ms;
-    if (after_ms && at_ms <= after_ms) {
-        if (!at_ms || at_ms + CLOCK_LEEWAY_MS < after_ms)
-            return refusal(page, "the app asked for a recent sign-in, and auth_time shows none");
+    if (at_ms && at_ms <= after_ms) {
+        if (at_ms + CLOCK_LEEWAY_MS < after_ms)
+            return refusal(page,
+                           "the app asked for a recent sign-in, and auth_time shows an older one");
         at_ms = after_ms + 1;
     }
     *token = (struct id_token){jwt.claims, at_ms};

@@ -6,7 +6,7 @@
 /* What this sign-in asked of the provider. */
 struct id_token_expectation {
     const char *nonce;
-    int64_t signed_in_after_ms; /* 0 if any authentication will do */
+    int64_t signed_in_after_ms; /* that auth_time must follow, if it is sent */
 };
 
 struct id_token {

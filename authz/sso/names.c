@@ -8,6 +8,17 @@
 #define STEM_BYTES_MAX 32
 #define NAMES_OFFERED 10
 
+bool sso_names_can_spell(const char *hint)
+{
+    bool has_letter_or_digit = false;
+    for (const char *at = hint; at && *at && *at != '@'; at++) {
+        if (!isascii((unsigned char)*at))
+            return false;
+        has_letter_or_digit |= isalnum((unsigned char)*at) != 0;
+    }
+    return has_letter_or_digit;
+}
+
 /* What comes before "@", in lower case, with one separator between runs of letters and digits. */
 static const char *stem_of(struct arena *arena, const char *hint)
 {

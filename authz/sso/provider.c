@@ -9,6 +9,10 @@
 #define FRESH_SECONDS_MIN 60
 #define FRESH_SECONDS_MAX 3600
 
+/* Some providers never withdraw a key, and list the newest last. The size of a fetch bounds them.
+ */
+#define KEYS_MAX SIZE_MAX
+
 static const struct sso_settings *settings_of(const struct page_request *page)
 {
     return &page->request->policy->sso;
@@ -74,6 +78,15 @@ static bool lists(const json_t *array, const char *word)
     return false;
 }
 
+/* The metadata lists what the provider can do, but it may hold each client to one method. */
+static bool wants_secret_in_body(const struct sso_settings *sso, const json_t *metadata)
+{
+    const json_t *methods = json_object_get(metadata, "token_endpoint_auth_methods_supported");
+    if (sso->auth_method != SSO_AUTH_BY_METADATA)
+        return sso->auth_method == SSO_AUTH_POST;
+    return lists(methods, "client_secret_post") && !lists(methods, "client_secret_basic");
+}
+
 /*
  * Discovery §3 and §4.3. The issuer must be the configured one, but for a final slash: both
  * spellings lead to this same document, and operators often add or drop it.
@@ -82,7 +95,6 @@ static const char *read_metadata(const struct page_request *page, const json_t *
                                  struct provider *provider)
 {
     struct arena *arena = page->arena;
-    const json_t *methods = json_object_get(metadata, "token_endpoint_auth_methods_supported");
     *provider = (struct provider){
         .issuer = json_member_text(metadata, "issuer"),
         .authorization_endpoint = json_member_text(metadata, "authorization_endpoint"),
@@ -91,8 +103,7 @@ static const char *read_metadata(const struct page_request *page, const json_t *
         .userinfo_endpoint = json_member_text(metadata, "userinfo_endpoint"),
         .sends_issuer = json_is_true(
             json_object_get(metadata, "authorization_response_iss_parameter_supported")),
-        .wants_secret_in_body =
-            lists(methods, "client_secret_post") && !lists(methods, "client_secret_basic"),
+        .wants_secret_in_body = wants_secret_in_body(settings_of(page), metadata),
     };
     if (!text_equal(without_final_slash(arena, provider->issuer),
                     without_final_slash(arena, settings_of(page)->issuer)))
@@ -150,10 +161,13 @@ static const char *token_problem(struct arena *arena, const struct fetched *fetc
 {
     const json_t *reply = arena_json(arena, json_loads(fetched->body.data, 0, NULL));
     const char *code = json_member_text(reply, "error");
+    bool blames_client = fetched->status == 401 || text_equal(code, "invalid_client") ||
+                         text_equal(code, "unauthorized_client");
     return arena_format(
         arena, "the provider did not redeem the code: %.80s%s",
         code ? http_description(arena, code) : fetched->problem,
-        text_equal(code, "invalid_client") ? "; check sso.clientId and sso.clientSecret" : "");
+        blames_client ? "; check sso.clientId, sso.clientSecret and sso.tokenEndpointAuthMethod"
+                      : "");
 }
 
 /* Core §3.1.3.1. */
@@ -187,7 +201,7 @@ const json_t *provider_cached_keys(const struct page_request *page, const struct
 {
     json_t *keys = NULL;
     const json_t *given = find_in_cache(page, "keys", provider->jwks_uri);
-    return jwk_set_accept(page->arena, given, &keys) ? NULL : keys;
+    return jwk_set_accept(page->arena, given, KEYS_MAX, &keys) ? NULL : keys;
 }
 
 const char *provider_fetch_keys(const struct page_request *page, const struct provider *provider,
@@ -196,8 +210,9 @@ const char *provider_fetch_keys(const struct page_request *page, const struct pr
     json_t *accepted = NULL;
     struct fetched fetched =
         fetch_from_provider(page, (struct fetch_request){.url = provider->jwks_uri});
-    const char *problem =
-        fetched.json ? jwk_set_accept(page->arena, fetched.json, &accepted) : fetched.problem;
+    const char *problem = fetched.json
+                              ? jwk_set_accept(page->arena, fetched.json, KEYS_MAX, &accepted)
+                              : fetched.problem;
     if (problem)
         return arena_format(page->arena, "the provider's key set cannot be used: %s", problem);
     save_to_cache(page, "keys", provider->jwks_uri, &fetched);

@@ -5,6 +5,7 @@
 #include "authz/login/csrf.h"
 #include "authz/login/sign_in.h"
 #include "authz/sso/attempt.h"
+#include "authz/sso/claims.h"
 #include "authz/sso/provider.h"
 #include "core/base/encoding.h"
 #include "core/crypto/random.h"
@@ -30,14 +31,16 @@ static bool wants_another_account(const struct page_request *page, struct freshn
 }
 
 static void append_freshness(struct buffer *url, const struct page_request *page,
-                             struct freshness freshness)
+                             const struct provider *provider, struct freshness freshness)
 {
+    /* Google defines no prompt=login. */
+    const char *prompt = text_equal(provider->issuer, CLAIMS_GOOGLE) ? "select_account" : "login";
     bool is_required = freshness.signed_in_after_ms != 0;
     if (is_required)
         form_append_to_url(url, "max_age",
                            arena_format(page->arena, "%" PRId64, freshness.max_age));
     if ((is_required && freshness.max_age == 0) || wants_another_account(page, freshness))
-        form_append_to_url(url, "prompt", "login");
+        form_append_to_url(url, "prompt", prompt);
 }
 
 static void send_to_provider(struct page_request *page, const struct provider *provider,
@@ -61,7 +64,7 @@ static void send_to_provider(struct page_request *page, const struct provider *p
     form_append_to_url(&url, "code_challenge",
                        base64url_text(page->arena, digest_slice(&challenge)));
     form_append_to_url(&url, "code_challenge_method", "S256");
-    append_freshness(&url, page, freshness);
+    append_freshness(&url, page, provider, freshness);
     redirect_to(page, &url);
 }
 
@@ -82,7 +85,8 @@ static void begin(struct page_request *page, const char *next)
     struct provider provider;
     const char *problem = provider_discover(page, &provider);
     if (problem)
-        sso_attempt_fail(page, next, 502, NULL, problem);
+        sso_attempt_fail(page, next, 502, NULL,
+                         arena_format(page->arena, SSO_PROVIDER_UNUSABLE " (%s)", problem));
     else
         send_to_provider(page, &provider, next);
 }
@@ -101,7 +105,8 @@ void sso_start(void *context, const struct http_request *request, struct http_re
     else if (!csrf_is_valid(&page, NULL))
         sign_in_ask_after_sso(&page, 403, next, "the form had expired, or cookies are blocked");
     else if (policy->sso.problem)
-        sso_attempt_fail(&page, next, 503, NULL, "it is stopped; the server's log says why");
+        sso_attempt_fail(&page, next, 503, NULL,
+                         "it is not fully set up on this server (the server's log says why)");
     else if (!text_equal(request->base_url, policy->issuer))
         move_to_public_url(&page, next);
     else if (!http_move_to_lane(request, response, LANE_OUTBOUND))

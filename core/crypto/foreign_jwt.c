@@ -14,6 +14,9 @@
 /* How far the signer's clock may run ahead of ours. */
 #define CLOCK_LEEWAY_SECONDS 60
 
+/* libjwt 1 copies the token to the stack. */
+#define LIBJWT_TOKEN_BYTES_MAX 65536
+
 static struct slice decode_part(struct arena *arena, struct slice part)
 {
     struct buffer bytes = {0};
@@ -74,7 +77,7 @@ static bool has_type(const struct foreign_jwt *jwt, const char *type)
 static const char *header_problem(const struct foreign_jwt *jwt, const char *type)
 {
     if (!jwt->algorithm)
-        return "its alg must be RS256 or ES256";
+        return "its alg must be that of a public key, such as RS256, PS256, ES256 or EdDSA";
     if (json_object_get(jwt->header, "crit"))
         return "it needs a JWS extension (crit)";
     if (json_object_get(jwt->header, "typ") && !has_type(jwt, "JWT") && !has_type(jwt, type))
@@ -82,17 +85,19 @@ static const char *header_problem(const struct foreign_jwt *jwt, const char *typ
     return NULL;
 }
 
-/* A token that names a second audience could be replayed here by that audience. */
-static bool names_only_our_audiences(const json_t *audience, struct strings ours)
+static const char *audience_problem(const json_t *audience,
+                                    const struct foreign_expectation *expected)
 {
     size_t count = json_is_array(audience) ? json_array_size(audience) : 1;
+    size_t ours = 0;
     for (size_t i = 0; i < count; i++) {
         const char *name =
             json_string_value(json_is_array(audience) ? json_array_get(audience, i) : audience);
-        if (!name || !strings_contain(ours, name))
-            return false;
+        ours += name && strings_contain(expected->audiences, name);
     }
-    return count > 0;
+    if (expected->allows_other_audiences)
+        return ours > 0 ? NULL : "its aud does not name this server";
+    return ours > 0 && ours == count ? NULL : "its aud must name this server and no other";
 }
 
 static bool is_absent_or_past(const json_t *time, int64_t now)
@@ -106,8 +111,9 @@ static const char *claims_problem(const json_t *claims, const struct foreign_exp
     const json_t *expiry = json_object_get(claims, "exp");
     if (!text_equal(json_member_text(claims, "iss"), expected->issuer))
         return "its iss is wrong";
-    if (!names_only_our_audiences(json_object_get(claims, "aud"), expected->audiences))
-        return "its aud must name this server and no other";
+    const char *problem = audience_problem(json_object_get(claims, "aud"), expected);
+    if (problem)
+        return problem;
     if (!json_is_number(expiry))
         return "it has no exp";
     if (json_number_value(expiry) < (double)(expected->now + 1))
@@ -158,6 +164,15 @@ static bool libjwt_verifies(const char *text, jwt_alg_t algorithm, const json_t 
 }
 #endif
 
+/* Its versions differ on PSS and EdDSA, and some refuse a "typ" other than "JWT". */
+static bool suits_libjwt(const struct foreign_jwt *jwt)
+{
+    const char *type = json_member_text(jwt->header, "typ");
+    enum jws_scheme scheme = jwt->algorithm->scheme;
+    return (scheme == JWS_PKCS1 || scheme == JWS_ECDSA) && (!type || text_equal(type, "JWT")) &&
+           jwt->signed_part.length + jwt->signature.length <= LIBJWT_TOKEN_BYTES_MAX;
+}
+
 static bool is_signed_by(struct arena *arena, const struct foreign_jwt *jwt, const json_t *jwk)
 {
     if (!jwk_allows(jwk, jwt->algorithm))
@@ -165,12 +180,9 @@ static bool is_signed_by(struct arena *arena, const struct foreign_jwt *jwt, con
     EVP_PKEY *key = jwk_import(arena, jwk);
     if (!key || jwt->signature.length == 0)
         return false;
-    /* OpenSSL verifies what libjwt may refuse: an algorithm that it lacks, or another "typ". */
-    const char *type = json_member_text(jwt->header, "typ");
-    jwt_alg_t algorithm = jwt_str_alg(jwt->algorithm->name);
-    if (algorithm == JWT_ALG_INVAL || (type && !text_equal(type, "JWT")))
+    if (!suits_libjwt(jwt))
         return signature_verify(jwt->algorithm, key, jwt->signed_part, jwt->signature);
-    bool valid = libjwt_verifies(jwt->text, algorithm, jwk, key);
+    bool valid = libjwt_verifies(jwt->text, jwt_str_alg(jwt->algorithm->name), jwk, key);
     ERR_clear_error();
     return valid;
 }

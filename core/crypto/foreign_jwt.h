@@ -27,10 +27,11 @@ const char *foreign_jwt_text(const struct foreign_jwt *jwt, const char *claim);
 
 struct foreign_expectation {
     const char *issuer;
-    struct strings audiences; /* the token must name one of these, and nobody else */
+    struct strings audiences; /* the token must name one of these, */
     const char *type;         /* a "typ" to accept besides none and "JWT"; or NULL */
     int64_t now;
-    int64_t longest_life; /* how far ahead "exp" may be */
+    int64_t longest_life;        /* how far ahead "exp" may be */
+    bool allows_other_audiences; /* beside ours, which could then replay the token here */
 };
 
 enum foreign_outcome {

@@ -12,13 +12,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define COORDINATE_BYTES 32
+#define P256_COORDINATE_BYTES 32
 #define RSA_BITS_MIN 2048 /* RFC 7518 §3.3 */
 
 /* These limits bound the work of verifying one token. */
 #define RSA_BITS_MAX 8192
 #define EXPONENT_BITS_MAX 64
-#define SET_KEYS_MAX 16
 
 static bool may_verify(const json_t *jwk)
 {
@@ -97,19 +96,36 @@ static EVP_PKEY *import_rsa(const json_t *jwk, OSSL_PARAM_BLD *builder)
 }
 
 /* OpenSSL refuses a point that is not on the curve. */
-static EVP_PKEY *import_p256(const json_t *jwk, OSSL_PARAM_BLD *builder)
+static EVP_PKEY *import_ec(struct arena *arena, const json_t *jwk,
+                           const struct jws_algorithm *algorithm, OSSL_PARAM_BLD *builder)
 {
-    unsigned char point[1 + 2 * COORDINATE_BYTES] = {0x04}; /* SEC 1 §2.3.3, uncompressed */
+    int width = algorithm->number_bytes;
+    size_t length = 1 + 2 * (size_t)width;
+    unsigned char *point = arena_new(arena, length);
+    point[0] = 0x04; /* SEC 1 §2.3.3, uncompressed */
     BIGNUM *x = read_number(jwk, "x");
     BIGNUM *y = read_number(jwk, "y");
     EVP_PKEY *key = NULL;
-    if (x && y && BN_bn2binpad(x, point + 1, COORDINATE_BYTES) > 0 &&
-        BN_bn2binpad(y, point + 1 + COORDINATE_BYTES, COORDINATE_BYTES) > 0 &&
-        OSSL_PARAM_BLD_push_utf8_string(builder, OSSL_PKEY_PARAM_GROUP_NAME, "P-256", 0) &&
-        OSSL_PARAM_BLD_push_octet_string(builder, OSSL_PKEY_PARAM_PUB_KEY, point, sizeof point))
+    if (x && y && BN_bn2binpad(x, point + 1, width) > 0 &&
+        BN_bn2binpad(y, point + 1 + width, width) > 0 &&
+        OSSL_PARAM_BLD_push_utf8_string(builder, OSSL_PKEY_PARAM_GROUP_NAME, algorithm->curve, 0) &&
+        OSSL_PARAM_BLD_push_octet_string(builder, OSSL_PKEY_PARAM_PUB_KEY, point, length))
         key = key_from("EC", builder);
     BN_free(x);
     BN_free(y);
+    return key;
+}
+
+/* RFC 8037 §2: "x" is the key's bytes, and no number. OpenSSL refuses a wrong length. */
+static EVP_PKEY *import_okp(const json_t *jwk, const struct jws_algorithm *algorithm,
+                            OSSL_PARAM_BLD *builder)
+{
+    struct buffer x = {0};
+    EVP_PKEY *key = NULL;
+    if (base64url_decode(&x, slice_of(json_member_text(jwk, "x"))) && x.length &&
+        OSSL_PARAM_BLD_push_octet_string(builder, OSSL_PKEY_PARAM_PUB_KEY, x.data, x.length))
+        key = key_from(algorithm->curve, builder);
+    buffer_free(&x);
     return key;
 }
 
@@ -124,8 +140,9 @@ EVP_PKEY *jwk_import(struct arena *arena, const json_t *jwk)
     if (!algorithm)
         return NULL;
     OSSL_PARAM_BLD *builder = memory_check(OSSL_PARAM_BLD_new());
-    EVP_PKEY *key = text_equal(algorithm->key_type, "RSA") ? import_rsa(jwk, builder)
-                                                           : import_p256(jwk, builder);
+    EVP_PKEY *key = algorithm->scheme == JWS_EDDSA   ? import_okp(jwk, algorithm, builder)
+                    : algorithm->scheme == JWS_ECDSA ? import_ec(arena, jwk, algorithm, builder)
+                                                     : import_rsa(jwk, builder);
     OSSL_PARAM_BLD_free(builder);
     ERR_clear_error();
     if (key)
@@ -135,7 +152,7 @@ EVP_PKEY *jwk_import(struct arena *arena, const json_t *jwk)
 
 static const char *coordinate(struct arena *arena, const EVP_PKEY *key, const char *name)
 {
-    unsigned char bytes[COORDINATE_BYTES];
+    unsigned char bytes[P256_COORDINATE_BYTES];
     BIGNUM *number = NULL;
     bool fits = EVP_PKEY_get_bn_param(key, name, &number) == 1 &&
                 BN_bn2binpad(number, bytes, sizeof bytes) > 0;
@@ -175,7 +192,8 @@ static json_t *essential_members(const json_t *jwk)
     return kept;
 }
 
-const char *jwk_set_accept(struct arena *arena, const json_t *given, json_t **accepted)
+const char *jwk_set_accept(struct arena *arena, const json_t *given, size_t keys_max,
+                           json_t **accepted)
 {
     const json_t *keys = json_object_get(given, "keys");
     if (!json_is_array(keys))
@@ -185,11 +203,12 @@ const char *jwk_set_accept(struct arena *arena, const json_t *given, json_t **ac
         const json_t *jwk = json_array_get(keys, i);
         if (json_object_get(jwk, "d") || json_object_get(jwk, "k"))
             return "it holds a private key";
-        if (json_array_size(kept) < SET_KEYS_MAX && jwk_import(arena, jwk))
+        if (json_array_size(kept) < keys_max && jwk_import(arena, jwk))
             json_array_append_new(kept, essential_members(jwk));
     }
     if (json_array_size(kept) == 0)
-        return "it has no P-256 key, and no RSA key of 2048 to 8192 bits, that may verify";
+        return "it has no key that may verify: P-256, P-384, P-521, Ed25519, or RSA of 2048 to "
+               "8192 bits";
     *accepted = arena_json(arena, json_pack("{sO}", "keys", kept));
     return NULL;
 }

@@ -15,8 +15,12 @@ EVP_PKEY *jwk_import(struct arena *arena, const json_t *jwk);
 /* The public half of a P-256 key, whose "kid" is its RFC 7638 thumbprint. NULL for another key. */
 json_t *jwk_export(struct arena *arena, const EVP_PKEY *key);
 
+/* A token with no "kid" is tried against every key, and anyone can register a client. */
+#define JWK_CLIENT_KEYS_MAX 16
+
 /*
- * Cuts a JWK Set down to the first few keys that jwk_import() takes. Returns NULL, or what is
- * wrong: it is no set, it holds a private key, or no key is left.
+ * Cuts a JWK Set down to the first `keys_max` keys that jwk_import() takes. Returns NULL, or what
+ * is wrong: it is no set, it holds a private key, or no key is left.
  */
-const char *jwk_set_accept(struct arena *arena, const json_t *given, json_t **accepted);
+const char *jwk_set_accept(struct arena *arena, const json_t *given, size_t keys_max,
+                           json_t **accepted);

@@ -7,7 +7,9 @@
 
 #include <openssl/ec.h>
 #include <openssl/err.h>
+#include <openssl/rsa.h>
 
+/* Of ES256, with which postern signs. */
 #define NUMBER_BYTES 32
 #define PAIR_BYTES 64
 #define DER_BYTES_MAX 72
@@ -46,11 +48,21 @@ bool signature_append(const EVP_PKEY_CTX *signer, struct buffer *token)
     return done && append_as_pair(der, length, token);
 }
 
-static bool verify_with_digest(const char *digest, EVP_PKEY *key, struct slice input,
-                               const unsigned char *signature, size_t length)
+/* RFC 7518 §3.5: the salt is as long as the digest. */
+static bool use_pss(EVP_PKEY_CTX *verifier)
+{
+    return EVP_PKEY_CTX_set_rsa_padding(verifier, RSA_PKCS1_PSS_PADDING) > 0 &&
+           EVP_PKEY_CTX_set_rsa_pss_saltlen(verifier, RSA_PSS_SALTLEN_DIGEST) > 0;
+}
+
+static bool openssl_verifies(const struct jws_algorithm *algorithm, EVP_PKEY *key,
+                             struct slice input, const unsigned char *signature, size_t length)
 {
     EVP_MD_CTX *context = memory_check(EVP_MD_CTX_new());
-    bool valid = EVP_DigestVerifyInit_ex(context, NULL, digest, NULL, NULL, key, NULL) == 1 &&
+    EVP_PKEY_CTX *verifier = NULL;
+    bool valid = EVP_DigestVerifyInit_ex(context, &verifier, algorithm->digest, NULL, NULL, key,
+                                         NULL) == 1 &&
+                 (algorithm->scheme != JWS_PSS || use_pss(verifier)) &&
                  EVP_DigestVerify(context, signature, length, (const unsigned char *)input.data,
                                   input.length) == 1;
     EVP_MD_CTX_free(context);
@@ -62,18 +74,18 @@ bool signature_verify(const struct jws_algorithm *algorithm, EVP_PKEY *key, stru
                       struct slice signature)
 {
     const unsigned char *bytes = (const unsigned char *)signature.data;
-    if (!EVP_PKEY_is_a(key, "EC"))
-        return verify_with_digest(algorithm->digest, key, input, bytes, signature.length);
-    if (signature.length != PAIR_BYTES)
+    int half = algorithm->number_bytes;
+    if (algorithm->scheme != JWS_ECDSA)
+        return openssl_verifies(algorithm, key, input, bytes, signature.length);
+    if (signature.length != 2 * (size_t)half)
         return false;
 
     ECDSA_SIG *numbers = memory_check(ECDSA_SIG_new());
-    ECDSA_SIG_set0(numbers, memory_check(BN_bin2bn(bytes, NUMBER_BYTES, NULL)),
-                   memory_check(BN_bin2bn(bytes + NUMBER_BYTES, NUMBER_BYTES, NULL)));
+    ECDSA_SIG_set0(numbers, memory_check(BN_bin2bn(bytes, half, NULL)),
+                   memory_check(BN_bin2bn(bytes + half, half, NULL)));
     unsigned char *der = NULL;
     int length = i2d_ECDSA_SIG(numbers, &der);
-    bool valid =
-        length > 0 && verify_with_digest(algorithm->digest, key, input, der, (size_t)length);
+    bool valid = length > 0 && openssl_verifies(algorithm, key, input, der, (size_t)length);
     OPENSSL_free(der);
     ECDSA_SIG_free(numbers);
     return valid;

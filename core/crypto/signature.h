@@ -1,4 +1,4 @@
-/* JWS signatures (RFC 7518 §3.3, §3.4) by OpenSSL, for the tokens that libjwt cannot handle. */
+/* JWS signatures (RFC 7518 §3, RFC 8037) by OpenSSL, for the tokens that libjwt cannot handle. */
 #pragma once
 
 #include "core/base/buffer.h"

@@ -26,6 +26,14 @@ struct sso_group {
     struct sso_rules members;
 };
 
+/* How the client secret reaches the token endpoint: OpenID Connect Core §9. */
+enum sso_auth_method {
+    SSO_AUTH_BY_METADATA,
+    SSO_AUTH_BASIC,
+    SSO_AUTH_POST,
+    SSO_AUTH_NONE,
+};
+
 struct sso_settings {
     const char *issuer;  /* NULL: there is no single sign-on */
     const char *problem; /* why it cannot work, such as an unset variable; usually NULL */
@@ -34,6 +42,7 @@ struct sso_settings {
     const char *label; /* of the button */
     const char *client_id;
     const char *client_secret; /* NULL for a public client */
+    enum sso_auth_method auth_method;
     const char *scope;
     const char *groups_claim;
     const char *ca_file; /* NULL: the system's authorities */
@@ -49,10 +58,11 @@ struct sso_settings {
 /* What the provider vouches for. */
 struct sso_person {
     const char *subject;
-    const char *email;     /* NULL unless verified */
-    const char *domain;    /* of `email`; NULL unless the person belongs to it */
-    struct strings groups; /* the provider's, not ours */
-    const char *name_hint; /* chosen by the person, so it never decides access; or NULL */
+    const char *email;            /* NULL unless verified */
+    const char *unverified_email; /* for messages alone; or NULL */
+    const char *domain;           /* of `email`; NULL unless the person belongs to it */
+    struct strings groups;        /* the provider's, not ours */
+    const char *name_hint;        /* chosen by the person, so it never decides access; or NULL */
 };
 
 /* Whether `allow` or `admins` names the person. With no rule, nobody may sign in. */

@@ -9,7 +9,8 @@ struct account {
     const struct identity *identity;
     struct strings names;
     struct user *user;
-    struct strings provider_groups; /* by the last sign-in */
+    /* What the user holds by the provider's word alone, and so what the provider can take back. */
+    struct strings provider_groups;
     bool provider_admin;
 };
 
@@ -62,17 +63,32 @@ static struct strings updated_groups(const struct account *account)
     return (struct strings){names, count};
 }
 
+/* Of the groups that the provider now grants, those that no administrator gave. */
+static struct strings updated_provider_groups(const struct account *account)
+{
+    struct strings granted = account->identity->groups;
+    const char **names = arena_array(account->arena, granted.count, sizeof *names);
+    size_t count = 0;
+    for (size_t i = 0; i < granted.count; i++)
+        if (!strings_contain(account->user->groups, granted.items[i]) ||
+            strings_contain(account->provider_groups, granted.items[i]))
+            names[count++] = granted.items[i];
+    return (struct strings){names, count};
+}
+
 static void apply_provider_roles(struct database *database, const struct account *account)
 {
     const struct identity *identity = account->identity;
     struct user *user = account->user;
+    struct strings provider_groups = updated_provider_groups(account);
+    bool was_promoted = user->admin && !account->provider_admin;
     user->groups = updated_groups(account);
-    user->admin = identity->admin || (user->admin && !account->provider_admin);
+    user->admin = identity->admin || was_promoted;
     const char *groups = strings_join(account->arena, user->groups, " ");
     sql_run(database, "UPDATE identity_record SET group_names = ?2, admin = ?3 WHERE user_id = ?1",
             SQL_VALUES(sql_text(user->id),
-                       sql_text(strings_join(account->arena, identity->groups, " ")),
-                       sql_integer(identity->admin)));
+                       sql_text(strings_join(account->arena, provider_groups, " ")),
+                       sql_integer(identity->admin && !was_promoted)));
     if (!sql_run(database,
                  "UPDATE user_record SET group_names = ?2, admin = ?3"
                  " WHERE id = ?1 AND (group_names, admin) != (?2, ?3)",
@@ -134,4 +150,26 @@ enum store_result store_deprovision_identity(struct store *store, struct arena *
     struct identity no_roles = {.issuer = issuer, .subject = subject};
     struct account account = {.arena = arena, .identity = &no_roles, .user = user};
     return store_write(store, deprovision, &account);
+}
+
+bool sql_keep_admin(struct database *database, const char *name)
+{
+    return sql_run(database,
+                   "UPDATE identity_record SET admin = 0"
+                   " WHERE admin AND user_id = (SELECT id FROM user_record WHERE name = ?1)",
+                   SQL_VALUES(sql_text(name)));
+}
+
+bool sql_keep_groups(struct database *database, const char *name, struct strings groups)
+{
+    int64_t kept = 0;
+    for (size_t i = 0; i < groups.count; i++)
+        kept += sql_run(
+            database,
+            "UPDATE identity_record"
+            " SET group_names = trim(replace(' ' || group_names || ' ', ' ' || ?2 || ' ', ' '))"
+            " WHERE instr(' ' || group_names || ' ', ' ' || ?2 || ' ')"
+            " AND user_id = (SELECT id FROM user_record WHERE name = ?1)",
+            SQL_VALUES(sql_text(name), sql_text(groups.items[i])));
+    return kept > 0;
 }

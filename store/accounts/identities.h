@@ -29,3 +29,11 @@ enum store_result store_provision_identity(struct store *store, struct arena *ar
 enum store_result store_deprovision_identity(struct store *store, struct arena *arena,
                                              const char *issuer, const char *subject,
                                              struct user *user);
+
+/*
+ * For store/ alone. An administrator gives these rights to the user `name`, so the provider can no
+ * longer take them back. True if it could have.
+ */
+struct database;
+bool sql_keep_admin(struct database *database, const char *name);
+bool sql_keep_groups(struct database *database, const char *name, struct strings groups);

@@ -6,6 +6,9 @@
 #define ATTEMPTS_PER_NETWORK 128
 #define SWEEP_ROWS 32
 
+/* As long as the authorization request in `next` can last. */
+#define KEPT_SECONDS 3600
+
 struct new_attempt {
     const struct sso_attempt *attempt;
     const char *network;
@@ -17,10 +20,10 @@ static void remove_surplus(struct database *database, const char *network)
     sql_run(database,
             "DELETE FROM sso_attempt_record WHERE id IN"
             " (SELECT id FROM sso_attempt_record WHERE expires_at <= ?1 LIMIT ?2)",
-            SQL_VALUES(sql_integer(sql_now(database)), sql_integer(SWEEP_ROWS)));
+            SQL_VALUES(sql_integer(sql_now(database) - KEPT_SECONDS), sql_integer(SWEEP_ROWS)));
     sql_run(database,
             "DELETE FROM sso_attempt_record WHERE id IN (SELECT id FROM sso_attempt_record"
-            " WHERE network = ?1 ORDER BY id DESC LIMIT -1 OFFSET ?2)",
+            " WHERE network = ?1 ORDER BY expires_at DESC, id DESC LIMIT -1 OFFSET ?2)",
             SQL_VALUES(sql_text(network), sql_integer(ATTEMPTS_PER_NETWORK)));
     sql_run(database,
             "DELETE FROM sso_attempt_record WHERE id IN (SELECT id FROM sso_attempt_record"
@@ -59,13 +62,17 @@ static enum store_result find_attempt(struct database *database, void *context)
     struct sso_attempt *attempt = search->attempt;
     struct row *row =
         sql_first(database,
-                  "SELECT next, signed_in_after_ms FROM sso_attempt_record"
-                  " WHERE hash = ?1 AND expires_at > ?2",
-                  SQL_VALUES(sql_digest(&attempt->hash), sql_integer(sql_now(database))));
+                  "SELECT next, signed_in_after_ms, spent OR expires_at <= ?2, status, problem"
+                  " FROM sso_attempt_record WHERE hash = ?1 AND expires_at > ?2 - ?3",
+                  SQL_VALUES(sql_digest(&attempt->hash), sql_integer(sql_now(database)),
+                             sql_integer(KEPT_SECONDS)));
     if (!row)
         return STORE_NOT_FOUND;
     attempt->next = row_text(row, 0, search->arena);
     attempt->signed_in_after_ms = row_integer(row, 1);
+    attempt->has_ended = row_integer(row, 2);
+    attempt->status = (unsigned)row_integer(row, 3);
+    attempt->problem = row_text(row, 4, search->arena);
     return STORE_OK;
 }
 
@@ -75,17 +82,34 @@ enum store_result store_find_sso_attempt(struct store *store, struct arena *aren
     return store_read(store, find_attempt, &(struct attempt_search){arena, attempt});
 }
 
+/* It expires too, so that at a limit it gives way to those under way. */
 static enum store_result spend_attempt(struct database *database, void *context)
 {
     const struct sso_attempt *attempt = context;
-    int64_t spent = sql_run(database, "DELETE FROM sso_attempt_record WHERE hash = ?1",
-                            SQL_VALUES(sql_digest(&attempt->hash)));
+    int64_t spent = sql_run(database,
+                            "UPDATE sso_attempt_record SET spent = 1, expires_at = ?2"
+                            " WHERE hash = ?1 AND NOT spent",
+                            SQL_VALUES(sql_digest(&attempt->hash), sql_integer(sql_now(database))));
     return spent ? STORE_OK : STORE_NOT_FOUND;
 }
 
 enum store_result store_spend_sso_attempt(struct store *store, struct sso_attempt *attempt)
 {
     return store_write(store, spend_attempt, attempt);
+}
+
+static enum store_result fail_attempt(struct database *database, void *context)
+{
+    const struct sso_attempt *attempt = context;
+    sql_run(database, "UPDATE sso_attempt_record SET status = ?2, problem = ?3 WHERE hash = ?1",
+            SQL_VALUES(sql_digest(&attempt->hash), sql_integer(attempt->status),
+                       sql_text(attempt->problem)));
+    return STORE_OK;
+}
+
+enum store_result store_fail_sso_attempt(struct store *store, struct sso_attempt *attempt)
+{
+    return store_write(store, fail_attempt, attempt);
 }
 
 struct document_search {

@@ -9,6 +9,9 @@ struct sso_attempt {
     struct digest hash;
     const char *next;           /* where the browser goes once it is signed in */
     int64_t signed_in_after_ms; /* as in struct authorization */
+    bool has_ended;             /* it was spent or has expired */
+    unsigned status;            /* if it failed */
+    const char *problem;        /* likewise; or else NULL */
 };
 
 /*
@@ -18,12 +21,15 @@ struct sso_attempt {
 enum store_result store_begin_sso_attempt(struct store *store, const struct sso_attempt *attempt,
                                           const char *network, int64_t seconds);
 
-/* Reads `hash` and sets the rest. STORE_NOT_FOUND if it was spent or has expired. */
+/* Reads `hash` and sets the rest. An attempt is still found for an hour after it has ended. */
 enum store_result store_find_sso_attempt(struct store *store, struct arena *arena,
                                          struct sso_attempt *attempt);
 
 /* STORE_OK for the first caller alone. */
 enum store_result store_spend_sso_attempt(struct store *store, struct sso_attempt *attempt);
+
+/* Saves `status` and `problem`. */
+enum store_result store_fail_sso_attempt(struct store *store, struct sso_attempt *attempt);
 
 /* One of each kind is kept. */
 struct sso_document {

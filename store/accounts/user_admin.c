@@ -1,5 +1,6 @@
 #include "store/accounts/user_admin.h"
 
+#include "store/accounts/identities.h"
 #include "store/audit/actor.h"
 
 struct user_listing {
@@ -89,7 +90,9 @@ static enum store_result change_user(struct database *database, void *context)
         return STORE_NOT_FOUND;
     if (request->actor && request->rule->ends_admin && !has_admin_besides(database, request->name))
         return STORE_CONFLICT;
-    if (sql_run(database, request->rule->sql, name))
+    bool outlasts_provider =
+        request->rule == &change_rules[USER_PROMOTE] && sql_keep_admin(database, request->name);
+    if (sql_run(database, request->rule->sql, name) || outlasts_provider)
         sql_audit_by(database, request->actor,
                      (struct audit_event){.event = request->rule->event, .user = request->name});
     return STORE_OK;
@@ -144,9 +147,11 @@ static enum store_result change_groups(struct database *database, void *context)
     if (!row)
         return STORE_NOT_FOUND;
     const char *groups = groups_after(request, strings_split(arena, row_text(row, 0, arena)));
+    bool outlasts_provider = sql_keep_groups(database, request->name, request->join);
     if (sql_run(database,
                 "UPDATE user_record SET group_names = ?2 WHERE name = ?1 AND group_names != ?2",
-                SQL_VALUES(sql_text(request->name), sql_text(groups))))
+                SQL_VALUES(sql_text(request->name), sql_text(groups))) ||
+        outlasts_provider)
         sql_audit_by(database, request->actor,
                      (struct audit_event){
                          .event = "user.groups_changed",

@@ -130,8 +130,8 @@ void fuzz_metadata(struct arena *arena, struct slice input)
 static bool verifies(struct arena *arena, const char *text, const json_t *keys)
 {
     static const char *const audience = "us";
-    const struct foreign_expectation expected = {
-        "them", {&audience, 1}, "ours+jwt", NOW, LONGEST_LIFE};
+    const struct foreign_expectation expected = {"them", {&audience, 1}, "ours+jwt",
+                                                 NOW,    LONGEST_LIFE,   false};
     struct foreign_jwt jwt;
     if (!foreign_jwt_parse(arena, text, &jwt))
         return false;

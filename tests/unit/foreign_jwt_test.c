@@ -13,6 +13,7 @@
 #include <openssl/ec.h>
 #include <openssl/hmac.h>
 #include <openssl/pem.h>
+#include <openssl/rsa.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,6 +33,8 @@ enum signing {
     ZERO_PREPENDED,
     HALVES_WIDENED,
     OTHER_DIGEST,
+    OTHER_PADDING,
+    SHORT_SALT,
     HMAC_WITH_PUBLIC_KEY,
     BASE64_PADDED,
 };
@@ -75,6 +78,8 @@ static const struct jwt_case {
     {"a zero before the signature", FOREIGN_BAD_SIGNATURE, .signing = ZERO_PREPENDED},
     {"a zero before each half", FOREIGN_BAD_SIGNATURE, .signing = HALVES_WIDENED},
     {"another digest", FOREIGN_BAD_SIGNATURE, .signing = OTHER_DIGEST},
+    {"the other RSA padding", FOREIGN_BAD_SIGNATURE, .signing = OTHER_PADDING},
+    {"a short salt", FOREIGN_BAD_SIGNATURE, .signing = SHORT_SALT},
     {"an HMAC as the signature", FOREIGN_BAD_SIGNATURE, .signing = HMAC_WITH_PUBLIC_KEY},
     {"a key for encrypting", FOREIGN_BAD_SIGNATURE, .key = "\"use\": \"enc\""},
     {"a key for signing only", FOREIGN_BAD_SIGNATURE, .key = "\"key_ops\": [\"sign\"]"},
@@ -101,7 +106,7 @@ static const struct jwt_case {
     {"iat ahead", FOREIGN_REFUSED, .claims = "\"iat\": 1000061"},
 };
 
-/* libjwt checks the first two, and OpenSSL the others. */
+/* libjwt checks the first two, unless the scheme is PSS or EdDSA. OpenSSL checks the others. */
 static const char *const types[] = {NULL, "JWT", "jwt", "example+jwt"};
 
 struct signer {
@@ -121,12 +126,14 @@ static BIGNUM *first_number(const EVP_PKEY *key)
 /* An EC key's x starts with a zero byte, so that there is one to drop. */
 static EVP_PKEY *generate_key(const struct jws_algorithm *algorithm)
 {
+    if (algorithm->scheme == JWS_EDDSA)
+        return memory_check(EVP_PKEY_Q_keygen(NULL, NULL, "ED25519"));
     if (!algorithm->curve)
         return memory_check(EVP_PKEY_Q_keygen(NULL, NULL, "RSA", (size_t)2048));
     for (;;) {
         EVP_PKEY *key = memory_check(EVP_PKEY_Q_keygen(NULL, NULL, "EC", algorithm->curve));
         BIGNUM *x = first_number(key);
-        bool starts_with_zero = BN_num_bytes(x) < EVP_PKEY_get_bits(key) / 8;
+        bool starts_with_zero = BN_num_bytes(x) < (EVP_PKEY_get_bits(key) + 7) / 8;
         BN_free(x);
         if (starts_with_zero)
             return key;
@@ -134,22 +141,39 @@ static EVP_PKEY *generate_key(const struct jws_algorithm *algorithm)
     }
 }
 
+static void set_bytes(struct arena *arena, json_t *jwk, const char *member,
+                      const unsigned char *bytes, size_t length)
+{
+    json_object_set_new(
+        jwk, member,
+        json_string(base64url_text(arena, (struct slice){(const char *)bytes, length})));
+}
+
 static json_t *public_jwk(struct arena *arena, const struct signer *signer,
                           enum key_number spelling)
 {
     const struct jws_algorithm *algorithm = signer->algorithm;
-    json_t *jwk = algorithm->curve ? jwk_export(arena, signer->key)
-                                   : arena_json(arena, json_pack("{ss ss ss}", "kty", "RSA", "alg",
-                                                                 algorithm->name, "e", "AQAB"));
+    json_t *jwk = arena_json(arena, json_pack("{ss ss ss* ss*}", "kty", algorithm->key_type, "alg",
+                                              algorithm->name, "crv", algorithm->curve, "e",
+                                              algorithm->curve ? NULL : "AQAB"));
     unsigned char bytes[SIGNATURE_BYTES_MAX];
+    size_t size = sizeof bytes;
+    if (algorithm->curve)
+        assert_true(EVP_PKEY_get_octet_string_param(signer->key, OSSL_PKEY_PARAM_PUB_KEY, bytes,
+                                                    size, &size));
+    if (algorithm->scheme == JWS_EDDSA) {
+        set_bytes(arena, jwk, "x", bytes, size);
+        return jwk;
+    }
+    if (algorithm->curve)
+        set_bytes(arena, jwk, "y", bytes + 1 + size / 2, size / 2);
     BIGNUM *number = first_number(signer->key);
     int length = spelling == ZEROS_DROPPED
                      ? BN_num_bytes(number)
-                     : EVP_PKEY_get_bits(signer->key) / 8 + (spelling == ZERO_ADDED);
+                     : (EVP_PKEY_get_bits(signer->key) + 7) / 8 + (spelling == ZERO_ADDED);
     assert_int_equal(BN_bn2binpad(number, bytes, length), length);
     BN_free(number);
-    const char *text = base64url_text(arena, (struct slice){(const char *)bytes, (size_t)length});
-    json_object_set_new(jwk, algorithm->curve ? "x" : "n", json_string(text));
+    set_bytes(arena, jwk, algorithm->curve ? "x" : "n", bytes, (size_t)length);
     return jwk;
 }
 
@@ -178,11 +202,21 @@ static const char *encode(struct arena *arena, json_t *object, const char *membe
     return encoded;
 }
 
-static size_t sign(EVP_PKEY *key, const char *digest, const char *input, unsigned char *out)
+static size_t sign(const struct signer *signer, enum signing signing, const char *input,
+                   unsigned char *out)
 {
+    EVP_PKEY *key = signing == BY_OTHER_KEY ? signer->other_key : signer->key;
+    const char *digest = signing == OTHER_DIGEST ? "SHA224" : signer->algorithm->digest;
     size_t length = SIGNATURE_BYTES_MAX;
     EVP_MD_CTX *context = EVP_MD_CTX_new();
-    assert_true(EVP_DigestSignInit_ex(context, NULL, digest, NULL, NULL, key, NULL));
+    EVP_PKEY_CTX *options = NULL;
+    assert_true(EVP_DigestSignInit_ex(context, &options, digest, NULL, NULL, key, NULL));
+    if (signing == SHORT_SALT ||
+        (signer->algorithm->scheme == JWS_PSS) != (signing == OTHER_PADDING)) {
+        int salt = signing == SHORT_SALT ? 8 : RSA_PSS_SALTLEN_DIGEST;
+        assert_int_equal(EVP_PKEY_CTX_set_rsa_padding(options, RSA_PKCS1_PSS_PADDING), 1);
+        assert_int_equal(EVP_PKEY_CTX_set_rsa_pss_saltlen(options, salt), 1);
+    }
     assert_true(EVP_DigestSign(context, out, &length, (const unsigned char *)input, strlen(input)));
     EVP_MD_CTX_free(context);
     if (!EVP_PKEY_is_a(key, "EC"))
@@ -219,9 +253,7 @@ static const char *signature_of(struct arena *arena, const struct signer *signer
                                 enum signing signing, const char *input)
 {
     unsigned char bytes[SIGNATURE_BYTES_MAX + 2];
-    size_t length = sign(signing == BY_OTHER_KEY ? signer->other_key : signer->key,
-                         signing == OTHER_DIGEST ? "SHA224" : signer->algorithm->digest,
-                         signing == OVER_OTHER_CLAIMS ? "e30.e30" : input, bytes);
+    size_t length = sign(signer, signing, signing == OVER_OTHER_CLAIMS ? "e30.e30" : input, bytes);
     if (signing == BIT_FLIPPED)
         bytes[length - 1] ^= 1;
     else if (signing == EMPTY)
@@ -259,18 +291,25 @@ static enum foreign_outcome outcome_of(struct arena *arena, const struct signer 
         arena_json(arena, json_pack("{s[O]}", "keys", with_members(arena, jwk, test->key)));
 
     const char *audience = "us";
-    struct foreign_expectation expected = {"them", {&audience, 1}, "example+jwt", NOW, 600};
+    struct foreign_expectation expected = {"them", {&audience, 1}, "example+jwt", NOW, 600, false};
     struct foreign_jwt jwt;
     if (!foreign_jwt_parse(arena, text, &jwt))
         return FOREIGN_REFUSED;
     return foreign_jwt_verify(arena, &jwt, keys, &expected).outcome;
 }
 
+static bool applies(const struct jwt_case *test, enum jws_scheme scheme)
+{
+    if (test->signing == OTHER_PADDING || test->signing == SHORT_SALT)
+        return scheme == JWS_PKCS1 || scheme == JWS_PSS;
+    return scheme != JWS_EDDSA || (test->signing != OTHER_DIGEST && test->key_number == USUAL);
+}
+
 static size_t count_wrong_verdicts(const struct signer *signer)
 {
     size_t wrong = 0;
     for (const struct jwt_case *test = cases; test < cases + COUNT_OF(cases); test++) {
-        for (size_t i = 0; i < COUNT_OF(types); i++) {
+        for (size_t i = 0; i < COUNT_OF(types) && applies(test, signer->algorithm->scheme); i++) {
             struct arena arena = {0};
             enum foreign_outcome outcome = outcome_of(&arena, signer, test, types[i]);
             arena_free(&arena);
@@ -291,12 +330,21 @@ static void libjwt_and_openssl_give_the_same_verdict_on_every_case(void **state)
     size_t wrong = 0;
     const struct jws_algorithm *algorithm;
     assert_non_null(jws_algorithm_at(0));
+    /* RSA keys are slow to make, so one pair serves all of their algorithms. */
+    const struct jws_algorithm *rs256 = jws_algorithm_named("RS256");
+    EVP_PKEY *rsa[] = {generate_key(rs256), generate_key(rs256)};
     for (size_t i = 0; (algorithm = jws_algorithm_at(i)); i++) {
+        if (!algorithm->curve) {
+            wrong += count_wrong_verdicts(&(struct signer){algorithm, rsa[0], rsa[1]});
+            continue;
+        }
         struct signer signer = {algorithm, generate_key(algorithm), generate_key(algorithm)};
         wrong += count_wrong_verdicts(&signer);
         EVP_PKEY_free(signer.key);
         EVP_PKEY_free(signer.other_key);
     }
+    EVP_PKEY_free(rsa[0]);
+    EVP_PKEY_free(rsa[1]);
     assert_int_equal(wrong, 0);
 }
 
@@ -304,7 +352,10 @@ static void a_key_verifies_no_algorithm_of_another_key_type(void **state)
 {
     (void)state;
     static const char *const pairs[][2] = {{"RS256", "\"alg\": \"ES256\""},
-                                           {"ES256", "\"alg\": \"RS256\""}};
+                                           {"ES256", "\"alg\": \"RS256\""},
+                                           {"ES256", "\"alg\": \"ES384\""},
+                                           {"ES256", "\"alg\": \"EdDSA\""},
+                                           {"EdDSA", "\"alg\": \"PS256\""}};
     for (size_t i = 0; i < COUNT_OF(pairs); i++) {
         struct arena arena = {0};
         const struct jws_algorithm *algorithm = jws_algorithm_named(pairs[i][0]);

@@ -110,6 +110,15 @@ describe('private_key_jwt', async () => {
     }
   });
 
+  test('takes every algorithm that the metadata lists', async () => {
+    const metadata = await fetch(`${server.url}/.well-known/oauth-authorization-server`);
+    const names = (await metadata.json()).token_endpoint_auth_signing_alg_values_supported;
+    const keys = await Promise.all(names.map((alg) => signingKey(alg)));
+    const { client_id } = await registerClient(server, withKeys(...keys.map(({ jwk }) => jwk)));
+    assert.ok(keys.length > 2);
+    for (const key of keys) accepted(await authenticate(await assertion(server, client_id, key)));
+  });
+
   test('checks every claim', async () => {
     const now = Math.floor(Date.now() / 1000);
     const refusals = [

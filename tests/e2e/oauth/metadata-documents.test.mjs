@@ -216,7 +216,7 @@ describe('the methods that a document offers', async () => {
   });
 
   test('keys that we cannot use cost a client that offers both only its assertions', async () => {
-    const jwks = { keys: [(await signingKey('ES384')).jwk] };
+    const jwks = { keys: [{ ...(await signingKey()).jwk, crv: 'secp256k1' }] };
     const client = publish({ jwks, ...both });
     const tokens = await login(client);
     const signed = await assertion(server, client.client_id, key);

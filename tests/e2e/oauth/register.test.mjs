@@ -64,7 +64,10 @@ describe('discovery', () => {
       token_endpoint_auth_methods_supported: [
         ...['none', 'client_secret_basic', 'client_secret_post', 'private_key_jwt'],
       ],
-      token_endpoint_auth_signing_alg_values_supported: ['RS256', 'ES256'],
+      token_endpoint_auth_signing_alg_values_supported: [
+        ...['RS256', 'ES256', 'RS384', 'RS512', 'PS256', 'PS384', 'PS512'],
+        ...['ES384', 'ES512', 'EdDSA', 'Ed25519'],
+      ],
       authorization_response_iss_parameter_supported: true,
       client_id_metadata_document_supported: true,
     };

@@ -12,7 +12,13 @@ import {
   registerClient,
   requestTokens,
 } from '../support/clients/login.mjs';
-import { CLIENT_ID, CLIENT_SECRET, pressProviderButton, realProvider } from '../support/servers/openid.mjs';
+import {
+  ALGORITHMS,
+  CLIENT_ID,
+  CLIENT_SECRET,
+  pressProviderButton,
+  realProvider,
+} from '../support/servers/openid.mjs';
 import { startPostern } from '../support/postern.mjs';
 
 const PEOPLE = {
@@ -21,11 +27,11 @@ const PEOPLE = {
   u3: { email: 'quinn@elsewhere.example', email_verified: true },
 };
 
-let provider, server, client;
+let provider, sso, server, client;
 
 before(async () => {
   provider = await realProvider(PEOPLE);
-  const sso = {
+  sso = {
     issuer: provider.url,
     clientId: CLIENT_ID,
     clientSecret: '${SSO_SECRET}',
@@ -44,6 +50,13 @@ after(async () => {
   provider.close();
   await server.stop();
 });
+
+async function configure(settings) {
+  const from = server.stderr.length;
+  server.writeConfig({ sso: settings });
+  process.kill(server.pid, 'SIGHUP');
+  await server.waitFor('stderr', /was reloaded/, from);
+}
 
 /** From postern's sign-in page, through the provider, back to postern: { page, asked }. */
 async function roundTrip(browser, url, login) {
@@ -92,7 +105,16 @@ test('prompt=login makes the provider ask again, and a lenient max_age does not'
   }
 });
 
-test('in Chromium, a refused person changes account and reaches the client', async (t) => {
+test('an ID token of each algorithm signs in', async (t) => {
+  t.after(() => configure(sso));
+  for (const clientId of ALGORITHMS) {
+    await configure({ ...sso, clientId, tokenEndpointAuthMethod: 'client_secret_post' });
+    const { page } = await roundTrip(new Browser(), `${server.url}/login`, 'u2');
+    assert.equal(page.url.pathname, '/', `${clientId}: ${page.text}`);
+  }
+});
+
+test('in Chromium, a refused person reloads, changes account and reaches the client', async (t) => {
   const site = createServer((_, response) => response.end('ok')).listen(0, '127.0.0.1');
   const [chromium] = await Promise.all([launchChromium(), once(site, 'listening')]);
   t.after(() => chromium.close().then(() => site.close()));
@@ -109,6 +131,8 @@ test('in Chromium, a refused person changes account and reaches the client', asy
   await page.goto(request.url);
   await signInAs('u3');
   await page.getByRole('alert').getByText('not admitted').waitFor();
+  await page.reload();
+  await page.getByRole('alert').getByText('not admitted').waitFor();
   assert.equal(await page.getByLabel('Password').count(), 0);
   await inspectPage(page, 'sso-refused');
 
@@ -117,9 +141,7 @@ test('in Chromium, a refused person changes account and reaches the client', asy
   await page.waitForURL(`${callback}?*`);
   await requestTokens(server, redemption(app, request, new URL(page.url())));
 
-  server.writeConfig({ sso: { issuer: provider.url, clientId: CLIENT_ID, label: 'Example ID' } });
-  process.kill(server.pid, 'SIGHUP');
-  await server.waitFor('stderr', /was reloaded/);
+  await configure({ issuer: provider.url, clientId: CLIENT_ID, label: 'Example ID' });
   await page.goto(`${server.url}/login?next=/`);
   await page.getByLabel('Password').waitFor();
   await inspectPage(page, 'sso-beside-passwords');

@@ -131,7 +131,9 @@ test('a bad ID token or response signs nobody in, and the page says why', async 
     'wrong nonce': [{ claims: { nonce: 'other' } }, /nonce/],
     'no nonce': [{ claims: { nonce: undefined } }, /nonce/],
     'wrong audience': [{ claims: { aud: 'other' } }, /its aud/],
-    'second audience': [{ claims: { aud: [CLIENT_ID, 'other'], azp: CLIENT_ID } }, /its aud/],
+    'second audience, no azp': [{ claims: { aud: [CLIENT_ID, 'other'] } }, /its aud/],
+    "second audience's azp": [{ claims: { aud: [CLIENT_ID, 'other'], azp: 'other' } }, /its aud/],
+    'our azp alone': [{ claims: { aud: ['other'], azp: CLIENT_ID } }, /its aud/],
     'wrong azp': [{ claims: { azp: 'other' } }, /azp/],
     'wrong issuer': [{ claims: { iss: `${provider.url}/` } }, /its iss/],
     "Google's issuer": [{ claims: { iss: 'accounts.google.com' } }, /its iss/],
@@ -222,7 +224,7 @@ test("one address's flood of sign-ins is bounded, and spares other addresses", a
     (hash, network, next, signed_in_after_ms, expires_at)
     SELECT randomblob(32), value, '/', 0, unixepoch() + 90 FROM generate_series(1, 5000)`);
   await admitted();
-  assert.deepEqual(await server.sql(census), [{ n: 4095 }]);
+  assert.deepEqual(await server.sql(census), [{ n: 4096 }]);
 });
 
 test("the provider's silent approval gives a client no code", async () => {
@@ -242,7 +244,135 @@ test('prompt=login and max_age reach the provider, whose auth_time must meet the
     assert.deepEqual([asked.get('max_age'), asked.get('prompt')], sent);
     assert.deepEqual(page.ticked, ['notes:read']);
     await assertRefused({ url, claims: { auth_time: now() - stale } }, 403, /auth_time/);
-    await assertRefused({ url }, 403, /auth_time/);
+  }
+});
+
+test('with no auth_time the request goes on, and nothing says that it was met', async () => {
+  const app = await registerClient(server, { redirect_uris: ['https://app.example/callback'] });
+  const claims = { sub: 'timeless', preferred_username: 'timeless' };
+  const { browser: another } = await signIn();
+  for (const parameters of [{ prompt: 'login' }, { max_age: 600 }]) {
+    const { url } = authorizationRequest(server, app, parameters);
+    const { browser, page } = await signIn({ url, claims });
+    assert.match(page.text, /asked for a recent sign-in.*could not be confirmed/);
+    assert.equal((await another.open(page.url)).asksPassword, true);
+    const { location } = await browser.submit(page, { decision: 'allow', scope: page.ticked });
+    assert.ok(location.searchParams.get('code'));
+    const later = authorizationRequest(server, app, { max_age: 3600 });
+    assert.equal((await browser.open(later.url)).asksPassword, true);
+  }
+  const rows = await server.sql(`SELECT detail LIKE '%sent no auth_time' AS says FROM audit
+    WHERE user = 'timeless' AND event = 'signin.succeeded'`);
+  assert.deepEqual(rows, [{ says: 1 }, { says: 1 }]);
+});
+
+test("reloading a failure says the same, and keeps the app's request", async () => {
+  const { url } = authorizationRequest(server, client);
+  for (const script of [
+    { response: { error: 'access_denied' } },
+    { token: [500, {}] },
+    { claims: { email: 'x@other.example' } },
+  ]) {
+    const { browser, page, callback } = await signIn({ url, ...script });
+    const again = await browser.open(callback);
+    assert.match(page.text, /an administrator/);
+    assert.deepEqual([again.status, again.text], [page.status, page.text]);
+    assert.equal((await new Browser().open(callback)).hidden.next, '/');
+    const { location } = await pressProviderButton(browser, again);
+    const consent = await browser.open(provider.approve(location, { claims: { sub: 'known' } }));
+    assert.deepEqual(consent.ticked, ['notes:read']);
+  }
+});
+
+test("a sign-in that took too long keeps the app's request", async () => {
+  const browser = new Browser();
+  const { location } = await leave(browser, authorizationRequest(server, client).url);
+  await server.sql('UPDATE sso_attempt_record SET expires_at = unixepoch() - 60');
+  await leave(new Browser());
+  const page = await browser.open(provider.approve(location, { claims: { sub: 'known' } }));
+  assert.match(page.text, /took too long/);
+  assert.match(page.hidden.next, /^\/consent\?pending=/);
+});
+
+test('the fortieth key signs in someone with thousands of groups', async (t) => {
+  const { keys } = provider;
+  t.after(() => Object.assign(provider, { keys }));
+  provider.keys = Array.from({ length: 40 }, () => signingKey());
+  for (const length of [700, 15000]) {
+    const groups = [...Array.from({ length }, () => randomUUID()), 'root'];
+    assert.equal((await admitted({ key: provider.keys[39], claims: { groups } })).admin, 1);
+  }
+  const groups = ['g'.repeat(1 << 20)];
+  await assertRefused({ claims: { groups } }, 502, /too large/);
+});
+
+test("Zitadel's audiences and roles are understood", async (t) => {
+  const groupsClaim = 'urn:zitadel:iam:org:project:roles';
+  await configure(t, { groupsClaim });
+  const given = { 2915: 'acme.example' };
+  for (const [roles, admin] of [
+    [{ root: given, other: given }, 1],
+    [[{ other: given }, { root: given }], 1],
+    [{ root: false, other: { root: given } }, 0],
+    [{ root: null, other: 'root' }, 0],
+  ]) {
+    const claims = { aud: ['2915', CLIENT_ID], azp: CLIENT_ID, [groupsClaim]: roles };
+    assert.equal((await admitted({ claims })).admin, admin, JSON.stringify(roles));
+  }
+});
+
+test('a step of the path to the groups may have dots', async (t) => {
+  await configure(t, { groupsClaim: 'resource_access.mcp.example.com.roles' });
+  const roles = { roles: ['root'] };
+  for (const [resource_access, admin] of [
+    [{ mcp: {}, 'mcp.example.com': roles }, 1],
+    [{ mcp: roles }, 0],
+    ['root', 0],
+  ]) {
+    assert.equal((await admitted({ claims: { resource_access } })).admin, admin);
+  }
+});
+
+test('groups that were left out are an error, and take nothing away', async (t) => {
+  const overage = { _claim_names: { groups: 'src1' } };
+  for (const email of ['many@other.example', 'many@example.com']) {
+    const person = { sub: email, email };
+    const { browser } = await signIn({ claims: { ...person, groups: ['/eng', 'root'] } });
+    const account = await accountOf(email);
+    for (const script of [
+      { claims: { ...person, ...overage } },
+      { claims: { ...person, hasgroups: true } },
+      { claims: person, userinfo: [200, { sub: email, ...overage }] },
+    ]) {
+      await assertRefused(script, 502, /_claim_names/);
+    }
+    assert.deepEqual([await accountOf(email), await isSignedIn(browser)], [account, true]);
+  }
+  await configure(t, { groupsClaim: 'roles' });
+  assert.equal((await admitted({ claims: { ...overage, roles: ['root'] } })).admin, 1);
+  await reload(configuration({ allow: ['domain:example.com'], admins: [], groups: {} }));
+  assert.ok(await admitted({ claims: overage }));
+});
+
+test('an unverified email is named as the cause', async () => {
+  const reason = /not verified someone@example.com: email_verified is false/;
+  await assertRefused({ claims: { email_verified: false } }, 403, reason);
+  const { name } = await admitted({ claims: { email_verified: false, groups: ['/eng'] } });
+  const [{ detail }] = await server.sql(`SELECT detail FROM audit
+    WHERE user = '${name}' AND event = 'signin.succeeded'`);
+  assert.match(detail, reason);
+});
+
+test('tokenEndpointAuthMethod outranks the metadata', async (t) => {
+  for (const [chosen, listed, expected] of [
+    ['client_secret_post', 'client_secret_basic', [CLIENT_SECRET, false]],
+    ['client_secret_basic', 'client_secret_post', [null, true]],
+  ]) {
+    await publish(t, { token_endpoint_auth_methods_supported: [listed] });
+    await configure(t, { tokenEndpointAuthMethod: chosen });
+    assert.ok(await admitted());
+    const { form, authorization } = provider.requests.findLast(({ path }) => path === '/token');
+    assert.deepEqual([form.get('client_secret'), Boolean(authorization)], expected);
   }
 });
 
@@ -347,7 +477,54 @@ test('a new name is safe, and was never used nor mentioned in the configuration'
   ]) {
     assert.equal((await admitted({ claims: { preferred_username } })).name, expected);
   }
-  assert.match((await admitted({ claims: { preferred_username: '管理' } })).name, /^user(-\d)?$/);
+});
+
+test('a user name that is not Latin gives way to the email', async () => {
+  for (const [preferred_username, email, expected] of [
+    ['管理', 'li.wei@example.com', 'li.wei'],
+    ['Иван2', 'ivan@example.com', 'ivan'],
+    ['José', 'jose@example.com', 'jose'],
+    ['--', 'dash@example.com', 'dash'],
+  ]) {
+    assert.equal((await admitted({ claims: { preferred_username, email } })).name, expected);
+  }
+  const unspellable = { preferred_username: '管理', email: '管理@example.com' };
+  assert.match((await admitted({ claims: unspellable })).name, /^user(-\d)?$/);
+  const claims = { sub: 'thin', preferred_username: 'Ωμέγα', email: undefined, groups: ['/eng'] };
+  const userinfo = [200, { sub: 'thin', email: 'omega@example.com' }];
+  assert.equal((await admitted({ claims, userinfo })).name, 'omega');
+});
+
+test('rights given in postern stay, whether before or after the provider gave them', async () => {
+  for (const [name, first] of [
+    ['before', []],
+    ['after', ['/eng', 'root']],
+  ]) {
+    const as = (groups) => admitted({ claims: { sub: name, preferred_username: name, groups } });
+    await as(first);
+    await server.admin(['user', 'promote', name]);
+    await server.admin(['user', 'groups', name, '--join', 'staff']);
+    await as(['/eng', 'root']);
+    assert.match(JSON.stringify(await as([])), /"admin":1,.*staff/);
+    await server.admin(['user', 'demote', name]);
+    await server.admin(['user', 'groups', name, '--leave', 'staff']);
+    await as(['/eng', 'root']);
+    await as(['/eng', 'root']);
+    assert.deepEqual(await as([]), { name, admin: 0, groups: 'all' });
+  }
+});
+
+test("saving the Groups form does not make the provider's groups stay", async () => {
+  const as = (groups) => admitted({ claims: { sub: 'f', preferred_username: 'f', groups } });
+  await as(['/eng']);
+  const { browser } = await signIn({ claims: { groups: ['root'] } });
+  const { csrf } = (await browser.open(`${server.url}/`)).hidden;
+  await browser.open(`${server.url}/admin/groups`, {
+    method: 'POST',
+    headers: { 'content-type': 'application/x-www-form-urlencoded' },
+    body: new URLSearchParams({ csrf, name: 'f', groups: 'all staff local' }).toString(),
+  });
+  assert.equal((await as([])).groups, 'all local');
 });
 
 test('groups and admin come only by rule, and each sign-in sets them anew', async () => {
@@ -515,6 +692,9 @@ test('postern check names what is wrong with the section', async () => {
     [{ allow: ['domain:*.example.com'] }, /is not like "email:/],
     [{ alow: [] }, /did you mean "allow"/],
     [{ groups: { 'Two words': [] } }, /cannot name a group/],
+    [{ tokenEndpointAuthMethod: 'post' }, /client_secret_post/],
+    [{ tokenEndpointAuthMethod: 'none' }, /leave out "clientSecret"/],
+    [{ tokenEndpointAuthMethod: 'client_secret_post', clientSecret: undefined }, /needs a "client/],
     [{ scopes: 'email' }, /must include "openid"/],
     [{ passwords: false, admins: [] }, /"admins" must say/],
     [{ clientSecret: '${SSO_UNSET}' }, /single sign-on cannot work: .*SSO_UNSET/],

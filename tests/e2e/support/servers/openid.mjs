@@ -15,11 +15,21 @@ async function listen(handler) {
   return { site, close, url: `http://127.0.0.1:${site.address().port}` };
 }
 
+const KEY_TYPES = {
+  RS256: ['rsa', { modulusLength: 2048 }],
+  ES256: ['ec', { namedCurve: 'P-256' }],
+  ES384: ['ec', { namedCurve: 'P-384' }],
+  ES512: ['ec', { namedCurve: 'P-521' }],
+  EdDSA: ['ed25519'],
+};
+
+export const ALGORITHMS = [
+  ...Object.keys(KEY_TYPES),
+  ...['RS384', 'RS512', 'PS256', 'PS384', 'PS512', 'Ed25519'],
+];
+
 export function signingKey(alg = 'ES256', kid = randomUUID()) {
-  const { privateKey, publicKey } =
-    alg === 'RS256'
-      ? generateKeyPairSync('rsa', { modulusLength: 2048 })
-      : generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  const { privateKey, publicKey } = generateKeyPairSync(...KEY_TYPES[alg]);
   return { alg, kid, privateKey, publicKey, jwk: { ...publicKey.export({ format: 'jwk' }), kid } };
 }
 
@@ -36,20 +46,33 @@ export function pressProviderButton(browser, page, fields = {}) {
 /**
  * `people` maps a login to its claims. The port is open at once, but the provider runs only after
  * serve(), which needs postern's URL. Its sign-in page is ours, as the package's loads a web font.
+ * Each of ALGORITHMS is also a client's id. It signs that way, and wants client_secret_post.
  */
 export async function realProvider(people) {
   const { default: Provider } = await import('oidc-provider');
   const { site, url, close } = await listen();
   const serve = (posternUrl) => {
+    const client = {
+      client_id: CLIENT_ID,
+      client_secret: CLIENT_SECRET,
+      redirect_uris: [`${posternUrl}/sso/callback`],
+    };
     const provider = new Provider(url, {
       clients: [
-        {
-          client_id: CLIENT_ID,
-          client_secret: CLIENT_SECRET,
-          redirect_uris: [`${posternUrl}/sso/callback`],
-        },
+        client,
+        ...ALGORITHMS.map((alg) => ({
+          ...client,
+          client_id: alg,
+          id_token_signed_response_alg: alg,
+          token_endpoint_auth_method: 'client_secret_post',
+        })),
       ],
-      jwks: { keys: [signingKey('RS256').privateKey.export({ format: 'jwk' })] },
+      enabledJWA: { idTokenSigningAlgValues: ALGORITHMS },
+      jwks: {
+        keys: Object.keys(KEY_TYPES).map((alg) =>
+          signingKey(alg).privateKey.export({ format: 'jwk' }),
+        ),
+      },
       cookies: { keys: [randomUUID()] },
       claims: { email: ['email', 'email_verified'], profile: ['preferred_username', 'groups'] },
       features: { devInteractions: { enabled: false } },
@@ -73,7 +96,8 @@ async function interact(provider, request, response) {
       <label>Login <input name="login"></label><button>Go</button></form>`);
   }
   const accountId = new URLSearchParams(await text(request)).get('login');
-  const grant = new provider.Grant({ accountId, clientId: CLIENT_ID });
+  const { params } = await provider.interactionDetails(request, response);
+  const grant = new provider.Grant({ accountId, clientId: params.client_id });
   grant.addOIDCScope('openid email profile');
   const result = { login: { accountId }, consent: { grantId: await grant.save() } };
   return provider.interactionFinished(request, response, result);
