@@ -114,9 +114,10 @@ bool form_once(struct authz *authz, http_handler *handler, void *context,
                const struct http_request *request, struct http_response *response)
 {
     struct sent_form form = {0};
-    if (request->method == HTTP_POST && !page_request_begin(&form.page, authz, request, response))
+    bool is_post = request->method == HTTP_POST;
+    if (is_post && !page_request_begin(&form.page, authz, request, response))
         return false;
-    if (!form_value(&form.page.form, "once")) {
+    if (!is_post || !form_value(&form.page.form, "once")) {
         handler(context, request, response);
         return false;
     }

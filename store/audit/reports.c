@@ -101,7 +101,7 @@ enum store_result store_list_audit(struct store *store, struct arena *arena,
 struct audit_count {
     struct arena arena;
     struct audit_filter filter;
-    int64_t *count;
+    int64_t count;
 };
 
 static enum store_result count_audit(struct database *database, void *context)
@@ -109,18 +109,19 @@ static enum store_result count_audit(struct database *database, void *context)
     struct audit_count *request = context;
     struct row *row = query_audit(database, &request->arena,
                                   "SELECT count(*)" MATCHING_ROWS " LIMIT ?10", &request->filter);
-    *request->count = row ? row_integer(row, 0) : 0;
+    request->count = row ? row_integer(row, 0) : 0;
     return STORE_OK;
 }
 
 enum store_result store_count_audit(struct store *store, const struct audit_filter *filter,
                                     int64_t *count)
 {
-    struct audit_count request = {.filter = *filter, .count = count};
+    struct audit_count request = {.filter = *filter};
     request.filter.before = 0;
     request.filter.limit = 1;
     enum store_result result = store_read(store, count_audit, &request);
     arena_free(&request.arena);
+    *count = request.count;
     return result;
 }
 
