@@ -444,8 +444,13 @@ test('each audit filter narrows the log, and the chart counts what is in it', as
       path,
     );
   }
-  assert.ok((await alice.get('/admin/audit?event=Refused')).text.includes(` ${refusals + 1} events`));
-  assert.ok((await alice.get('/admin/audit?service=A%26B')).text.includes(' 120 events'));
+  await fill('audit_record (at, event, service)', 70, "1, iif(n % 2, 'x.failed', 'x.refused'), 'old'");
+  for (const [query, count] of [
+    ['event=Refused&since=2020-01-01', refusals],
+    ['event=refused&service=OLD', 70],
+  ]) {
+    assert.ok((await alice.get(`/admin/audit?${query}`)).text.includes(` ${count} event`), query);
+  }
 });
 
 /** The server's own time, which other tests running beside this one do not stretch. */
