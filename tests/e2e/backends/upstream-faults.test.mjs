@@ -1,6 +1,7 @@
 // Upstreams as they are in the field: behind balancers, with private certificates, or at fault.
 import assert from 'node:assert/strict';
 import { copyFileSync, writeFileSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { after, afterEach, before, test } from 'node:test';
 import { brotliCompressSync, gzipSync } from 'node:zlib';
@@ -159,6 +160,21 @@ test('an https upstream is trusted through its own caFile alone, which a reload 
   process.kill(own.server.pid, 'SIGHUP');
   await own.server.waitFor('stderr', /reloaded/);
   await echo(await client('changing'));
+});
+
+test('authorities are read once, and other services answer meanwhile', async (t) => {
+  const own = testbedFor(t);
+  const tls = await makeCertificate();
+  const pipe = join(scratch(), 'slow.pem'); // reading it blocks until it is written, each time
+  await execute('mkfifo', [pipe]);
+  const backend = await own.add('s', PER_REQUEST, 'http', { caFile: pipe }, { tls });
+  backend.intercept = (_, response) => void response.setHeader('connection', 'close');
+  await own.add('other', HANDSHAKE, 'http');
+  await own.start();
+  await echo(await own.client('other'));
+  await writeFile(pipe, tls.cert);
+  const client = await own.client('s', { version: PER_REQUEST });
+  await Promise.all([echo(client), echo(client)]);
 });
 
 for (const variable of ['SSL_CERT_FILE', 'SSL_CERT_DIR']) {
