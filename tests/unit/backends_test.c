@@ -62,7 +62,7 @@ static void answer(struct arena *arena, const struct message *request, bool per_
     const char *id = arena_text(arena, request->id);
     if (text_equal(request->method, "server/discover") && per_request)
         say_result(arena, id, "\"supportedVersions\":[\"" VERSION_PER_REQUEST "\"]," CAPABILITIES);
-    else if (text_equal(request->method, "initialize"))
+    else if (text_equal(request->method, "initialize") && !per_request)
         say_result(arena, id, "\"protocolVersion\":\"" VERSION_HANDSHAKE "\"," CAPABILITIES);
     else if (text_equal(request->method, "subscriptions/listen"))
         say_notice(arena, "subscriptions/acknowledged",

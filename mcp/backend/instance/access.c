@@ -32,9 +32,7 @@ static void withdraw(struct instance *instance)
     uint64_t now = backend_now(instance->backend);
     if (instance->withdrawn_at == 0)
         instance->withdrawn_at = now;
-    bool has_calls = instance->calls.first || instance->waiting.first ||
-                     instance->tool_lookups.first || instance->identity_lookups.first;
-    if (has_calls && now < instance->withdrawn_at + GRACE_MS)
+    if (now < instance->withdrawn_at + GRACE_MS)
         return;
     instance->group->used_at = 0; /* or its subscriptions would bring it back */
     instance_end(instance, "access to it was withdrawn");

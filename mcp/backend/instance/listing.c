@@ -27,7 +27,7 @@ void listing_invalidate(struct instance *instance)
     instance->listing.changed_meanwhile = true;
 }
 
-/* Returns whether the page, though asked for with a cursor, has the tools of the first. */
+/* Returns whether the page, though asked for with a cursor, is the first once more. */
 static bool starts_over(struct listing *listing, bool is_first, struct slice result)
 {
     struct slice tools = span_get(result, "tools");
@@ -36,8 +36,8 @@ static bool starts_over(struct listing *listing, bool is_first, struct slice res
     struct slice tool;
     if (is_first)
         listing->first_page = digest;
-    return !is_first && span_next_element(&rest, &tool) &&
-           digest_equal(&digest, &listing->first_page);
+    return !is_first && span_type(span_get(result, "nextCursor")) == SPAN_STRING &&
+           span_next_element(&rest, &tool) && digest_equal(&digest, &listing->first_page);
 }
 
 /* Cursors may differ each time, so only whether there is one on either side counts. */

@@ -78,7 +78,8 @@ test('a tool is read-only only if the whole listing says so beyond doubt', async
   assert.equal(await statusWith(raw('{"name":"echo","annotations":{"readOnlyHint":false,"readOnlyHint":true}}')), 403);
   assert.notEqual(await statusWith(pages([])), 200);
   assert.match(await statusWith((call) => call.fail(-32603, 'Out of order')), /could not list its tools: Out of order/);
-  assert.match(await statusWith((call) => call.reply({ tools: [harmless], nextCursor: 'more' })), /does not end/);
+  const endless = (call) => call.reply({ tools: [harmless, tool(`t${call.id}`)], nextCursor: `${call.id}` });
+  assert.match(await statusWith(endless), /does not end/);
   const restless = (call) => {
     call.notify('tools/list_changed');
     call.reply({ tools: [harmless] });
