@@ -11,7 +11,8 @@
  * STORE_BUSY after DATABASE_BUSY_TIMEOUT_MS, and queued operations stay queued.
  *
  * Bulk operations wait in a list of their own. A group holds only as many of them as start within
- * BULK_GROUP_MS, and no other operation that a caller waits for. The two kinds of group take turns.
+ * BULK_GROUP_MS, and no other operation that a caller waits for. The two kinds of group take turns,
+ * and after a bulk group that kept a caller waiting, the others have the writer for as long again.
  */
 #include "store/sqlite/writer.h"
 
@@ -26,6 +27,7 @@
 #include <time.h>
 
 #define BULK_GROUP_MS 5
+#define BULK_PAUSE_MAX_MS 1000
 #define LINGER_MS 50
 #define LOCK_ATTEMPT_MS 250
 #define QUEUED_MAX 50000
@@ -46,6 +48,7 @@ struct writer {
     struct database *database;
     struct checkpoints checkpoints;
     bool ran_bulk; /* in the last group */
+    int64_t bulk_paused_until;
     pthread_t thread;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
@@ -70,11 +73,14 @@ static bool wait_for_work(struct writer *writer)
     pthread_mutex_lock(&writer->mutex);
     while (!writer->pending.count && !writer->bulk.count && !writer->stopping)
         pthread_cond_wait(&writer->wake, &writer->mutex);
-    int64_t until = clock_monotonic_ms() + LINGER_MS;
-    const struct timespec limit = {until / 1000, until % 1000 * 1000000};
-    while (!writer->awaited && !writer->bulk.count && !writer->stopping &&
-           clock_monotonic_ms() < until)
+    int64_t lingers_until = clock_monotonic_ms() + LINGER_MS;
+    while (!writer->awaited && !writer->stopping) {
+        int64_t until = writer->bulk.count ? writer->bulk_paused_until : lingers_until;
+        if (clock_monotonic_ms() >= until)
+            break;
+        const struct timespec limit = {until / 1000, until % 1000 * 1000000};
         pthread_cond_clockwait(&writer->wake, &writer->mutex, CLOCK_MONOTONIC, &limit);
+    }
     bool any = writer->pending.count > 0 || writer->bulk.count > 0;
     pthread_mutex_unlock(&writer->mutex);
     return any;
@@ -95,12 +101,28 @@ static void take_from(struct writer *writer, struct list *from, struct list *gro
     }
 }
 
+/* With the mutex held. */
+static bool is_bulk_next(const struct writer *writer)
+{
+    return writer->bulk.count > 0 && !(writer->ran_bulk && writer->awaited) &&
+           (writer->stopping || clock_monotonic_ms() >= writer->bulk_paused_until);
+}
+
+static void pause_bulk_if_others_waited(struct writer *writer, int64_t started)
+{
+    int64_t now = clock_monotonic_ms();
+    int64_t pause = now - started < BULK_PAUSE_MAX_MS ? now - started : BULK_PAUSE_MAX_MS;
+    pthread_mutex_lock(&writer->mutex);
+    if (writer->awaited)
+        writer->bulk_paused_until = now + pause;
+    pthread_mutex_unlock(&writer->mutex);
+}
+
 /* Fills `group` with what is to run or, if the transaction could not begin, to fail. */
 static void take_group(struct writer *writer, struct list *group, enum store_result begun)
 {
     pthread_mutex_lock(&writer->mutex);
-    writer->ran_bulk =
-        begun == STORE_OK && writer->bulk.count > 0 && !(writer->ran_bulk && writer->awaited);
+    writer->ran_bulk = begun == STORE_OK && is_bulk_next(writer);
     if (!writer->ran_bulk || !writer->awaited)
         take_from(writer, &writer->pending, group, begun == STORE_BUSY);
     if (writer->ran_bulk)
@@ -247,12 +269,15 @@ static void *run(void *argument)
     while (wait_for_work(writer)) {
         struct list group = {0};
         enum store_result result = begin(writer->database);
+        int64_t started = clock_monotonic_ms();
         take_group(writer, &group, result);
         if (result == STORE_OK)
             result = commit_group(writer, &group);
         else if (result == STORE_BUSY && group.count)
             log_error(writer->database->log, "database: another process holds the write lock; "
                                              "is a transaction open in a sqlite3 shell?");
+        if (writer->ran_bulk)
+            pause_bulk_if_others_waited(writer, started);
         complete_group(writer, &group, result);
     }
     return NULL;
