@@ -101,6 +101,11 @@ struct tallies *store_tallies(struct store *store)
     return store->tallies;
 }
 
+bool store_is_locked_out(const struct store *store, int64_t since_ms)
+{
+    return writer_is_locked_out(store->writer, since_ms);
+}
+
 bool store_is_unavailable(enum store_result result)
 {
     return result == STORE_FAILED || result == STORE_BUSY;

@@ -33,5 +33,11 @@ struct store *store_open(const char *directory, const struct clock *clock, const
 /* Commits what is queued. No other thread may be using the store. */
 void store_close(struct store *store);
 
+/*
+ * For a write that has been in its caller's own queue since `since_ms`, by clock_monotonic_ms():
+ * whether it would have got STORE_BUSY by now, had it been waiting in the store's.
+ */
+bool store_is_locked_out(const struct store *store, int64_t since_ms);
+
 /* Whether the result says that the database could not answer, rather than what it answered. */
 bool store_is_unavailable(enum store_result result);

@@ -11,7 +11,7 @@
 #include <uv.h>
 
 enum lane {
-    LANE_TOKEN,    /* tokens: waits on the database and nothing else */
+    LANE_TOKEN,    /* tokens and ends of sessions: waits on the database and nothing else */
     LANE_PAGE,     /* pages and registration: likewise, but open to anyone */
     LANE_PASSWORD, /* Argon2id */
     LANE_OUTBOUND, /* waits on another host */

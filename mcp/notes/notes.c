@@ -17,13 +17,14 @@ struct notes {
     struct arena arena;
 };
 
-/* A worker touches only `request` and `handler`. */
+/* A worker touches only `request`, `handler` and `write_queued_at`. */
 struct task {
     struct notes_request request;
     notes_handler *handler;
-    struct notes *notes;    /* NULL once freed */
-    struct call *call;      /* NULL once cancelled */
-    struct holding holding; /* charges the copied params to the budget after a cancellation */
+    int64_t write_queued_at; /* 0 unless it writes */
+    struct notes *notes;     /* NULL once freed */
+    struct call *call;       /* NULL once cancelled */
+    struct holding holding;  /* charges the copied params to the budget after a cancellation */
     struct job job;
     struct link link;
 };
@@ -130,7 +131,11 @@ static void work(struct job *job)
     if (atomic_load(&task->request.cancelled))
         return;
     write_object(&task->request.result, NULL);
-    task->handler(&task->request);
+    /* A user's writes run one at a time, and would each wait out a lock in turn. */
+    if (task->write_queued_at && store_is_locked_out(task->request.store, task->write_queued_at))
+        notes_tool_error(&task->request, notes_unavailable);
+    else
+        task->handler(&task->request);
     write_object_end(&task->request.result);
 }
 
@@ -162,6 +167,7 @@ static void submit(struct notes *notes, struct task *task, enum lane lane)
 {
     struct notes_request *request = &task->request;
     copy_borrowed(request);
+    task->write_queued_at = lane == LANE_SERVICE ? clock_monotonic_ms() : 0;
     task->job = (struct job){
         .work = work,
         .done = done,

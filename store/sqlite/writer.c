@@ -49,6 +49,7 @@ struct writer {
     struct checkpoints checkpoints;
     bool ran_bulk; /* in the last group */
     int64_t bulk_paused_until;
+    _Atomic int64_t gave_up_at; /* when callers were last told STORE_BUSY */
     pthread_t thread;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
@@ -276,6 +277,8 @@ static void *run(void *argument)
         else if (result == STORE_BUSY && group.count)
             log_error(writer->database->log, "database: another process holds the write lock; "
                                              "is a transaction open in a sqlite3 shell?");
+        if (result == STORE_BUSY && group.count)
+            writer->gave_up_at = started;
         if (writer->ran_bulk)
             pause_bulk_if_others_waited(writer, started);
         complete_group(writer, &group, result);
@@ -322,6 +325,11 @@ void writer_stop(struct writer *writer)
     pthread_cond_destroy(&writer->wake);
     pthread_mutex_destroy(&writer->mutex);
     free(writer);
+}
+
+bool writer_is_locked_out(const struct writer *writer, int64_t since_ms)
+{
+    return writer->gave_up_at >= since_ms + DATABASE_BUSY_TIMEOUT_MS;
 }
 
 /* An operation may not start a write that it waits for: the writer would wait for itself. */

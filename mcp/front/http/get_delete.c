@@ -125,6 +125,6 @@ void delete_serve(struct sessions *sessions, struct http_exchange *exchange,
     deletion->arena = arena;
     http_exchange_set_state(exchange, deletion);
     http_exchange_watch(exchange, client_left);
-    if (!workers_submit(sessions->front->environment->workers, LANE_SERVICE, &deletion->job))
+    if (!workers_submit(sessions->front->environment->workers, LANE_TOKEN, &deletion->job))
         end_recorded(&deletion->job);
 }

@@ -247,6 +247,7 @@ test('a held write lock stalls no MCP call; writers wait, then get 503', async (
       (await client.call('notes_write', { title: `late ${n}`, text: 'x' })).answer(),
     ),
   ]).finally(() => (waiting = false));
+  const began = performance.now();
   let [reads, slowest] = [0, 0];
   for (; waiting; reads++) {
     const { result, ms } = await timed(async () =>
@@ -265,6 +266,7 @@ test('a held write lock stalls no MCP call; writers wait, then get 503', async (
   assert.equal(page.result.status, 503);
   assert.match(command.result.stderr, /nothing was changed: another process holds/);
   assert.ok([token, page, command].every(({ ms }) => ms > 4000));
+  assert.ok(performance.now() - began < 45000, 'the writes waited for the lock one after another');
   assert.ok(notes.every(({ error, result }) => error || result.isError));
 
   accepted(await refresh(server, tokens));
