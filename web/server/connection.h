@@ -101,11 +101,9 @@ enum exchange_phase {
 struct event_stream {
     bool begun;
     bool ended;
-    size_t sent;          /* bytes at the front of response.body that have gone out */
-    size_t burst;         /* bytes of the events that were queued at `burst_at` */
-    uint64_t burst_at;    /* loop time */
-    size_t largest_burst; /* among those that have not gone out */
-    uint64_t last_write;  /* loop time */
+    size_t sent;            /* bytes at the front of response.body that have gone out */
+    size_t largest_message; /* among those that have not */
+    uint64_t last_write;    /* loop time */
     struct link link;
 };
 

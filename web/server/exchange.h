@@ -59,5 +59,11 @@ struct stream_event {
 
 void http_exchange_send_event(struct http_exchange *exchange, const struct stream_event *event);
 
+/*
+ * Events of this many bytes in all are about to be sent at once. No reader could take any of them
+ * in between, so they count as one message towards limits.stream_bytes.
+ */
+void http_exchange_expect_events(struct http_exchange *exchange, size_t bytes);
+
 /* Ends the stream after the events already sent. */
 void http_exchange_end(struct http_exchange *exchange);

@@ -76,21 +76,10 @@ static void append_data(struct buffer *out, struct slice data)
     }
 }
 
-/*
- * Events that are queued in one turn of the loop, such as the answers of a batch, count as one
- * message: no reader could have taken any of them in between.
- */
-static void close_if_behind(struct http_exchange *exchange)
+void http_exchange_expect_events(struct http_exchange *exchange, size_t bytes)
 {
-    struct event_stream *stream = &exchange->stream;
-    uint64_t now = uv_now(exchange->server->parts.loop);
-    if (stream->burst_at == now)
-        return;
-    stream->burst_at = now;
-    stream->burst = 0;
-    size_t limit = (size_t)exchange->request.policy->limits.stream_bytes;
-    if (unsent(exchange) > stream->largest_burst + limit)
-        exchange_abandon(exchange);
+    if (bytes > exchange->stream.largest_message)
+        exchange->stream.largest_message = bytes;
 }
 
 void http_exchange_send_event(struct http_exchange *exchange, const struct stream_event *event)
@@ -99,16 +88,16 @@ void http_exchange_send_event(struct http_exchange *exchange, const struct strea
     assert(exchange->stream.begun && !exchange->stream.ended);
     struct event_stream *stream = &exchange->stream;
     struct buffer *out = &exchange->response.body;
-    close_if_behind(exchange);
+    size_t limit = (size_t)exchange->request.policy->limits.stream_bytes;
+    if (unsent(exchange) > stream->largest_message + limit)
+        exchange_abandon(exchange);
     if (exchange->abandoned)
         return;
     if (stream->sent > unsent(exchange)) {
         buffer_drop_front(out, stream->sent);
         stream->sent = 0;
     }
-    stream->burst += event->data.length;
-    if (stream->burst > stream->largest_burst)
-        stream->largest_burst = stream->burst;
+    http_exchange_expect_events(exchange, event->data.length);
 
     /* This is the default type, but some clients drop an event that does not state it. */
     if (event->data.length > 0)
@@ -173,7 +162,7 @@ static ssize_t read_stream(void *context, uint64_t position, char *block, size_t
         release_pages(block, size);
     buffer_free(&exchange->response.body);
     capacity_discharge(exchange);
-    stream->sent = stream->burst = stream->largest_burst = 0;
+    stream->sent = stream->largest_message = 0;
     exchange_suspend(exchange);
     return 0;
 }

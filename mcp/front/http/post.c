@@ -134,6 +134,11 @@ static unsigned status_of(const struct post *post)
 static void finish_stream(struct post *post, struct buffer *answer)
 {
     struct outlet *outlet = &post->submission.outlet;
+    begin_stream(post);
+    if (post->stream)
+        stream_expect(post->stream, answer->length);
+    else if (post->exchange)
+        http_exchange_expect_events(post->exchange, answer->length);
     struct slice rest = post->submission.batch ? span_inside(buffer_slice(answer)) : SLICE_ABSENT;
     for (struct slice element; rest.data && span_next_element(&rest, &element);) {
         struct buffer message = {0};

@@ -223,6 +223,8 @@ static void poll_passed(struct deadline *deadline)
 
 static void replay_after(struct stream *stream, int64_t after)
 {
+    if (after < stream->last_position)
+        stream_expect(stream, stream->streams->replay.holding.bytes);
     LIST_EACH (link, &stream->events) {
         struct event *event = CONTAINER_OF(link, struct event, in_stream);
         if (event->position <= after)
@@ -265,6 +267,12 @@ struct stream *stream_begin(struct streams *streams, struct http_exchange *excha
     set_scope(stream, auth);
     attach(stream, exchange, auth, 0);
     return stream;
+}
+
+void stream_expect(struct stream *stream, size_t bytes)
+{
+    if (stream->exchange)
+        http_exchange_expect_events(stream->exchange, bytes);
 }
 
 void stream_send(struct stream *stream, struct buffer *message)

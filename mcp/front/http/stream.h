@@ -28,6 +28,9 @@ struct streams {
 struct stream *stream_begin(struct streams *streams, struct http_exchange *exchange,
                             const struct auth_context *auth);
 
+/* See http_exchange_expect_events(). */
+void stream_expect(struct stream *stream, size_t bytes);
+
 /* Takes the contents of `message`. */
 void stream_send(struct stream *stream, struct buffer *message);
 void stream_finish(struct stream *stream);
