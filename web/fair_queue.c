@@ -30,7 +30,7 @@ static struct backlog *backlog_of(struct fair_queue *queue, struct sender sender
     return backlog;
 }
 
-/* After any change to a backlog. One with no jobs is freed. */
+/* After any change to a backlog. */
 static void settle(struct fair_queue *queue, struct backlog *backlog)
 {
     size_t jobs = backlog->waiting.count + backlog->running;
@@ -42,7 +42,12 @@ static void settle(struct fair_queue *queue, struct backlog *backlog)
         list_remove(&backlog->turn);
     else if (!backlog->turn.list)
         list_append(&queue->turns[backlog->is_anonymous], &backlog->turn);
-    if (jobs > 0)
+}
+
+static void settle_or_free(struct fair_queue *queue, struct backlog *backlog)
+{
+    settle(queue, backlog);
+    if (backlog->demand > 0)
         return;
     map_remove(&queue->by_name, slice_of(backlog->name));
     list_remove(&backlog->in_queue);
@@ -78,7 +83,7 @@ struct link *fair_queue_add(struct fair_queue *queue, struct sender sender, stru
     struct backlog *loser = heaviest(queue, backlog);
     struct link *newest = loser->waiting.last;
     list_remove(newest);
-    settle(queue, loser);
+    settle_or_free(queue, loser);
     return newest;
 }
 
@@ -107,5 +112,5 @@ struct link *fair_queue_start(struct fair_queue *queue, struct backlog **backlog
 void fair_queue_finish(struct fair_queue *queue, struct backlog *backlog)
 {
     backlog->running--;
-    settle(queue, backlog);
+    settle_or_free(queue, backlog);
 }

@@ -87,15 +87,16 @@ static void one_sender_leaves_threads_for_the_others(void **state)
     (void)state;
     struct fixture fixture = {.queue = {.capacity = 100, .running_max = 2}};
     add(&fixture, "AAAA");
-    struct job *running[] = {start(&fixture), start(&fixture), NULL};
+    start(&fixture);
+    start(&fixture);
     assert_false(fair_queue_can_start(&fixture.queue));
     assert_null(start(&fixture));
     add(&fixture, "B");
     assert_int_equal(fixture.queue.demand, 3);
-    running[2] = start(&fixture);
-    assert_string_equal(running[2]->sender, "B");
-    for (size_t i = 0; i < COUNT_OF(running); i++)
-        finish(&fixture, running[i]);
+    assert_ptr_equal(start(&fixture), &fixture.jobs[4]);
+    finish(&fixture, &fixture.jobs[4]);
+    finish(&fixture, &fixture.jobs[0]);
+    finish(&fixture, &fixture.jobs[1]);
     assert_string_equal(drain(&fixture), "AA");
 }
 

@@ -62,8 +62,9 @@ static void put(struct fixture *fixture, const char *user_id, const char *title,
 static struct note_page search(struct fixture *fixture, const char *query)
 {
     struct note_page page;
-    if (store_search_notes(fixture->store, &fixture->arena, "ann", query, 10, &(atomic_bool){false},
-                           &page) != STORE_OK)
+    atomic_bool cancelled = false;
+    if (store_search_notes(fixture->store, &fixture->arena, "ann", query, 10, &cancelled, &page) !=
+        STORE_OK)
         fail_msg("the search failed for: %s", query);
     return page;
 }
@@ -202,9 +203,10 @@ static void stops_a_search_that_is_cancelled(void **state)
     for (int index = 0; index < 50; index++)
         put(fixture, "ann", arena_format(&fixture->arena, "%d", index), "東京");
     struct note_page page;
-    assert_int_equal(store_search_notes(fixture->store, &fixture->arena, "ann", "東京", 10,
-                                        &(atomic_bool){true}, &page),
-                     STORE_FAILED);
+    atomic_bool cancelled = true;
+    assert_int_equal(
+        store_search_notes(fixture->store, &fixture->arena, "ann", "東京", 10, &cancelled, &page),
+        STORE_FAILED);
     assert_int_equal(page.count, 0);
     assert_int_equal(search(fixture, "東京").count, 10);
 }
