@@ -30,14 +30,6 @@ static void release(struct authority_set *set)
     free(set);
 }
 
-static void forget(struct authority_set *set)
-{
-    if (!set->link.list)
-        return;
-    list_remove(&set->link);
-    release(set);
-}
-
 static CURLcode install_store(CURL *easy, void *ssl_context, void *store)
 {
     (void)easy;
@@ -79,7 +71,9 @@ static void finish_loading(uv_work_t *work, int status)
     set->loaded = true;
     if (!set->store) {
         failure = "its caFile cannot be read, or holds no certificate in PEM form";
-        forget(set);
+        /* The next connection tries again. The other thread's reference keeps it until below. */
+        set->references -= set->link.list != NULL;
+        list_remove(&set->link);
     }
     for (struct link *link; (link = list_shift(&set->waiting));) {
         struct authorities_user *user = CONTAINER_OF(link, struct authorities_user, link);
@@ -155,6 +149,6 @@ void authorities_release(struct authorities_user *user)
 
 void authorities_forget(struct authorities *authorities)
 {
-    LIST_EACH (link, &authorities->sets)
-        forget(CONTAINER_OF(link, struct authority_set, link));
+    for (struct link *link; (link = list_shift(&authorities->sets));)
+        release(CONTAINER_OF(link, struct authority_set, link));
 }
