@@ -26,6 +26,9 @@ const char *fuzz_directory(void);
 /* Until the next call the only files are `name`, and `other` under any other name; NULL ends it. */
 void sandbox_replace_files(const char *name, struct slice contents, struct slice other);
 
+/* A member of every result of the one tool of child.c that is not read-only. */
+#define FUZZ_WRITTEN "writtenByWork"
+
 typedef void fuzz_target(struct arena *arena, struct slice input);
 
 fuzz_target fuzz_config, fuzz_form, fuzz_headers, fuzz_http, fuzz_json, fuzz_jwt, fuzz_lines,

@@ -1,7 +1,8 @@
 /*
- * The whole server, with the notes service, over a loopback socket. Each part of an input is one
- * request: "METHOD target", header lines, an empty line and a body. "$" and a capital stands for a
- * valid secret or a usual header, so that inputs get past authentication and through whole flows.
+ * The whole server over a loopback socket, with the notes and a relayed server of each era
+ * (child.c). Each part of an input is one request: "METHOD target", header lines, an empty line and
+ * a body. "$" and a capital stands for a valid secret or a usual header, so that inputs get past
+ * authentication and through whole flows.
  */
 #include "core/crypto/password.h"
 #include "core/crypto/random.h"
@@ -18,9 +19,12 @@
 #define ENVELOPE                                                                                   \
     "\"io.modelcontextprotocol/protocolVersion\":\"2026-07-28\","                                  \
     "\"io.modelcontextprotocol/clientCapabilities\":{\"elicitation\":{\"form\":{}}}"
+#define RELAYED                                                                                    \
+    "{\"command\": \"/bin/sh\", \"allow\": [\"*\"], \"callSeconds\": 1, \"streamAfterMs\": 20}"
 #define CONFIGURATION                                                                              \
     "{\"cimd\": {\"enabled\": false}, \"limits\": {\"notesPerUser\": 50, "                         \
-    "\"unusedRegistrations\": 50, \"sessionsPerUser\": 20}}"
+    "\"unusedRegistrations\": 50, \"sessionsPerUser\": 20}, \"mcpServers\": {\"notes\": "          \
+    "{\"builtin\": \"notes\", \"path\": \"/mcp\"}, \"old\": " RELAYED ", \"new\": " RELAYED "}}"
 
 /* What lasts from one input to the next. */
 struct site {
@@ -34,6 +38,8 @@ struct site {
 struct script {
     struct site *site;
     struct arena *arena;
+    const char *service; /* for which its tokens are */
+    bool scripts_child;  /* which can then be made to say anything */
     const char *values['Z' + 1];
 };
 
@@ -106,15 +112,17 @@ static void open_site(struct site *site)
     add_user(site, &site->admin);
 }
 
-static const char *new_token(struct script *script, const char *scope)
+static const char *new_token(struct script *script, const char *access)
 {
     struct local_server *local = &script->site->local;
-    const struct service *notes = server_config(local->server)->policy->services;
+    const struct service *service =
+        policy_service_named(server_config(local->server)->policy, script->service);
     renew_user(script, &script->site->user);
     struct personal_token token = {.user_id = script->site->user.id,
-                                   .service = notes->name,
-                                   .binding = notes->binding,
-                                   .scope = scope,
+                                   .service = service->name,
+                                   .binding = service->binding,
+                                   .scope =
+                                       arena_format(script->arena, "%s:%s", service->name, access),
                                    .lifetime_seconds = 600};
     REQUIRE(store_create_personal_token(local_server_store(local), script->arena, &token) ==
             STORE_OK);
@@ -142,7 +150,7 @@ static const char *value_of(struct script *script, unsigned char letter)
         return NULL;
     const char **value = &script->values[letter];
     if (!*value && (letter == 'T' || letter == 'O'))
-        *value = new_token(script, letter == 'T' ? "notes:write" : "notes:read");
+        *value = new_token(script, letter == 'T' ? "write" : "read");
     if (!*value && letter == 'K')
         *value = new_session(script, &script->site->user);
     if (!*value && letter == 'D')
@@ -196,10 +204,14 @@ static void check_access(const struct script *script, const struct local_request
                          const struct local_reply *reply)
 {
     REQUIRE(!strstr(reply->text, script->site->private_text));
-    if (reply->status < 300 && slice_starts_with(request->line, "POST /mcp"))
+    bool is_relayed = slice_starts_with(request->line, "POST /old/mcp") ||
+                      slice_starts_with(request->line, "POST /new/mcp");
+    if (reply->status < 300 && (is_relayed || slice_starts_with(request->line, "POST /mcp")))
         REQUIRE(carries(script, request, "TOA"));
-    if (strstr(reply->text, "\"created\":true") || strstr(reply->text, "\"created\":false") ||
-        strstr(reply->text, "\"deleted\":true"))
+    if (!script->scripts_child &&
+        (strstr(reply->text, "\"created\":true") || strstr(reply->text, "\"created\":false") ||
+         strstr(reply->text, "\"deleted\":true") ||
+         strstr(reply->text, "\"" FUZZ_WRITTEN "\":true")))
         REQUIRE(carries(script, request, "TA"));
     if (reply->status == 200 && slice_starts_with(request->line, "GET /admin")) {
         const char *viewer =
@@ -226,12 +238,21 @@ static void check_form(const struct local_request *request, const struct local_r
                 text_is_valid(reply->body));
 }
 
+static bool mentions(struct slice input, const char *text)
+{
+    return memmem(input.data, input.length, text, strlen(text)) != NULL;
+}
+
 void fuzz_http(struct arena *arena, struct slice input)
 {
     static struct site site;
     if (!site.local.server)
         open_site(&site);
-    struct script script = {.site = &site, .arena = arena};
+    struct script script = {.site = &site, .arena = arena, .service = "notes"};
+    if (mentions(input, "/old/mcp") || mentions(input, "/new/mcp")) {
+        script.service = mentions(input, "/old/mcp") ? "old" : "new";
+        script.scripts_child = mentions(input, "say");
+    }
     renew_user(&script, &site.user);
     for (int count = 0; count < REQUESTS_MAX && input.length; count++) {
         struct local_request request = read_request(&script, fuzz_part(arena, &input));
