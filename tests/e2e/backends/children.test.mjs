@@ -1,7 +1,7 @@
 // stdio servers: how they are started, what they are given, how they misbehave and how they end.
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
-import { chmodSync, chownSync, copyFileSync, existsSync, mkdirSync, readFileSync, realpathSync } from 'node:fs';
+import { chmodSync, chownSync, copyFileSync, existsSync, mkdirSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, afterEach, before, describe, test } from 'node:test';
 import { HANDSHAKE, PER_REQUEST } from '../support/clients/mcp.mjs';
@@ -109,6 +109,7 @@ describe('a child', () => {
   });
 
   test('that cannot start fails its own calls and says why', async () => {
+    writeFileSync(join(homes, 'bob'), 'a file, where a folder would be made');
     const homeless = await testbed.client('own', { user: 'bob', version: PER_REQUEST });
     assert.match(await failure(homeless.call('echo')), /"own".*cannot enter the directory.*bob/);
     const unset = await testbed.client('unset', { version: PER_REQUEST });
