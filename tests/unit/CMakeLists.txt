@@ -1,10 +1,9 @@
-# One program for each *_test.c, linked with the other C files of this folder.
+# One program for each *_test.c in the subfolders, linked with the C files of this folder.
 
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
-file(GLOB tests CONFIGURE_DEPENDS *_test.c)
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.c)
 file(GLOB support CONFIGURE_DEPENDS *.c)
-list(REMOVE_ITEM support ${tests})
 add_library(test_support STATIC ${support})
 target_link_libraries(test_support PUBLIC postern_parts PkgConfig::CMOCKA)
 
