@@ -24,7 +24,8 @@ struct caller {
     const struct policy *policy;
     const struct service *service;
     struct principal principal;
-    const char *scope; /* held, space-separated */
+    const char *scope;  /* held, space-separated */
+    int64_t expires_at; /* of its token; a call may go on past that */
     enum era era;
     struct slice capabilities; /* the client's, as an object */
     struct slice client_info;  /* an object, or absent */

@@ -83,6 +83,7 @@ struct caller front_caller(struct arena *arena, const struct auth_context *auth)
         .service = auth->service,
         .principal = auth->principal,
         .scope = scope_names(arena, auth->service, auth->held),
+        .expires_at = auth->expires_at,
         .capabilities = SLICE("{}"),
     };
 }

@@ -125,7 +125,7 @@ static void cancelled(struct request *request, const struct catalogue *catalogue
     struct slice id = span_get(request->message.params, "requestId");
     struct request *target = session ? only_open_request(session, id) : NULL;
     if (target && !text_equal(target->message.method, "initialize") &&
-        submission_is_open_to(target->submission, &request->submission->auth))
+        submission_may_be_ended_by(target->submission, &request->submission->auth))
         request_cancel(target);
 }
 

@@ -190,7 +190,8 @@ void submission_lose_client(struct submission *submission)
     submission_release(submission);
 }
 
-bool submission_is_open_to(const struct submission *submission, const struct auth_context *auth)
+static bool allows_served_requests(const struct submission *submission,
+                                   const struct auth_context *auth)
 {
     struct arena arena = {0};
     struct caller caller = front_caller(&arena, auth);
@@ -205,9 +206,18 @@ bool submission_is_open_to(const struct submission *submission, const struct aut
     return allowed;
 }
 
+/* What a request needs is not known while it waits for the catalogue. */
+bool submission_may_be_ended_by(const struct submission *submission,
+                                const struct auth_context *auth)
+{
+    return submission->looking_up
+               ? scope_covers(auth->held, scope_parse(auth->service, submission->caller.scope))
+               : allows_served_requests(submission, auth);
+}
+
 static bool lease_allows(struct lease *lease, const struct auth_context *now)
 {
-    return submission_is_open_to(CONTAINER_OF(lease, struct submission, lease), now);
+    return allows_served_requests(CONTAINER_OF(lease, struct submission, lease), now);
 }
 
 static void lease_ended(struct lease *lease, struct ending ending)

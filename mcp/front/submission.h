@@ -94,8 +94,9 @@ struct rpc_error submission_check_batch(const struct submission *submission,
 /* For a submission whose `auth` was checked on an earlier turn of the loop. */
 struct rpc_error submission_check_auth_again(struct submission *submission);
 
-/* Whether `auth` would be allowed every request of it that is being served. */
-bool submission_is_open_to(const struct submission *submission, const struct auth_context *auth);
+/* Whether `auth` could have made each of its open requests, and so may cancel them. */
+bool submission_may_be_ended_by(const struct submission *submission,
+                                const struct auth_context *auth);
 
 /* For a submission that was not started. */
 void submission_discard(struct submission *submission);

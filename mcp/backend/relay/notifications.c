@@ -48,6 +48,15 @@ static bool tell_call(const struct notification *notification, struct relay *rel
     return true;
 }
 
+static bool all_tokens_have_expired(const struct instance *instance)
+{
+    LIST_EACH (link, &instance->calls) {
+        if (!relay_token_has_expired(relay_of(link)))
+            return false;
+    }
+    return true;
+}
+
 /*
  * A notification that names no call goes to the call on whose stream it came. Failing that it goes
  * to the oldest open call that wants it or, with none open, to the sessions. From a shared backend
@@ -63,10 +72,12 @@ static void route_unaddressed(const struct notification *notification, enum log_
     if (!instance->principal)
         return;
     bool in_call = false;
+    bool even_expired = all_tokens_have_expired(instance);
     LIST_EACH (link, &instance->calls) {
         struct relay *relay = relay_of(link);
         struct call *call = relay->call;
-        if (call && may_see(notification, &call->caller) &&
+        if (call && (even_expired || !relay_token_has_expired(relay)) &&
+            may_see(notification, &call->caller) &&
             wants(notification, &call->caller, call->log_level, level)) {
             tell_call(notification, relay, level);
             return;

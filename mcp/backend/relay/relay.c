@@ -24,6 +24,12 @@ bool relay_may_need_input(const struct relay *relay)
            text_equal(method, "prompts/get");
 }
 
+bool relay_token_has_expired(const struct relay *relay)
+{
+    return relay->call &&
+           clock_seconds(relay->backend->all->environment->clock) >= relay->call->caller.expires_at;
+}
+
 void relay_open_holding(struct relay *relay)
 {
     relay->holding.share =

@@ -106,6 +106,12 @@ void relay_note_activity(struct relay *relay);
 /* Sets `due_at`. */
 void relay_wake_in(struct relay *relay, uint64_t delay_ms);
 
+/*
+ * Whether its call has outlasted its token. A message that names no call goes to such a call last,
+ * or a thief who kept one open would hear the user's later calls.
+ */
+bool relay_token_has_expired(const struct relay *relay);
+
 /* Whether the method is one that may end in input_required. */
 bool relay_may_need_input(const struct relay *relay);
 

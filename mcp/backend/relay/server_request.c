@@ -129,11 +129,18 @@ static bool may_be_asked(const struct caller *caller, const struct question *que
     return !capabilities_lacking(caller->capabilities, question->method, question->params).data;
 }
 
-/* Unless it came on a call's stream, a request may be about any call or task of its instance. */
+/*
+ * Unless it came on a call's stream, a request may be about any call or task of its instance. Roots
+ * apply to all of them, whichever asked.
+ */
 static bool may_see(const struct server_request *request, const struct caller *caller)
 {
+    if (instance_may_address(request->instance, caller))
+        return true;
+    if (text_equal(request->question.method, "roots/list"))
+        return false;
     struct slice related = span_get(span_get(request->question.params, "_meta"), META_RELATED_TASK);
-    return request->came_on_call_stream || instance_may_address(request->instance, caller) ||
+    return request->came_on_call_stream ||
            task_is_usable(request->relays, request->instance, caller, span_get(related, "taskId"));
 }
 
@@ -161,13 +168,13 @@ static void give_to_relay(struct server_request *request, struct relay *relay)
         parking_park_soon(relay);
 }
 
-static struct relay *choose_call(const struct server_request *request)
+static struct relay *choose_among(const struct server_request *request, bool expired)
 {
     struct relay *oldest = NULL;
     struct relay *parked = NULL;
     LIST_EACH (link, &request->instance->calls) {
         struct relay *relay = relay_of(link);
-        if (!can_answer(relay, request))
+        if (relay_token_has_expired(relay) != expired || !can_answer(relay, request))
             continue;
         if (!relay->call)
             parked = relay;
@@ -177,6 +184,12 @@ static struct relay *choose_call(const struct server_request *request)
             oldest = relay;
     }
     return oldest ? oldest : parked;
+}
+
+static struct relay *choose_call(const struct server_request *request)
+{
+    struct relay *relay = choose_among(request, false);
+    return relay ? relay : choose_among(request, true);
 }
 
 static bool give_to_session(struct server_request *request)

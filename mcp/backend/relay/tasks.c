@@ -107,7 +107,10 @@ static struct slice listened_ids(const struct call *call)
 bool tasks_are_the_subject(const struct relay *relay)
 {
     const struct call *call = relay->call;
-    return method_names_task(call->method) || span_type(listened_ids(call)) > SPAN_NULL;
+    struct slice listened = listened_ids(call);
+    struct slice rest = span_type(listened) == SPAN_ARRAY ? span_inside(listened) : SLICE_ABSENT;
+    struct slice first;
+    return method_names_task(call->method) || span_next_element(&rest, &first);
 }
 
 bool tasks_are_usable(const struct relay *relay, const struct instance *instance,

@@ -93,7 +93,7 @@ static void client_left(void *state)
 static bool may_end(const struct http_session *session, const struct auth_context *auth)
 {
     LIST_EACH (link, &session->session.submissions) {
-        if (!submission_is_open_to(CONTAINER_OF(link, struct submission, link), auth))
+        if (!submission_may_be_ended_by(CONTAINER_OF(link, struct submission, link), auth))
             return false;
     }
     return true;

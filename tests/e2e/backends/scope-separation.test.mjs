@@ -1,7 +1,7 @@
 // Two tokens of one user and client. The one with less scope gets nothing that needed more.
 import assert from 'node:assert/strict';
 import { after, afterEach, before, test } from 'node:test';
-import { HANDSHAKE, McpClient, PER_REQUEST } from '../support/clients/mcp.mjs';
+import { HANDSHAKE, McpClient, PER_REQUEST, reserved } from '../support/clients/mcp.mjs';
 import { Conversation, Testbed, testbedFor, wantLogs } from '../support/testbed.mjs';
 
 const FORM = { message: 'Sure?', requestedSchema: { type: 'object', properties: {} } };
@@ -105,6 +105,41 @@ test("a writer's session id lets a reader answer, cancel, resume and end nothing
   call.replyText('written');
   assert.equal((await reply.result()).content[0].text, 'written');
   assert.equal((await reader.get(reply.events[0].id)).status, 400);
+});
+
+test("a reader cannot cancel a writer's call that waits for its child's tools", async (t) => {
+  const own = testbedFor(t);
+  const backend = await own.add('files', HANDSHAKE, 'stdio');
+  await own.start();
+  const [writer, { token }] = [await own.client('files'), await own.client('files', { access: 'read' })];
+  const reader = new McpClient(writer.url, { token, session: writer.session });
+  const child = await childOf(writer, backend);
+  const list = backend.handlers['tools/list'];
+  const listing = new Promise((resolve) => (backend.handlers['tools/list'] = resolve));
+  child.notify('tools/list_changed');
+  await child.ask('ping');
+  const replying = writer.call('work', { reply: { result: { content: [] } } }, { id: 'w' });
+  const held = await listing;
+
+  await reader.notify('notifications/cancelled', { requestId: 'w' });
+  assert.equal((await reader.delete()).status, 403);
+  list(held);
+  assert.deepEqual((await (await replying).result()).content, []);
+});
+
+test("a reader that waits for a task is not asked for the roots of a writer's child", async () => {
+  const backend = testbed.backends.roots;
+  const [writer, reader] = await writerAndReader('roots', { capabilities: { roots: {} } });
+  const creating = writer.result('tools/call', { ...LOOK[1], task: {} });
+  (await backend.call('look')).reply({ task: { taskId: 'looking' } });
+  await creating;
+  backend.handlers['tasks/result'] = () => {};
+  const replying = reader.request('tasks/result', { taskId: 'looking' });
+  const call = await backend.take('tasks/result');
+  const asked = call.ask('roots/list', { _meta: { [reserved('related-task')]: { taskId: 'looking' } } });
+  call.replyText('seen');
+  assert.deepEqual((await (await replying).rest()).map(({ method }) => method), [undefined]);
+  assert.ok((await asked).error);
 });
 
 test("a reader's GET stream ends when a writer uses its session, and replays nothing of the writer's", async () => {

@@ -55,6 +55,34 @@ for (const version of [HANDSHAKE, PER_REQUEST]) {
   }
 }
 
+test('a client with no child yet may listen to an empty list of tasks', async (t) => {
+  const { client } = await serve(t, { version: PER_REQUEST });
+  const notifications = { toolsListChanged: true, taskIds: [] };
+  const stream = await (await client()).request('subscriptions/listen', { notifications });
+  assert.equal((await stream.next()).method, 'notifications/subscriptions/acknowledged');
+  stream.close();
+});
+
+test('a task asks its question through tasks/result, also after a step-up', async (t) => {
+  const { backend, client, create } = await serve(t);
+  const capabilities = { elicitation: {} };
+  const [reader, writer] = [await client({ capabilities, access: 'read' }), await client({ capabilities })];
+  await create(reader, { taskId: 'asks' }, 'look');
+  backend.handlers['tasks/result'] = () => {};
+  const _meta = { [reserved('related-task')]: { taskId: 'asks' } };
+  for (const owner of [reader, writer]) {
+    const replying = owner.request('tasks/result', { taskId: 'asks' });
+    const call = await backend.take('tasks/result');
+    const requestedSchema = { type: 'object', properties: {} };
+    const asked = call.ask('elicitation/create', { message: 'Sure?', requestedSchema, _meta });
+    const reply = await replying;
+    await owner.respond((await reply.next()).id, { action: 'decline' });
+    assert.equal((await asked).result.action, 'decline');
+    call.replyText('done');
+    await reply.result();
+  }
+});
+
 test('a task is closed, also to an open tasks/result, once its tool is excluded', async (t) => {
   const { testbed, backend, client, create } = await serve(t);
   const writer = await client();

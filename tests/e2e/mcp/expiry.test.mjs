@@ -35,7 +35,7 @@ async function listen(client, notifications) {
 /** Opens a call of each era and a stream of list changes, and resolves once `token` has run out. */
 async function outlast(user, token, meanwhile) {
   const client = new McpClient(url, { token, version: PER_REQUEST });
-  const session = await connect(url, { token });
+  const session = await connect(url, { token, capabilities: { elicitation: {} } });
   await (await client.call('look')).result();
   // Before anything is admitted, so that this is the expiry with which the work begins.
   await server.sql(`UPDATE tokens SET expires_at = datetime('now', '+5 seconds')
@@ -100,6 +100,21 @@ const cases = {
     const { method, params } = await changes.next();
     assert.equal(method, 'notifications/tools/list_changed');
     assert.match(JSON.stringify(params), /^{"_meta":{"[^"]*subscriptionId":\d+}}$/);
+    await assertFinish(calls);
+    changes.close();
+  },
+  async "a call hears neither the log nor the question of a live token's call"({ user, tokens }) {
+    const { calls, changes } = await outlast(user, tokens.access_token);
+    const token = accepted(await refresh(server, tokens)).access_token;
+    const later = await connect(url, { token, capabilities: { elicitation: {} } });
+    const hold = `call ${++serial}`;
+    const reply = await later.call('change', { hold });
+    const held = await backend.held(hold);
+    held.notify('message', { level: 'error', data: 'later' });
+    held.ask('elicitation/create', { message: 'Sure?', requestedSchema: { type: 'object', properties: {} } });
+    held.replyText('done');
+    const methods = (await reply.rest()).map(({ method }) => method);
+    assert.deepEqual(methods.slice(0, 2), ['notifications/message', 'elicitation/create']);
     await assertFinish(calls);
     changes.close();
   },
