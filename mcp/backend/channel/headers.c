@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define CREDENTIAL_BYTES_MIN 6
+#define PATH_KEY_BYTES_MIN 16 /* a shorter segment is taken for a word */
 
 /* A configuration that was written for a direct connection may set these; ours stand. */
 static const char *const reserved[] = {
@@ -54,6 +55,7 @@ bool header_source_init(struct header_source *source, struct arena *arena,
                                  url.path),
         .service = arena_string(arena, options->service->name),
         .configured.items = lines,
+        .url = url,
     };
     const char *user = options->principal ? options->principal->user_name : NULL;
     for (size_t i = 0; i < settings->header_count; i++) {
@@ -79,13 +81,31 @@ static bool holds_last_word(struct slice text, const char *line)
            memmem(text.data, text.length, word, strlen(word));
 }
 
+/* `list` is made of VALUE or NAME=VALUE, and may be NULL. */
+static bool holds_a_value(struct slice text, const char *list, char separator, size_t bytes_min)
+{
+    struct slice rest = slice_of(list);
+    for (struct slice value; slice_next(&rest, separator, &value);) {
+        while (slice_ends_with(value, "=")) /* the padding of Base64 */
+            value.length--;
+        struct slice name = SLICE_ABSENT;
+        slice_next(&value, '=', &name);
+        value = slice_trim(value.data ? value : name);
+        if (value.length >= bytes_min && memmem(text.data, text.length, value.data, value.length))
+            return true;
+    }
+    return false;
+}
+
 bool header_source_is_quoted(const struct header_source *source, struct slice text)
 {
     for (size_t i = 0; i < source->configured.count; i++) {
         if (holds_last_word(text, source->configured.items[i]))
             return true;
     }
-    return source->cookies && holds_last_word(text, source->cookies);
+    return holds_a_value(text, source->cookies, ';', CREDENTIAL_BYTES_MIN) ||
+           holds_a_value(text, source->url.query, '&', CREDENTIAL_BYTES_MIN) ||
+           holds_a_value(text, source->url.path, '/', PATH_KEY_BYTES_MIN);
 }
 
 void headers_add(struct curl_slist **headers, const char *name, const char *value)

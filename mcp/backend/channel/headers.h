@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "core/base/url.h"
 #include "mcp/backend/channel/channel.h"
 
 #include <curl/curl.h>
@@ -25,6 +26,7 @@ struct header_source {
     const char *issuer;
     const char *audience;
     const char *service;
+    struct url url;
     struct strings configured; /* whole lines */
     const char *cookies;       /* the configured Cookie header, which libcurl adds its own to */
 };
@@ -32,7 +34,10 @@ struct header_source {
 bool header_source_init(struct header_source *source, struct arena *arena,
                         const struct channel_options *options, struct error *error);
 
-/* Whether `text` repeats the last word of a configured header, which may be a credential. */
+/*
+ * Whether `text` repeats what may be a credential: the last word of a configured header, the value
+ * of a configured cookie or of the URL's query, or a long segment of its path.
+ */
 bool header_source_is_quoted(const struct header_source *source, struct slice text);
 
 /* The configured headers and who is acting, where `principal` may be NULL for nobody. */

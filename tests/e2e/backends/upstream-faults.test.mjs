@@ -71,6 +71,21 @@ test('a call that may have run is not sent again, though its session is replaced
   }
 });
 
+test("an error repeats no key from the upstream's URL or from a configured cookie", async (t) => {
+  const own = testbedFor(t);
+  const [inPath, inQuery, inCookie] = ['Zm9vYmFyLXBhdGgta2V5', 'tvly-0123456789', 'c00kie-key'];
+  const backend = await own.add('s', HANDSHAKE, 'http', { headers: { Cookie: `key=${inCookie}; lang=en` } });
+  own.services.s.url += `/${inPath}/messages?apiKey=${inQuery}&v=1`;
+  await own.start();
+  const client = await own.client('s');
+  for (const word of [inPath, inQuery, inCookie, 'messages', 'apiKey']) {
+    const reply = client.call('work');
+    (await backend.call()).response.writeHead(403).end(`refused: ${word}`);
+    const isKey = [inPath, inQuery, inCookie].includes(word);
+    assert.match(await failure(reply), isKey ? /HTTP 403$/ : new RegExp(`HTTP 403: refused: ${word}$`));
+  }
+});
+
 test('an error says what the upstream sent, but for our credential, and its session is kept', async () => {
   const backend = testbed.backends.plain;
   const client = await testbed.client('plain');
