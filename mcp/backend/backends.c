@@ -51,6 +51,10 @@ static const char *problem_of(const struct backend *backend)
 
 void backends_configure(struct backends *backends, const struct policy *policy)
 {
+    const struct policy *former = backends->policy;
+    backends->policy = policy_retain(policy);
+    backends->policy_count++;
+    policy_release(former);
     budget_configure(backends->environment->budget, &policy->limits);
     transfers_reload(backends->transfers);
     LIST_EACH (link, &backends->services) {
@@ -81,6 +85,7 @@ static void free_backends(uv_handle_t *idle)
     struct backends *backends = CONTAINER_OF(idle, struct backends, deferred_queue.idle);
     assert(backends->services.count == 0 && backends->parked.count == 0);
     pthread_mutex_destroy(&backends->health.lock);
+    policy_release(backends->policy);
     free(backends);
 }
 

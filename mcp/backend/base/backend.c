@@ -99,7 +99,6 @@ void backend_adopt(struct backend *backend, const struct policy *policy,
 {
     const struct policy *previous = backend->policy;
     backend->policy = policy_retain(policy);
-    backend->policy_count++;
     backend->service = service;
     backend->settings = &service->backend;
     if (previous)

@@ -24,6 +24,8 @@
 /* What the backends of all services share. */
 struct backends {
     const struct mcp_environment *environment;
+    const struct policy *policy; /* the one in force; retained */
+    unsigned policy_count;       /* of those that have been in force */
     struct deferred_queue deferred_queue;
     struct deferred release;
     struct list services;  /* of struct backend */
@@ -71,8 +73,7 @@ struct backend {
     struct link link;
     const struct backend_operations *operations;
     struct backends *all;
-    const struct policy *policy; /* retained */
-    unsigned policy_count;       /* of those that it has had */
+    const struct policy *policy; /* retained; a superseded backend keeps its last */
     const struct service *service;
     const struct backend_settings *settings;
     bool superseded;  /* by a reload, so it takes no new calls */

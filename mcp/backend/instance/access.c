@@ -11,8 +11,13 @@
 static enum store_result find_again(const struct instance *instance, struct arena *arena,
                                     struct principal *today)
 {
-    struct store *store = instance->backend->all->environment->store;
-    const struct service *service = instance->backend->service;
+    const struct backend *backend = instance->backend;
+    struct store *store = backend->all->environment->store;
+    /* A superseded backend's own service says who was allowed before the reload. */
+    const struct service *service =
+        policy_service_named(backend->all->policy, backend->service->name);
+    if (!service)
+        return STORE_NOT_FOUND;
     *today = *instance->principal;
     if (today->user_id) {
         struct user user;
@@ -77,7 +82,7 @@ static bool check(struct instance *instance)
 
 void access_start(struct pool *pool)
 {
-    pool->policy_count = pool->backend->policy_count;
+    pool->policy_count = pool->backend->all->policy_count;
     if (store_access_epoch(pool->backend->all->environment->store, &pool->access_epoch) != STORE_OK)
         access_doubt(pool);
 }
@@ -93,13 +98,13 @@ void access_check(struct pool *pool)
     int64_t epoch;
     if (pool->instances.count == 0 || backend->settings->shared ||
         store_access_epoch(backend->all->environment->store, &epoch) != STORE_OK ||
-        (epoch == pool->access_epoch && backend->policy_count == pool->policy_count))
+        (epoch == pool->access_epoch && backend->all->policy_count == pool->policy_count))
         return;
     bool settled = true;
     LIST_EACH (link, &pool->instances)
         settled &= check(CONTAINER_OF(link, struct instance, in_pool));
     if (settled) {
         pool->access_epoch = epoch;
-        pool->policy_count = backend->policy_count;
+        pool->policy_count = backend->all->policy_count;
     }
 }

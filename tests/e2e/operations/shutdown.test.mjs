@@ -133,6 +133,18 @@ test('withdrawn access ends a call on a replaced backend, and in a stopping serv
   assert.deepEqual(await server.ended, [0, null]);
 });
 
+test("a user whom a reload leaves out loses their child, while another's call keeps the replaced backend", async (t) => {
+  const { testbed, replaceBackend, openCall } = await start(t, FOR_EVER, {}, TWO_USERS);
+  const [alice, bob] = [await openCall(), await openCall({ user: 'bob' })];
+  bob.call.replyText('done');
+  await bob.conversation.text();
+  testbed.services.s.allow = ['alice'];
+  await replaceBackend();
+  await bob.call.peer.closed;
+  alice.call.replyText('finished');
+  assert.equal(await alice.conversation.text(), 'finished');
+});
+
 test('a call that waits for a replaced backend to start goes to the new one', async (t) => {
   const { testbed, backend, replaceBackend } = await start(t);
   const client = await testbed.client('s');
