@@ -33,7 +33,7 @@ static const struct lane_size {
     [LANE_TOKEN] = {32, 28, 1536, false}, [LANE_PAGE] = {8, 6, 384, false},
     [LANE_PASSWORD] = {2, 2, 96, true},   [LANE_OUTBOUND] = {THREADS_MAX, 48, 384, false},
     [LANE_SERVICE] = {8, 1, 4096, false}, [LANE_READ] = {8, 4, 4096, false},
-    [LANE_SEARCH] = {8, 1, 4096, true},   [LANE_FILES] = {2, 2, 2, false},
+    [LANE_SEARCH] = {8, 1, 4096, true},   [LANE_FILES] = {3, 3, 3, false},
     [LANE_COMMIT] = {1, 1, 256, false},
 };
 

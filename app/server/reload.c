@@ -26,35 +26,54 @@ static void finish(struct reload *reload)
         reload_request(reload);
 }
 
-static void run_step(struct reload *reload, void (*work)(struct job *), void (*done)(struct job *))
+static bool submit(struct reload *reload, struct job *job)
 {
-    reload->job = (struct job){.work = work, .done = done};
-    reload->running = workers_submit(reload->environment->workers, LANE_FILES, &reload->job);
-    if (!reload->running && !reload->stopped)
+    bool accepted = workers_submit(reload->environment->workers, LANE_FILES, job);
+    if (!accepted && !reload->stopped)
         log_error(reload->environment->log, "the reload was cut short: cannot start a thread");
+    return accepted;
 }
 
 /* Repeats the queued write, to learn how it went. */
 static void record(struct job *job)
 {
-    struct reload *reload = CONTAINER_OF(job, struct reload, job);
-    reload->recorded = store_record_services(reload->environment->store, reload->fresh.policy);
+    struct reload *reload = CONTAINER_OF(job, struct reload, recording.job);
+    reload->recording.result =
+        store_record_services(reload->environment->store, reload->recording.policy);
+}
+
+static void report(struct job *job);
+
+static void record_next(struct reload *reload)
+{
+    struct recording *recording = &reload->recording;
+    if (recording->policy || reload->unreported == 0)
+        return;
+    reload->unreported--;
+    *recording = (struct recording){.job = {.work = record, .done = report},
+                                    .policy = policy_retain(reload->config->policy)};
+    if (submit(reload, &recording->job))
+        return;
+    policy_release(recording->policy);
+    recording->policy = NULL;
 }
 
 static void report(struct job *job)
 {
-    struct reload *reload = CONTAINER_OF(job, struct reload, job);
+    struct reload *reload = CONTAINER_OF(job, struct reload, recording.job);
     const struct log *log = reload->environment->log;
-    if (reload->recorded == STORE_OK)
+    if (reload->recording.result == STORE_OK)
         log_info(log, "the configuration was reloaded");
     else
         log_warning(log,
                     "the configuration was reloaded, but postern's other commands will see the "
                     "old services until %s",
-                    reload->recorded == STORE_BUSY
+                    reload->recording.result == STORE_BUSY
                         ? "the database's write lock is released"
                         : "a reload at which the database can be written");
-    finish(reload);
+    policy_release(reload->recording.policy);
+    reload->recording.policy = NULL;
+    record_next(reload);
 }
 
 static void load(struct job *job)
@@ -87,12 +106,16 @@ static void adopt(struct job *job)
     policy_release(reload->config->policy);
     *reload->config = reload->fresh;
     reload->apply(reload);
-    run_step(reload, record, report);
+    reload->unreported++;
+    record_next(reload);
+    finish(reload);
 }
 
 void reload_request(struct reload *reload)
 {
     reload->asked_again = reload->running;
-    if (!reload->running)
-        run_step(reload, load, adopt);
+    if (reload->running)
+        return;
+    reload->job = (struct job){.work = load, .done = adopt};
+    reload->running = submit(reload, &reload->job);
 }

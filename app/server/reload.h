@@ -8,6 +8,13 @@
 #include "mcp/environment.h"
 #include "web/workers.h"
 
+/* Records a policy's services. The next reload does not wait for it. */
+struct recording {
+    struct job job;
+    const struct policy *policy; /* retained while the job runs, and otherwise NULL */
+    enum store_result result;
+};
+
 struct reload {
     /* The owner sets these and zeroes the rest. */
     const struct mcp_environment *environment;
@@ -18,11 +25,12 @@ struct reload {
 
     bool running;
     bool asked_again;
+    size_t unreported; /* reloads that are in force, and wait for a recording */
+    struct recording recording;
 
     struct job job; /* while it runs, the worker owns this and the members below */
     struct config fresh;
     struct error error;
-    enum store_result recorded;
 };
 
 void reload_request(struct reload *reload);

@@ -90,18 +90,22 @@ test('requests are served while the configuration file hangs, and a second SIGHU
   assert.ok(await server.token('alice', 'second'));
 });
 
-test('a reload applies while the database is locked, and is recorded afterwards', async (t) => {
+test('reloads apply while the database is locked, and are recorded afterwards', async (t) => {
   const server = await started(t, { mcpServers: { notes: { builtin: 'notes' } } });
   const client = await connect(server.urls[0], { token: await server.token('alice', 'notes') });
   const shell = spawn('sqlite3', ['-cmd', '.timeout 5000', join(server.data, 'postern.db')]);
   t.after(() => shell.kill());
   shell.stdin.write("BEGIN IMMEDIATE; SELECT 'locked';\n");
   await once(shell.stdout, 'data');
+  server.writeConfig({ mcpServers: { notes: { builtin: 'notes' }, first: { builtin: 'notes' } } });
+  process.kill(server.pid, 'SIGHUP');
+  await eventually(async () => (await fetch(`${server.url}/first/mcp`)).status === 401);
   server.writeConfig({ mcpServers: { notes: { builtin: 'notes', allow: [] }, more: { builtin: 'notes' } } });
   process.kill(server.pid, 'SIGHUP');
   await eventually(async () => (await client.call('whoami')).status !== 200);
+  assert.doesNotMatch(server.stderr, /was reloaded/, 'the second reload waited for the first to give up on the lock');
   shell.stdin.end('ROLLBACK;\n');
-  await server.waitFor('stderr', /was reloaded/);
+  await server.waitFor('stderr', /was reloaded[^]*was reloaded/);
   assert.ok(await server.token('alice', 'more'));
 });
 
