@@ -2,11 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define LINKS_MAX 40 /* in one path, as in Linux */
 
 size_t user_folders_count(const struct backend_settings *settings)
 {
@@ -72,13 +75,23 @@ static bool is_roots_alone(int folder)
            !(status.st_mode & (S_IWGRP | S_IWOTH));
 }
 
-/* Follows a link only in a folder where nobody but root can have put it. -1 on failure. */
-static int open_parent(char *path, const char **name)
+/*
+ * Follows a link only in a folder where nobody but root can have put it. The kernel follows none,
+ * since a link of root's may lead through somebody else's. -1 on failure.
+ */
+static int open_parent(struct arena *arena, char *path, const char **name)
 {
+    int links = 0;
     int folder = open(path[0] == '/' ? "/" : ".", O_PATH | O_CLOEXEC);
     for (*name = strsep(&path, "/"); path && folder >= 0; *name = strsep(&path, "/")) {
-        int flags = O_PATH | O_DIRECTORY | O_CLOEXEC | (is_roots_alone(folder) ? 0 : O_NOFOLLOW);
-        int inner = openat(folder, **name ? *name : ".", flags);
+        const char *step = **name ? *name : ".";
+        char target[PATH_MAX] = "";
+        if (is_roots_alone(folder) && readlinkat(folder, step, target, sizeof target - 1) > 0 &&
+            ++links <= LINKS_MAX) {
+            path = arena_format(arena, "%s/%s", target, path);
+            step = target[0] == '/' ? "/" : ".";
+        }
+        int inner = openat(folder, step, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         close(folder);
         folder = inner;
     }
@@ -92,7 +105,7 @@ void user_folders_make_for(char *const *environment, uid_t owner, gid_t group)
     for (; *environment; environment++) {
         char *path = arena_string(&arena, folder_in(*environment));
         const char *name = NULL;
-        int parent = path ? open_parent(path, &name) : -1;
+        int parent = path ? open_parent(&arena, path, &name) : -1;
         if (parent < 0)
             continue;
         if (is_roots_alone(parent) && mkdirat(parent, name, S_IRWXU) == 0 &&
