@@ -7,6 +7,7 @@
 
 #include "app/config/backend.h"
 #include "app/config/file.h"
+#include "app/config/restrictions.h"
 #include "app/config/service.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:8750"
@@ -103,6 +104,9 @@ static bool add_command_line_service(const struct config_options *options,
     service_draft_start(draft, arena, arena_string(arena, name), &file->streams);
     draft->service.path = "/mcp";
     draft->allow_data_access = options->allow_data_access;
+    struct reader reader = file->reader;
+    if (reader.path)
+        restrictions_exclude_tools(&reader, &(struct item){.name = name}, &draft->service);
     if (!options->name && !is_notes)
         config->unnamed_backend = identify_backend(options, arena);
     return is_notes || backend_from_command_line(arena, options->command, options->upstream,

@@ -92,7 +92,7 @@ static const char *value_of(struct expansion *expansion, struct slice reference)
         return expansion->workspace;
     if (text_equal(name, "workspaceFolderBasename") && expansion->workspace)
         return basename(expansion->workspace);
-    if (slice_starts_with(reference, "file:") && expansion->reader)
+    if (slice_starts_with(slice_of(name), "file:") && expansion->reader)
         return contents_of_file(expansion, name + strlen("file:"));
     if (text_equal(name, "/") || text_equal(name, "pathSeparator"))
         return "/";

@@ -336,9 +336,10 @@ bool config_file_read(const char *path, struct policy *policy, const struct log 
     *file = (struct config_file){.policy = policy, .streams = {DEFAULT_STREAM_AFTER_MS, 0}};
     if (!path)
         return true;
-    struct reader reader = {.arena = &policy->arena, .path = path, .log = log, .error = error};
-    struct item root = {.name = "the configuration", .value = reader_open(&reader)};
-    return root.value.data && servers_find(&reader, &root, top_level, file) &&
-           servers_fill_rest(&reader, &root, top_level, file) && read_services(&reader, file) &&
-           sso_read(&reader, file);
+    struct reader *reader = &file->reader;
+    *reader = (struct reader){.arena = &policy->arena, .path = path, .log = log, .error = error};
+    struct item root = {.name = "the configuration", .value = reader_open(reader)};
+    return root.value.data && servers_find(reader, &root, top_level, file) &&
+           servers_fill_rest(reader, &root, top_level, file) && read_services(reader, file) &&
+           sso_read(reader, file);
 }

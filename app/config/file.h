@@ -19,6 +19,7 @@ struct config_file {
     struct stream_settings streams;
     struct service_defaults defaults;
 
+    struct reader reader; /* zeroed if there is no file */
     struct item sso;
     struct item servers;  /* the object that holds `entries` */
     struct item *entries; /* the servers, whether on or off */

@@ -4,6 +4,7 @@ import { chmodSync, chownSync, existsSync, mkdirSync, readdirSync, statSync, sym
 import { basename, join } from 'node:path';
 import { test } from 'node:test';
 
+import { connect } from '../support/clients/mcp.mjs';
 import { BASE, check, clientOf, folderWith, report, reporter, service } from '../support/configuration.mjs';
 import { scratch, startPostern } from '../support/postern.mjs';
 
@@ -88,6 +89,18 @@ test("tools that a client's rules deny are left out", async (t) => {
     const listed = await (await clientOf(server, name)).result('tools/list');
     assert.deepEqual(listed.tools.map((tool) => tool.name), tools, name);
   }
+});
+
+test('tools that the file denies are left out of a service that is not in the file', async (t) => {
+  const { server } = await serve(t, { 'postern.json': { excludeTools: ['whoami'] } });
+  const client = await connect(server.urls[0], { token: await server.token('alice', 'notes') });
+  const names = (await client.result('tools/list')).tools.map((tool) => tool.name);
+  assert.ok(names.length > 0 && !names.includes('whoami'), names.join());
+});
+
+test('a variable that is named "file" may have a default', async (t) => {
+  const { started } = await serve(t, { 'postern.json': { mcpServers: { s: reporter({ args: ['${file:-notes.txt}'] }) } } });
+  assert.deepEqual((await started('s')).args, ['notes.txt']);
 });
 
 test("OpenCode's entries have their own variables, which stay text in any other", async (t) => {
@@ -203,15 +216,18 @@ test("under runAs a user's folder is that account's, and root follows none of it
   if (process.getuid() !== 0) return t.skip('only root can change account');
   const root = scratch();
   for (const folder of [root, join(root, '..')]) chmodSync(folder, 0o755);
-  for (const name of ['roots', 'own', 'protected']) mkdirSync(join(root, name), 0o755);
+  for (const name of ['roots', 'own', 'protected', 'mounted']) mkdirSync(join(root, name), 0o755);
   chownSync(join(root, 'own'), NOBODY, NOBODY);
   symlinkSync(join(root, 'protected'), join(root, 'own/link'));
-  const args = ['-c', 'exit 1', ...['roots', 'own', 'own/link'].map((name) => `${root}/${name}/\${user}`)];
+  const rootsLinks = { detour: join(root, 'own/link'), moved: 'roots/../mounted', loop: 'loop' };
+  for (const [name, target] of Object.entries(rootsLinks)) symlinkSync(target, join(root, name));
+  const parents = ['roots', 'own', 'own/link', ...Object.keys(rootsLinks)];
+  const args = ['-c', 'exit 1', ...parents.map((name) => `${root}/${name}/\${user}`)];
   const entry = { command: '/bin/sh', args, runAs: 'nobody', cwd: '/' };
   const { server } = await serve(t, { 'postern.json': { mcpServers: { s: entry } } });
   await clientOf(server, 's').then((client) => client.call('report'));
   await server.waitFor('stderr', /cannot create the folder .*own\/link\/alice: Permission denied/);
-  for (const name of ['roots', 'own']) {
+  for (const name of ['roots', 'own', 'mounted']) {
     const { uid, mode } = statSync(join(root, name, 'alice'));
     assert.deepEqual([uid, mode], [NOBODY, 0o40700], name);
   }
