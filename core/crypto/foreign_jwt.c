@@ -14,7 +14,7 @@
 /* How far the signer's clock may run ahead of ours. */
 #define CLOCK_LEEWAY_SECONDS 60
 
-/* libjwt 1 copies the token to the stack. */
+/* libjwt 1 and 2 decode each part of a token on the stack, with alloca(). */
 #define LIBJWT_TOKEN_BYTES_MAX 65536
 
 static struct slice decode_part(struct arena *arena, struct slice part)
