@@ -44,6 +44,11 @@ void parking_leave(struct relay *relay)
     parking->access = NULL;
 }
 
+bool parking_covers(const struct relay *relay, const char *scope)
+{
+    return scope_names_cover(relay->backend->service, relay->parking->scope, scope);
+}
+
 bool parking_has_expired(const struct relay *relay)
 {
     const struct parking *parking = relay->parking;

@@ -18,6 +18,9 @@ void parking_keep(struct relay *relay, const struct outcome *outcome);
 /* Hands the call of `retry`, which ends, to the parked relay that `handle` names. */
 void parking_resume(struct relay *retry, struct slice handle);
 
+/* Whether the caller for whom the relay is parked holds `scope`. */
+bool parking_covers(const struct relay *relay, const char *scope);
+
 bool parking_has_expired(const struct relay *relay);
 void parking_leave(struct relay *relay);
 void parking_free(struct parking *parking);

@@ -148,7 +148,7 @@ static bool can_answer(const struct relay *relay, const struct server_request *r
 {
     const struct question *question = &request->question;
     const struct call *call = relay->call;
-    if (call && !may_see(request, &call->caller))
+    if (call ? !may_see(request, &call->caller) : !parking_covers(relay, request->instance->scope))
         return false;
     if (call && call->caller.era == ERA_HANDSHAKE)
         return call->sink.ask && may_be_asked(&call->caller, question);
