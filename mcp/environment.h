@@ -16,4 +16,5 @@ struct mcp_environment {
     struct keyring *keyring;
     const struct clock *clock;
     const struct log *log;
+    const char *data_directory;
 };

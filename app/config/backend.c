@@ -2,7 +2,9 @@
 
 #include "app/config/expand.h"
 #include "app/config/project.h"
+#include "app/config/sandbox.h"
 #include "core/base/memory.h"
+#include "mcp/backend/sandbox/request.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -151,9 +153,11 @@ static bool read_environment_file(struct reader *reader, const struct item *item
     const char *path = NULL;
     if (!read_expanded(reader, item, expansion, &path))
         return false;
-    if (!expansion->problem)
-        expansion->problem =
-            dotenv_read(reader, project_resolve_path(reader, project, path), &expansion->variables);
+    if (expansion->problem)
+        return true;
+    path = project_resolve_path(reader, project, path);
+    sandbox_list_add(reader->arena, &reader->secret_files, path);
+    expansion->problem = dotenv_read(reader, path, &expansion->variables);
     return true;
 }
 
@@ -228,8 +232,11 @@ static bool read_child(struct reader *reader, const struct backend_items *items,
         (items->run_as.name && !read_text(reader, &items->run_as, &backend->run_as)) ||
         !read_pairs(reader, &items->environment, expansion, expansion->variables.count,
                     &backend->environment, &backend->environment_count) ||
-        !read_arguments(reader, items, expansion, backend))
+        !read_arguments(reader, items, expansion, backend) ||
+        (items->sandbox.name &&
+         !sandbox_read(reader, &items->sandbox, expansion, &backend->sandbox)))
         return false;
+    backend->sandbox.directory_is_implied = !items->directory.name;
     if (backend->run_as && !getpwnam(backend->run_as))
         return reader_fail(reader, items->run_as.value, "this machine has no account \"%s\"",
                            backend->run_as);
@@ -295,11 +302,15 @@ static bool check_keys_fit(struct reader *reader, const struct item *entry,
         return reader_fail(reader, items->ca_file.key, "\"caFile\" goes with \"url\"");
     if (items->era.name && items->builtin.name)
         return reader_fail(reader, items->era.key, "\"era\" goes with \"command\" or \"url\"");
-    if (items->sandbox.name && span_type(items->sandbox.value) != SPAN_FALSE)
-        return reader_fail(reader, items->sandbox.key,
-                           "postern has no sandbox for \"%s\": confine it with \"runAs\" or in its "
-                           "command, then remove \"sandboxEnabled\"",
-                           entry->name);
+    if (items->sandbox.name && !items->command.name &&
+        span_type(items->sandbox.value) != SPAN_FALSE)
+        return reader_fail(reader, items->sandbox.key, "\"sandbox\" goes with \"command\"");
+    if (items->sandbox_enabled.name && span_type(items->sandbox_enabled.value) != SPAN_FALSE)
+        return reader_fail(
+            reader, items->sandbox_enabled.key,
+            "\"sandboxEnabled\" asks for a client's sandbox, whose rules postern does "
+            "not read: give \"%s\" a \"sandbox\" in its place",
+            entry->name);
     return true;
 }
 

@@ -21,6 +21,7 @@ struct backend_items {
     struct item transport_type;
     struct item isolation;
     struct item run_as;
+    struct item sandbox_enabled;
     struct item sandbox;
 };
 

@@ -8,6 +8,7 @@
 #include "app/config/backend.h"
 #include "app/config/file.h"
 #include "app/config/restrictions.h"
+#include "app/config/sandbox.h"
 #include "app/config/service.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:8750"
@@ -185,7 +186,8 @@ static bool apply_services(const struct config_options *options, const struct co
         *service = service_with_defaults(draft, &file->defaults);
         if (!apply_allow(options, log, arena, service, error) ||
             !check_name_and_path(arena, config->services, i, error) ||
-            (!draft->allow_data_access &&
+            !sandbox_apply_default(options, file, service, error) ||
+            (!draft->allow_data_access && !service->backend.sandbox.enabled &&
              !backend_check_data_access(service, options, i < own, error)))
             return false;
     }
@@ -199,7 +201,8 @@ bool config_load(const struct config_options *options, const struct log *log, st
     struct config_file file;
     if (config_file_read(options->file, config->policy, log, &file, error) &&
         apply_addresses(options, &file, config, error) &&
-        apply_services(options, &file, log, config, error)) {
+        apply_services(options, &file, log, config, error) &&
+        sandbox_complete(options, &file, config, error)) {
         config->json_log = file.json_log;
         return true;
     }
@@ -226,6 +229,9 @@ void config_resolve_urls(struct config *config)
         struct strings backend = i == 0 ? config->unnamed_backend : (struct strings){0};
         service->binding = service_binding(arena, service->name, service->url, backend);
         service->identity = service_binding(arena, service->name, "", backend);
+        service->backend.sandbox.home_name =
+            backend.count ? arena_format(arena, "%s-%.8s", service->name, service->identity)
+                          : service->name;
         service->backend.fingerprint = backend_fingerprint(arena, service);
     }
 }

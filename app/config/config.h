@@ -14,6 +14,7 @@ struct config_options {
     const char *tls_certificate;
     const char *tls_key;
     struct strings allow;
+    bool sandbox;
 
     /* The service at /mcp. */
     const char *name;

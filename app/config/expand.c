@@ -1,6 +1,7 @@
 #include "app/config/expand.h"
 
 #include "app/config/text.h"
+#include "mcp/backend/sandbox/request.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -73,6 +74,7 @@ static const char *contents_of_file(struct expansion *expansion, const char *pat
 {
     struct error failure;
     path = reader_resolve_path(expansion->reader, path);
+    sandbox_list_add(expansion->arena, &expansion->reader->secret_files, path);
     struct slice text = config_text_load(expansion->arena, path, &failure);
     if (text.data && text_is_valid(text))
         return arena_text(expansion->arena, slice_trim(text));

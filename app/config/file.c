@@ -2,6 +2,7 @@
 
 #include "app/config/metrics.h"
 #include "app/config/restrictions.h"
+#include "app/config/sandbox.h"
 #include "app/config/servers.h"
 #include "app/config/sso.h"
 #include "authz/client/cimd.h"
@@ -282,6 +283,7 @@ static const struct setting top_level[] = {
     {"metrics", read_metrics, 0},
     {"allow", read_default_allow, offsetof(struct config_file, defaults)},
     {"initialScopes", read_default_initial_scopes, offsetof(struct config_file, defaults)},
+    {"sandbox", read_default_sandbox, 0},
     {"streamAfterMs", read_count, offsetof(struct config_file, streams.stream_after_ms)},
     {"pollAfterMs", read_count, offsetof(struct config_file, streams.poll_after_ms)},
     {"mcpServers", read_elsewhere, 0},

@@ -18,6 +18,7 @@ struct config_file {
     bool json_log;
     struct stream_settings streams;
     struct service_defaults defaults;
+    struct backend_settings sandbox_default; /* has `sandbox`, `needs_user` and `problem` */
 
     struct reader reader; /* zeroed if there is no file */
     struct item sso;

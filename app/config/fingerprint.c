@@ -20,6 +20,17 @@ static void append_pairs(struct buffer *out, struct arena *arena, const struct u
     append_field(out, NULL);
 }
 
+static void append_sandbox(struct buffer *out, struct arena *arena,
+                           const struct sandbox_settings *sandbox)
+{
+    append_field(out, arena_format(arena, "%d %d %zu %zu", sandbox->enabled, sandbox->offline,
+                                   sandbox->read_count, sandbox->write_count));
+    for (size_t i = 0; i < sandbox->read_count; i++)
+        append_field(out, user_text_expand(arena, sandbox->read[i], "${user}"));
+    for (size_t i = 0; i < sandbox->write_count; i++)
+        append_field(out, user_text_expand(arena, sandbox->write[i], "${user}"));
+}
+
 const char *backend_fingerprint(struct arena *arena, const struct service *service)
 {
     const struct backend_settings *backend = &service->backend;
@@ -36,6 +47,7 @@ const char *backend_fingerprint(struct arena *arena, const struct service *servi
     /* An upstream's assertions name the issuer, which is a part of the service's URL. */
     append_field(&fields, backend->url ? service->url : NULL);
     append_field(&fields, backend->run_as);
+    append_sandbox(&fields, arena, &backend->sandbox);
     append_field(&fields, user_text_expand(arena, backend->directory, "${user}"));
     append_pairs(&fields, arena, backend->environment, backend->environment_count);
     append_pairs(&fields, arena, backend->headers, backend->header_count);

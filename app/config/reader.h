@@ -17,6 +17,7 @@ struct reader {
     struct slice root; /* the outermost value in `json` */
     const struct log *log;
     struct error *error;
+    struct strings secret_files; /* those that the file has had read: envFile and ${file:PATH} */
 };
 
 /* A member of an object, or an element of a member. */

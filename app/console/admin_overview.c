@@ -29,6 +29,8 @@ static void describe_service(struct page_request *page, struct backends *backend
     page_set_text(item, "url", service->url);
     page_set_text(item, "kind", kind_names[backend->kind]);
     page_set_text(item, "stopped", backend->problem);
+    json_object_set_new(item, "sandboxed", json_boolean(backend->sandbox.enabled));
+    json_object_set_new(item, "unconfined", json_boolean(service_is_unconfined_for_many(service)));
 
     struct backend_health health;
     bool is_relayed = backend->kind == BACKEND_STDIO || backend->kind == BACKEND_HTTP;

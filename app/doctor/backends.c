@@ -2,6 +2,7 @@
 #include "app/server/runtime.h"
 #include "core/base/folder.h"
 #include "core/base/json.h"
+#include "mcp/backend/sandbox/homes.h"
 
 #include <stdlib.h>
 
@@ -36,6 +37,9 @@ static const char *cure_for(const struct backend_settings *backend)
         return "correct its entry, or set what it names in the environment of serve and doctor";
     if (backend->kind == BACKEND_HTTP)
         return "start the upstream, and check its \"url\" and \"headers\"";
+    if (backend->sandbox.enabled)
+        return "postern check lists what its sandbox holds. Grant more with \"sandbox\": "
+               "{\"read\": [PATH], \"write\": [PATH]}, or try it once with \"sandbox\": false";
     return "run its command by hand, as the account that serves; check its PATH, \"env\" and "
            "\"cwd\", and raise \"startSeconds\" if it is only slow";
 }
@@ -121,6 +125,7 @@ void doctor_start_backends(struct doctor *doctor, const struct policy *policy, c
         }
         runtime_stop(runtime);
         runtime_close(runtime);
+        homes_sweep(directory, policy, NULL);
     } else {
         verdict_fail(&doctor->verdicts, "backend", error.message,
                      "set TMPDIR to a directory that can be written");

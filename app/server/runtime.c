@@ -44,6 +44,7 @@ struct runtime *runtime_open(const char *data_directory, const struct clock *clo
     struct runtime *runtime = memory_new(sizeof *runtime);
     struct mcp_environment *environment = &runtime->environment;
     *environment = (struct mcp_environment){.loop = &runtime->loop, .clock = clock, .log = log};
+    environment->data_directory = data_directory;
     if (!(environment->store = store_open(data_directory, clock, log, error)) ||
         !(environment->sealer = runtime->sealer =
               keys_open_sealer(environment->store, data_directory, log, error)) ||

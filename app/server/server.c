@@ -2,6 +2,7 @@
 
 #include "app/console/console.h"
 #include "app/monitor/monitor.h"
+#include "app/server/home_sweeper.h"
 #include "app/server/lock.h"
 #include "app/server/reload.h"
 #include "app/server/runtime.h"
@@ -36,6 +37,7 @@ struct server {
     struct tls *tls;
     struct http_server *http;
     struct sweeper *sweeper;
+    struct home_sweeper home_sweeper;
     struct reload reload;
     struct shutdown shutdown;
     uv_signal_t signals[COUNT_OF(handled_signals)];
@@ -129,6 +131,9 @@ static void build_parts(struct server *server)
     server->monitor.backends = server->runtime->backends;
     server->monitor.fetches = server->authz.fetches;
     server->sweeper = sweeper_start(environment);
+    server->home_sweeper =
+        (struct home_sweeper){.environment = environment, .policy = &server->config.policy};
+    home_sweeper_start(&server->home_sweeper);
     server->reload = (struct reload){.environment = environment,
                                      .options = server->options,
                                      .config = &server->config,
@@ -156,6 +161,7 @@ static void close_parts(struct server *server)
         http_server_stop(server->http);
     mcp_host_free(server->host);
     sweeper_free(server->sweeper);
+    uv_close((uv_handle_t *)&server->home_sweeper.timer, NULL);
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++)
         uv_close((uv_handle_t *)&server->signals[i], NULL);
     runtime_close(server->runtime);

@@ -69,6 +69,13 @@ scope_set service_scopes_held(const struct service *service, const struct princi
            service_scopes_allowed(service, principal);
 }
 
+bool service_is_unconfined_for_many(const struct service *service)
+{
+    struct strings allow = service->allow;
+    return service->backend.kind == BACKEND_STDIO && !service->backend.sandbox.enabled &&
+           (allow.count > 1 || (allow.count == 1 && strchr("*@", allow.items[0][0])));
+}
+
 static bool any_glob_matches(struct strings globs, const char *tool)
 {
     for (size_t i = 0; i < globs.count; i++)

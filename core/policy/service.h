@@ -45,6 +45,26 @@ struct user_pair {
     struct user_text value;
 };
 
+/* The setting `sandbox`, and what it needs to know of the rest of the configuration. */
+struct sandbox_settings {
+    bool given; /* by the service or the top level, even as false */
+    bool enabled;
+    bool offline; /* "network": false */
+    const struct user_text *read;
+    size_t read_count;
+    const struct user_text *write;
+    size_t write_count;
+    bool directory_is_implied; /* the project's folder, with no "cwd" */
+
+    const char *home_name;
+    const char *account_homes; /* under runAs, since that account cannot enter the data directory */
+    unsigned account_id;
+
+    struct strings private_folders; /* the data directory, and each `account_homes` */
+    struct strings private_files;   /* the configuration, the files that it reads, the TLS key */
+    struct strings writable;        /* by any service's sandboxed children */
+};
+
 struct backend_settings {
     enum backend_kind kind;
     const char *problem; /* why it cannot start, such as an unset variable; usually NULL */
@@ -59,6 +79,7 @@ struct backend_settings {
     size_t environment_count;
     struct user_text directory; /* no parts: inherit ours */
     const char *run_as;         /* an account of this machine, or NULL */
+    struct sandbox_settings sandbox;
 
     const char *url; /* BACKEND_HTTP */
     bool sse_only;   /* "type": "sse", the transport of 2024-11-05 */
@@ -118,6 +139,9 @@ scope_set service_scopes_allowed(const struct service *service, const struct pri
 /* What a token that was granted `granted` can do today: implied scopes added, policy applied. */
 scope_set service_scopes_held(const struct service *service, const struct principal *principal,
                               const char *granted);
+
+/* Whether it runs a command with no sandbox, and `allow` lets in more than one person. */
+bool service_is_unconfined_for_many(const struct service *service);
 
 /* False for a tool that includeTools or excludeTools leaves out. */
 bool service_offers_tool(const struct service *service, const char *tool);

@@ -9,6 +9,7 @@
 #include <curl/curl.h>
 #include <errno.h>
 #include <pwd.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -20,8 +21,10 @@ WRAPPED(access);
 WRAPPED(curl_easy_init);
 WRAPPED(fetch_json);
 WRAPPED(file_read);
+WRAPPED(fopen);
 WRAPPED(getenv);
 WRAPPED(getpwnam);
+WRAPPED(readlink);
 WRAPPED(realpath);
 WRAPPED(stat);
 WRAPPED(uv_spawn);
@@ -92,6 +95,16 @@ int __wrap_stat(const char *path, struct stat *status)
         return __real_stat(path, status);
     *status = (struct stat){.st_mode = S_IFREG};
     return pretend_to_find(path);
+}
+
+FILE *__wrap_fopen(const char *path, const char *mode)
+{
+    return is_hidden() ? NULL : __real_fopen(path, mode);
+}
+
+ssize_t __wrap_readlink(const char *path, char *target, size_t size)
+{
+    return is_hidden() ? -1 : __real_readlink(path, target, size);
 }
 
 char *__wrap_realpath(const char *path, char *resolved)

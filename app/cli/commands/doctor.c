@@ -78,6 +78,7 @@ static enum exit_status run_doctor(struct invocation *invocation)
         check_from_outside(&doctor);
     if (store)
         doctor_check_groups(&doctor, store, config.policy);
+    doctor_check_sandbox(&doctor, config.policy);
     /* The server's own report is shown too, since its sandbox and environment differ from ours. */
     doctor_report_backends(&doctor);
     if (config.policy)
@@ -99,6 +100,7 @@ const struct command command_doctor = {
             {.name = "ca-file",
              .value = "FILE",
              .help = "trust this PEM authority for the public URL"},
+            {.name = "sandbox", .help = "with --config, as for serve"},
             {.name = "user", .value = "NAME", .help = "whom ${user} stands for in a backend"},
             {0}},
     .run = run_doctor,

@@ -151,6 +151,7 @@ static enum exit_status stdio(struct invocation *invocation)
 
 static const struct flag stdio_flags[] = {
     {.name = "user", .value = "NAME", .help = "whom the client acts as", .required = true},
+    {.name = "sandbox", .help = "confine the server, unless it has a \"sandbox\" of its own"},
     {.name = "socket",
      .value = "PATH",
      .help = "serve any number of clients on this Unix socket instead"},

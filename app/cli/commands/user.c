@@ -4,6 +4,7 @@
 #include "app/console/invitation.h"
 #include "core/base/memory.h"
 #include "core/policy/groups.h"
+#include "mcp/backend/sandbox/homes.h"
 #include "store/accounts/invitations.h"
 #include "store/accounts/user_admin.h"
 
@@ -283,13 +284,15 @@ const struct command command_user_demote = {
 
 static enum exit_status remove_user(struct invocation *invocation)
 {
-    return apply(invocation, USER_REMOVE);
+    enum exit_status status = apply(invocation, USER_REMOVE);
+    homes_sweep(command_data_directory(invocation), NULL, invocation->store);
+    return status;
 }
 
 const struct command command_user_remove = {
     .name = "user remove",
     .operand = "NAME",
-    .summary = "Delete an account with its grants and notes; the name stays taken",
+    .summary = "Delete an account with its grants, notes and homes; the name stays taken",
     .examples = "postern user remove bob\n",
     .flags = no_flags,
     .uses_store = true,

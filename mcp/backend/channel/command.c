@@ -3,6 +3,8 @@
 #include "core/base/memory.h"
 #include "mcp/backend/channel/keeper.h"
 #include "mcp/backend/channel/user_folders.h"
+#include "mcp/backend/sandbox/homes.h"
+#include "mcp/backend/sandbox/landlock.h"
 
 #include <stdlib.h>
 
@@ -51,15 +53,41 @@ static char *variable(struct arena *arena, const char *name, const char *value)
     return arena_format(arena, KEEPER_VARIABLE_PREFIX "%s=%s", name, value ? value : "");
 }
 
-char **command_environment(struct arena *arena, const struct backend_settings *settings,
+/* The keeper sets these two for a sandbox. */
+static bool is_replaced(const struct backend_settings *settings, const char *name)
+{
+    return settings->sandbox.enabled && (text_equal(name, "HOME") || text_equal(name, "TMPDIR"));
+}
+
+static struct strings sandbox_variables(struct arena *arena, const char *data_directory,
+                                        const struct backend_settings *settings,
+                                        const struct principal *principal)
+{
+    if (!settings->sandbox.enabled)
+        return (struct strings){0};
+    struct sandbox_request request =
+        sandbox_request_for(arena, settings, principal ? principal->user_name : NULL);
+    struct error ignored; /* the keeper refuses a version of 0 */
+    sandbox_request_add(arena, &request, SANDBOX_ABI,
+                        arena_format(arena, "%d", landlock_abi(&ignored)));
+    homes_choose(arena, &request, data_directory, settings, principal);
+    return sandbox_request_to_variables(arena, &request);
+}
+
+char **command_environment(struct arena *arena, const char *data_directory,
+                           const struct backend_settings *settings,
                            const struct principal *principal)
 {
+    struct strings sandbox = sandbox_variables(arena, data_directory, settings, principal);
     size_t most = COUNT_OF(inherited) + settings->environment_count + user_folders_count(settings);
-    char **variables = arena_array(arena, most + 3, sizeof(*variables));
+    char **variables = arena_array(arena, most + sandbox.count + 3, sizeof(*variables));
     char **next = variables;
+    for (size_t i = 0; i < sandbox.count; i++)
+        *next++ = arena_string(arena, sandbox.items[i]);
     for (size_t i = 0; i < COUNT_OF(inherited); i++) {
         const char *value = getenv(inherited[i].name);
         if (value && !is_configured(settings, inherited[i].name) &&
+            !is_replaced(settings, inherited[i].name) &&
             !(settings->run_as && inherited[i].of_account))
             *next++ = variable(arena, inherited[i].name, value);
     }

@@ -5,6 +5,7 @@
 #include "core/base/file.h"
 #include "core/base/memory.h"
 #include "mcp/backend/channel/user_folders.h"
+#include "mcp/backend/sandbox/sandbox.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -52,7 +53,7 @@ static void adopt_environment(void)
     }
 }
 
-static void become(const char *name, char *const *given)
+static void become(const char *name, char *const *given, bool is_sandboxed)
 {
     const struct passwd *account = getpwnam(name);
     if (!account) {
@@ -61,7 +62,8 @@ static void become(const char *name, char *const *given)
     }
     uid_t user = account->pw_uid;
     gid_t group = account->pw_gid;
-    setenv("HOME", account->pw_dir, 0);
+    if (!is_sandboxed)
+        setenv("HOME", account->pw_dir, 0);
     setenv("USER", name, 0);
     setenv("LOGNAME", name, 0);
     if (user == getuid() && user == geteuid())
@@ -79,20 +81,20 @@ static void become(const char *name, char *const *given)
         give_up("run as", name);
 }
 
-static _Noreturn void run_server(const char *account, const char *directory, char **command)
+static void assume_identity(const char *account, bool is_sandboxed)
 {
-    setpgid(0, 0);
     char **given = environ;
     adopt_environment();
     if (*account)
-        become(account, given);
+        become(account, given, is_sandboxed);
     /* What let us change account or bind a low port is not for the server. */
     prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     user_folders_make(given);
-    if (*directory && chdir(directory) != 0)
-        give_up("enter the directory", directory);
+}
 
+static _Noreturn void execute(char **command)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -102,6 +104,37 @@ static _Noreturn void run_server(const char *account, const char *directory, cha
     const char *path = getenv("PATH");
     dprintf(KEEPER_LIFELINE, "\"%s\" is not on the PATH, which is %s\n", command[0],
             path ? path : "not set");
+    _exit(127);
+}
+
+static pid_t start_unconfined(const char *account, const char *directory, char **command)
+{
+    pid_t server = fork();
+    if (server > 0)
+        setpgid(server, server);
+    if (server != 0)
+        return server;
+    setpgid(0, 0);
+    assume_identity(account, false);
+    if (*directory && chdir(directory) != 0)
+        give_up("enter the directory", directory);
+    execute(command);
+}
+
+/* The keeper takes the server's account too, since it changes files on the server's behalf. */
+static pid_t start_confined(const char *account, struct sandbox *sandbox, char **command)
+{
+    struct error error;
+    assume_identity(account, true);
+    prctl(PR_SET_DUMPABLE, 0);
+    if (sandbox_prepare(sandbox, &error)) {
+        pid_t server = fork();
+        if (server != 0)
+            return server > 0 && sandbox_supervise(sandbox, server) ? server : -1;
+        if (sandbox_enter(sandbox, &error))
+            execute(command);
+    }
+    dprintf(KEEPER_LIFELINE, "%s\n", error.message);
     _exit(127);
 }
 
@@ -204,11 +237,13 @@ int keeper_main(int argc, char **argv)
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
     struct keeper keeper = {.signals = take_signals()};
-    if (keeper.signals < 0 || (keeper.server = fork()) < 0)
+    struct sandbox sandbox = {0};
+    if (keeper.signals >= 0)
+        keeper.server = sandbox_request_from_variables(&sandbox.arena, environ, &sandbox.request)
+                            ? start_confined(argv[2], &sandbox, argv + 4)
+                            : start_unconfined(argv[2], argv[3], argv + 4);
+    if (keeper.server <= 0)
         give_up("start", argv[4]);
-    if (keeper.server == 0)
-        run_server(argv[2], argv[3], argv + 4);
-    setpgid(keeper.server, keeper.server);
     close(STDIN_FILENO);
     close(STDOUT_FILENO);
 

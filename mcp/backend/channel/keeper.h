@@ -5,7 +5,8 @@
  *
  * where ACCOUNT and DIRECTORY may be empty. Descriptors 0 to 2 go to the server. KEEPER_LIFELINE
  * is a socket to postern: the keeper writes there why the server ended, and takes its closing,
- * which even SIGKILL brings about, as the order to end the server and all its descendants.
+ * which even SIGKILL brings about, as the order to end the server and all its descendants. Its
+ * environment may ask for a sandbox (mcp/backend/sandbox/request.h).
  */
 #pragma once
 

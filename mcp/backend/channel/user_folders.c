@@ -18,6 +18,8 @@ size_t user_folders_count(const struct backend_settings *settings)
         count += settings->arguments[i].parts.count;
     for (size_t i = 0; i < settings->environment_count; i++)
         count += settings->environment[i].value.parts.count;
+    for (size_t i = 0; i < settings->sandbox.write_count; i++)
+        count += settings->sandbox.write[i].parts.count;
     return count;
 }
 
@@ -58,6 +60,8 @@ char **user_folders_list(struct arena *arena, const struct backend_settings *set
         next = list_in(arena, settings->arguments[i], directory, user, next);
     for (size_t i = 0; i < settings->environment_count; i++)
         next = list_in(arena, settings->environment[i].value, directory, user, next);
+    for (size_t i = 0; i < settings->sandbox.write_count; i++)
+        next = list_in(arena, settings->sandbox.write[i], NULL, user, next);
     return next;
 }
 

@@ -182,6 +182,14 @@ void instance_fail(struct instance *instance, const char *why)
         return;
     if (instance->state == INSTANCE_READY && backend_now(backend) > instance->ready_at + STABLE_MS)
         instance->group->failures = 0;
+    struct error explained;
+    if (backend->settings->sandbox.enabled) {
+        error_set(&explained,
+                  "%s (it is sandboxed: if it lacks a path, add that to \"read\" or \"write\" in "
+                  "its \"sandbox\")",
+                  why);
+        why = explained.message;
+    }
     log_warning(environment->log, "%s: the server failed: %s", backend->service->name, why);
     health_note_failure(backend->health, why, clock_seconds(environment->clock));
     isolation_group_note_failure(instance->group, why);

@@ -1,6 +1,7 @@
 /* Joins a pool of instances to the relays that use them. */
 #include "mcp/backend/kinds/relayed.h"
 
+#include "mcp/backend/channel/download.h"
 #include "mcp/backend/instance/access.h"
 #include "mcp/backend/instance/instance.h"
 #include "mcp/backend/instance/lookups.h"
@@ -16,6 +17,7 @@ struct relayed_backend {
     struct backend backend;
     struct pool pool;
     struct relays relays;
+    struct download download;
 };
 
 static struct relayed_backend *relayed_of(struct backend *backend)
@@ -59,6 +61,7 @@ static void start(struct backend *backend)
     relayed->pool = (struct pool){.backend = backend, .events = &events};
     relayed->relays = (struct relays){.backend = backend, .target = &instances};
     access_start(&relayed->pool);
+    download_start(&relayed->download, backend);
     if (!backend->settings->problem && !backend->settings->needs_user)
         isolation_group_warm_up(&relayed->pool, ERA_PER_REQUEST);
 }
@@ -139,11 +142,13 @@ static bool tick(struct backend *backend)
     struct relayed_backend *relayed = relayed_of(backend);
     watchers_announce(backend);
     bool has_relays = relays_tick(&relayed->relays);
-    return pool_tick(&relayed->pool) || has_relays;
+    bool is_downloading = download_tick(&relayed->download, backend);
+    return pool_tick(&relayed->pool) || has_relays || is_downloading;
 }
 
 static void stop(struct backend *backend, const char *why)
 {
+    download_stop(&relayed_of(backend)->download);
     relays_abort(&relayed_of(backend)->relays, why);
     pool_stop(&relayed_of(backend)->pool, why);
 }

@@ -99,7 +99,7 @@ test('a setting that cannot be honoured is an error, never a default', async () 
     [service({ oauth: {} }), /unknown key "oauth"/],
     [service({ url: 'http://127.0.0.1:9/' }), /exactly one of/],
     [service({ type: 'http' }), /must be one of "stdio"/],
-    [service({ sandboxEnabled: true }), /no sandbox/],
+    [service({ sandboxEnabled: true }), /a client's sandbox.*"sandbox" in its place/],
     [service({ disabled: 'true' }), /true or false/],
     [service({ allow: ['Alice'] }), /lower-case/],
     [service({ allow: null }), /"allow" takes/],
