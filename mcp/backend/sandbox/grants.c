@@ -151,15 +151,18 @@ static bool is_listed_in_read(const struct decision *decision, const char *path)
 }
 
 /* Most arguments are no paths. A relative one counts only if it names something. */
-static bool is_path(const char *word, const char *resolved)
+static bool is_path(struct arena *arena, const char *word, const char *resolved)
 {
-    return resolved && (word[0] == '/' || strstr(word, SANDBOX_ANY_USER) || type_of(resolved));
+    while (resolved && strstr(resolved, SANDBOX_ANY_USER))
+        resolved = path_parent(arena, resolved);
+    return resolved && (word[0] == '/' || type_of(resolved));
 }
 
 static void admit_named(struct decision *decision, const char *word)
 {
-    const char *path =
-        is_path(word, follow_links(decision, word)) ? admit(decision, "args", word) : NULL;
+    const char *path = is_path(decision->arena, word, follow_links(decision, word))
+                           ? admit(decision, "args", word)
+                           : NULL;
     if (!path)
         return;
     if (word[0] != '/' && !decision->base)
@@ -218,7 +221,8 @@ void grants_add_writable(struct arena *arena, const struct sandbox_request *requ
     for (size_t i = 0; i < request->fields[SANDBOX_NAMED].count; i++) {
         const char *word = request->fields[SANDBOX_NAMED].items[i];
         const char *path = follow_links(&decision, word);
-        if (is_path(word, path) && type_of(path) != S_IFREG && !is_listed_in_read(&decision, path))
+        if (is_path(arena, word, path) && type_of(path) != S_IFREG &&
+            !is_listed_in_read(&decision, path))
             sandbox_list_add(arena, writable, path);
     }
     for (size_t i = 0; i < request->fields[SANDBOX_WRITE].count; i++) {

@@ -85,6 +85,8 @@ static const char *first_line_after(struct search *search, const char *path, con
 /* A virtual environment or one of conda's is taken whole. Of ~/.local, say, only the code is. */
 static void add_prefix(struct search *search, const char *bin)
 {
+    if (slice_ends_with(slice_of(bin), "/.pyenv/shims"))
+        add(search, bin, "..");
     if (!bin || !slice_ends_with(slice_of(bin), "/bin"))
         return;
     const char *prefix = path_parent(search->arena, bin);

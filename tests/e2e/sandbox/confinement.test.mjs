@@ -94,11 +94,22 @@ for (const [kernel, abi] of Object.entries(KERNELS)) {
       `checked(libc.syscall(425, 1, ctypes.create_string_buffer(120)))`, // io_uring_setup
       `checked(libc.shmget(0, 0, 0))`,
       `fcntl.ioctl(0, 0x5412, b'x')`, // TIOCSTI
+      `v = struct.pack('PN', ctypes.addressof(b := ctypes.c_char()), 1)\nchecked(libc.process_vm_readv(${neighbour.pid}, v, 1, v, 1, 0))`,
+      `checked(libc.syscall(${process.arch === 'x64' ? 250 : 219}, 0, -1, 0))`, // keyctl, on the thread's own keyring
       ...(abi ? [`fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, ${neighbour.pid})`] : []),
     ];
     for (const code of [...attempts, ...withoutControl]) assert.match(await bob(code), REFUSED, code);
     for (const file of [...files, handbook]) assert.equal(readFileSync(file, 'utf8'), 'text');
     for (const code of attempts) assert.equal(await unconfined(code), 'ok', code);
+
+    if (process.arch === 'x64') {
+      // getpid by int 0x80. A kernel with no 32-bit calls ends the process too.
+      const foreign = `import mmap
+page = mmap.mmap(-1, 4096, prot=7); page.write(bytes.fromhex('b814000000cd80c3'))
+if not os.fork(): ctypes.CFUNCTYPE(None)(ctypes.addressof(ctypes.c_char.from_buffer(page)))(); os._exit(0)
+result = signal.Signals(os.WTERMSIG(os.wait()[1])).name`;
+      assert.match(await bob(foreign), /^SIG(SYS|SEGV)$/);
+    }
 
     const held = `result = [n for n in range(3, 64) if libc.fcntl(n, fcntl.F_GETFD) >= 0]`;
     assert.equal(await alice(held), '[]');

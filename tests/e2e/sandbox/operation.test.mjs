@@ -14,7 +14,7 @@ test('check lists what a sandbox holds', async (t) => {
   const site = new Site(t);
   site.shell('mkdir files book out');
   const sandbox = { read: ['../book'], write: ['~/out'], network: false };
-  const entry = { ...python(site.path('files/${user}'), `--book=${site.path('book')}`), sandbox };
+  const entry = { ...python(site.path('files/${user}'), `--book=${site.path('book')}`, 'postgres://db/${user}'), sandbox };
   const { status, stdout, stderr } = await site.inspect('check', one(entry));
   assert.equal(status, 0, stderr);
   const lines = stdout.replaceAll(site.folder, '').split('\n').map((line) => line.trim().replace(/ +/, ' '));

@@ -89,7 +89,7 @@ const SHELL_SERVER = `while read -r line; do
 "serverInfo":{"name":"sh","version":"1"},"tools":[],"prompts":[]}}'
 done`;
 
-// Other load only ever adds time, so the quickest launches are compared, and it goes on until they are quick.
+// Other load only ever adds time, so the quickest launches are compared. A busy machine gets more rounds.
 for (const [kernel, abi] of Object.entries(KERNELS)) {
   test(`the sandbox adds at most 5 ms to a launch, on ${kernel}`, async (t) => {
     const site = new Site(t, abi);
@@ -98,7 +98,7 @@ for (const [kernel, abi] of Object.entries(KERNELS)) {
     await site.serve({ confined: entry, open: { ...entry, sandbox: false } });
     const tokens = { confined: await site.token('bob', 'confined'), open: await site.token('bob', 'open') };
     const least = { confined: Infinity, open: Infinity };
-    for (let round = 0; round < 20 || (round < 500 && least.confined - least.open > 5); round++) {
+    for (let round = 0; round < 50 || (round < 500 && least.confined - least.open > 5); round++) {
       for (const [name, token] of Object.entries(tokens)) {
         // Other capabilities get another child.
         const capabilities = { experimental: { [`round${round}`]: {} } };
