@@ -46,7 +46,9 @@ static mode_t type_of(const char *path)
 static void grant(struct decision *decision, enum grant_kind kind, const char *path)
 {
     struct strings *paths = &decision->grants->paths[kind];
-    if (!path_holder(*paths, path))
+    bool is_systems =
+        kind == GRANT_READ && path_holder(decision->grants->paths[GRANT_SYSTEM], path);
+    if (!is_systems && !path_holder(*paths, path))
         sandbox_list_add(decision->arena, paths, path);
 }
 
