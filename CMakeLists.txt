@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(postern VERSION 0.1.0 LANGUAGES C
+project(postern VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "OAuth 2.1 authorization server and MCP host")
 
 option(POSTERN_STRICT "Treat compiler warnings as errors" OFF)
