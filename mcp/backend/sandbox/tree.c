@@ -104,8 +104,9 @@ static bool remove_entry(int top, int parent, const char *name, int depth)
         return true;
     if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
         return false;
-    if ((status.st_mode & S_IRWXU) != S_IRWXU)
-        fchmodat(parent, name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+    if ((status.st_mode & S_IRWXU) != S_IRWXU &&
+        fchmodat(parent, name, S_IRWXU, AT_SYMLINK_NOFOLLOW) != 0)
+        return false;
     if (depth == DEPTH_MAX) {
         char moved[64];
         snprintf(moved, sizeof moved, "deep-%ju", (uintmax_t)status.st_ino);
