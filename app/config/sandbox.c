@@ -123,16 +123,12 @@ bool sandbox_apply_default(const struct config_options *options, const struct co
                      service->name);
 }
 
-/* Both where it leads and where it is, since whoever can replace a link decides what we read. */
+/* With each link on the way, since whoever can replace one decides what we read. */
 static void add_private(struct arena *arena, struct strings *list, const char *path)
 {
-    const struct strings none = {0};
-    const char *target = path ? path_resolve(arena, NULL, path, none) : NULL;
-    const char *folder = path ? path_resolve(arena, NULL, path_parent(arena, path), none) : NULL;
-    if (target)
-        sandbox_list_add(arena, list, target);
-    if (folder && *basename(path) && !text_equal(basename(path), "."))
-        sandbox_list_add(arena, list, arena_format(arena, "%s/%s", folder, basename(path)));
+    struct strings found = path ? path_links_and_target(arena, path) : (struct strings){0};
+    for (size_t i = 0; i < found.count; i++)
+        sandbox_list_add(arena, list, found.items[i]);
 }
 
 /* A server that expands "~" itself would find the sandbox's home there, not the one meant. */

@@ -57,6 +57,8 @@ static void add_file_rules(struct filter *filter, int abi)
                                         FS_IOC_ENABLE_VERITY, TIOCSTI,           TIOCLINUX};
     for (size_t i = 0; i < COUNT_OF(requests); i++)
         add(filter, REFUSE, "ioctl", IS(1, requests[i]));
+    /* A detached mount gives files other names, and the supervisor judges a file by its name. */
+    add(filter, REFUSE, "open_tree fsopen fspick fsmount move_mount mount_setattr", ALWAYS);
     /* This mode neither reads nor writes, so Landlock would let it open any file. */
     add(filter, REFUSE, "open", HAS(1, O_ACCMODE, O_ACCMODE));
     add(filter, REFUSE, "openat", HAS(2, O_ACCMODE, O_ACCMODE));

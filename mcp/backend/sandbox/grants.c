@@ -1,6 +1,6 @@
 /*
- * What the configuration asks for is granted whole or refused. What postern infers, such as an
- * installation, is granted without its private parts.
+ * What the configuration asks for is granted whole or refused, but for users' folders in a cwd.
+ * What postern infers, such as an installation, is granted without its private parts.
  */
 #include "mcp/backend/sandbox/grants.h"
 
@@ -139,30 +139,61 @@ static void admit_all(struct decision *decision, const char *key, enum sandbox_f
     }
 }
 
+/* The folders of a resolved path that come before its ${user}. */
+static const char *common_part(struct arena *arena, const char *path)
+{
+    while (strstr(path, SANDBOX_ANY_USER))
+        path = path_parent(arena, path);
+    return path;
+}
+
+/* A cwd above the users' folders is granted without them. Python must list it to import from it. */
+static void admit_directory(struct decision *decision, const char *given)
+{
+    const char *path = given ? admit(decision, "cwd", given) : NULL;
+    if (!path)
+        return;
+    for (size_t i = 0; i < decision->user_folders.count; i++) {
+        if (path_holds(path, common_part(decision->arena, decision->user_folders.items[i]))) {
+            grant(decision, GRANT_LIST, path);
+            infer_resolved(decision, GRANT_READ, path);
+            return;
+        }
+    }
+    grant(decision, GRANT_READ, path);
+}
+
 static const char *follow_links(const struct decision *decision, const char *given)
 {
     return path_resolve(decision->arena, decision->base, given, (struct strings){0});
 }
 
+/* Not by a link in the folder itself, with which a child would have its other links trusted. */
 static bool is_listed_in_read(const struct decision *decision, const char *path)
 {
-    for (size_t i = 0; i < decision->fields[SANDBOX_READ].count; i++)
-        if (text_equal(path, follow_links(decision, decision->fields[SANDBOX_READ].items[i])))
+    struct strings read = decision->fields[SANDBOX_READ];
+    for (size_t i = 0; i < read.count; i++)
+        if (text_equal(path, path_resolve(decision->arena, NULL, read.items[i],
+                                          (struct strings){&path, 1})))
             return true;
     return false;
 }
 
-/* Most arguments are no paths. A relative one counts only if it names something. */
-static bool is_path(struct arena *arena, const char *word, const char *resolved)
+/*
+ * Most arguments are no paths. A relative one counts only if it names something. A bare word never
+ * names a folder of the root, where a daemon often starts: "uv run" does not mean /run.
+ */
+static bool is_path(const struct decision *decision, const char *word, const char *resolved)
 {
-    while (resolved && strstr(resolved, SANDBOX_ANY_USER))
-        resolved = path_parent(arena, resolved);
-    return resolved && (word[0] == '/' || type_of(resolved));
+    bool is_bare = !strchr(word, '/') && word[0] != '.';
+    if (is_bare && text_equal(follow_links(decision, "."), "/"))
+        return false;
+    return resolved && (word[0] == '/' || type_of(common_part(decision->arena, resolved)));
 }
 
 static void admit_named(struct decision *decision, const char *word)
 {
-    const char *path = is_path(decision->arena, word, follow_links(decision, word))
+    const char *path = is_path(decision, word, follow_links(decision, word))
                            ? admit(decision, "args", word)
                            : NULL;
     if (!path)
@@ -205,7 +236,7 @@ enum grants_result grants_decide(struct arena *arena, const struct sandbox_reque
 
     decision.base = NULL; /* which these do not start from */
     infer_system(&decision);
-    admit_all(&decision, "cwd", SANDBOX_DIRECTORY, GRANT_READ);
+    admit_directory(&decision, sandbox_request_get(request, SANDBOX_DIRECTORY));
     admit_all(&decision, "read", SANDBOX_READ, GRANT_READ);
     admit_all(&decision, "write", SANDBOX_WRITE, GRANT_WRITE);
     infer(&decision, GRANT_READ, request->fields[SANDBOX_IMPLIED_DIRECTORY]);
@@ -223,7 +254,7 @@ void grants_add_writable(struct arena *arena, const struct sandbox_request *requ
     for (size_t i = 0; i < request->fields[SANDBOX_NAMED].count; i++) {
         const char *word = request->fields[SANDBOX_NAMED].items[i];
         const char *path = follow_links(&decision, word);
-        if (is_path(arena, word, path) && type_of(path) != S_IFREG &&
+        if (is_path(&decision, word, path) && type_of(path) != S_IFREG &&
             !is_listed_in_read(&decision, path))
             sandbox_list_add(arena, writable, path);
     }

@@ -65,15 +65,14 @@ static bool read_link(const char *path, char target[PATH_MAX])
     return true;
 }
 
-const char *path_resolve(struct arena *arena, const char *base, const char *path,
-                         struct strings writable)
+static const char *resolve(struct arena *arena, const char *base, const char *path,
+                           struct strings writable, struct strings *links)
 {
     char text[PATH_MAX];
     if (path[0] != '/' && !base && !(base = getcwd(text, sizeof text)))
         return NULL;
     char *rest = arena_format(arena, "%s/%s", path[0] == '/' ? "" : base, path);
     const char *done = "/";
-    int links = 0;
     for (const char *name; (name = strsep(&rest, "/"));) {
         if (!*name || text_equal(name, "."))
             continue;
@@ -86,12 +85,28 @@ const char *path_resolve(struct arena *arena, const char *base, const char *path
             done = next;
             continue;
         }
-        if (++links > LINKS_MAX || path_holder(writable, done))
+        sandbox_list_add(arena, links, next);
+        if (links->count > LINKS_MAX || path_holder(writable, done))
             return NULL;
         rest = arena_format(arena, "%s/%s", text, rest ? rest : "");
         done = text[0] == '/' ? "/" : done;
     }
     return done;
+}
+
+const char *path_resolve(struct arena *arena, const char *base, const char *path,
+                         struct strings writable)
+{
+    return resolve(arena, base, path, writable, &(struct strings){0});
+}
+
+struct strings path_links_and_target(struct arena *arena, const char *path)
+{
+    struct strings found = {0};
+    const char *target = resolve(arena, NULL, path, (struct strings){0}, &found);
+    if (target)
+        sandbox_list_add(arena, &found, target);
+    return found;
 }
 
 bool path_of_descriptor(int descriptor, char path[PATH_MAX])

@@ -21,6 +21,9 @@ const char *path_held(const char *folder, struct strings paths);
 const char *path_resolve(struct arena *arena, const char *base, const char *path,
                          struct strings writable);
 
+/* Where each link on the way to `path` lies, and then where the path leads. */
+struct strings path_links_and_target(struct arena *arena, const char *path);
+
 char *path_parent(struct arena *arena, const char *path);
 
 /* Where the kernel says that an open file is. */

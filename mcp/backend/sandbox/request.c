@@ -34,7 +34,7 @@ static const char *expand(struct arena *arena, struct user_text text, const char
 
 /* "PATH", "--root=PATH" or "/A,/B". A bare ${user} is a name, though a folder may have it too. */
 static void add_named(struct arena *arena, struct sandbox_request *request,
-                      struct user_text argument, const char *user)
+                      struct user_text argument, const char *user, bool has_base)
 {
     const char *word = expand(arena, argument, user);
     if (!word || (argument.parts.count > 1 && !strchr(argument.parts.items[0], '/')))
@@ -44,7 +44,8 @@ static void add_named(struct arena *arena, struct sandbox_request *request,
     for (const char *comma; word[0] == '/' && (comma = strstr(word, ",/")); word = comma + 1)
         sandbox_request_add(arena, request, SANDBOX_NAMED,
                             arena_text(arena, (struct slice){word, (size_t)(comma - word)}));
-    sandbox_request_add(arena, request, SANDBOX_NAMED, *word ? word : NULL);
+    if (word[0] == '/' || (*word && has_base))
+        sandbox_request_add(arena, request, SANDBOX_NAMED, word);
 }
 
 static const char *search_path(struct arena *arena, const struct backend_settings *settings,
@@ -74,10 +75,12 @@ sandbox_request_for(struct arena *arena, const struct backend_settings *settings
                         sandbox->directory_is_implied ? SANDBOX_IMPLIED_DIRECTORY
                                                       : SANDBOX_DIRECTORY,
                         expand(arena, settings->directory, user));
+    /* With a user's cwd left out, a relative path would start from our own directory. */
+    bool has_base = user || settings->directory.parts.count < 2;
     /* What follows Python's -m is a module, whose code must not become writable. */
     for (size_t i = 1; i < settings->argument_count; i++)
         if (!text_equal(user_text_expand(arena, arguments[i - 1], user), "-m"))
-            add_named(arena, &request, arguments[i], user);
+            add_named(arena, &request, arguments[i], user, has_base);
     for (size_t i = 0; i < sandbox->read_count; i++)
         sandbox_request_add(arena, &request, SANDBOX_READ, expand(arena, sandbox->read[i], user));
     for (size_t i = 0; i < sandbox->write_count; i++)

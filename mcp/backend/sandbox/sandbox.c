@@ -43,8 +43,12 @@ bool sandbox_prepare(struct sandbox *sandbox, struct error *error)
     slice_to_integer(slice_of(sandbox_request_get(&sandbox->request, SANDBOX_ABI)), &abi);
     if ((sandbox->abi = (int)abi) < LANDLOCK_RENAMES)
         return error_set(error, "its sandbox needs Landlock, which this kernel does not offer");
-    if (!drop_privileges(error) ||
-        grants_decide(&sandbox->arena, &sandbox->request, &sandbox->grants, error) != GRANTS_OK ||
+    if (!drop_privileges(error))
+        return false;
+    /* This user's folder may be an administrator's link, whose target the list does not have. */
+    grants_add_writable(&sandbox->arena, &sandbox->request,
+                        &sandbox->request.fields[SANDBOX_WRITABLE]);
+    if (grants_decide(&sandbox->arena, &sandbox->request, &sandbox->grants, error) != GRANTS_OK ||
         !(home = homes_prepare(&sandbox->arena, &sandbox->request, error)))
         return false;
     move_in(sandbox, home);

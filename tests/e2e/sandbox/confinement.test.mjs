@@ -92,6 +92,7 @@ for (const [kernel, abi] of Object.entries(KERNELS)) {
       `os.setxattr('${handbook}', 'user.a', b'b')`,
       `checked(libc.syscall(452, -100, b'${handbook}', 0o600, 0))`, // fchmodat2
       `checked(libc.syscall(425, 1, ctypes.create_string_buffer(120)))`, // io_uring_setup
+      `checked(libc.syscall(428, -100, b'.', 0))`, // open_tree
       `checked(libc.shmget(0, 0, 0))`,
       `fcntl.ioctl(0, 0x5412, b'x')`, // TIOCSTI
       `v = struct.pack('PN', ctypes.addressof(b := ctypes.c_char()), 1)\nchecked(libc.process_vm_readv(${neighbour.pid}, v, 1, v, 1, 0))`,
