@@ -151,6 +151,22 @@ static void settle_account(struct arena *arena, struct backend_settings *backend
     backend->arguments = arguments;
 }
 
+/* What the sandboxed services may write, but for paths through a link in one of `distrusted`. */
+static struct strings list_writable(struct arena *arena, const struct config *config,
+                                    struct strings distrusted)
+{
+    struct strings writable = {0};
+    for (size_t i = 0; i < config->policy->service_count; i++) {
+        const struct backend_settings *backend = &config->services[i].backend;
+        if (!backend->sandbox.enabled || backend->problem)
+            continue;
+        struct sandbox_request request = sandbox_request_for(arena, backend, SANDBOX_ANY_USER);
+        request.fields[SANDBOX_WRITABLE] = distrusted;
+        grants_add_writable(arena, &request, &writable);
+    }
+    return writable;
+}
+
 /* What a child can bring about, or the machine lacks, stops only its own service. */
 static bool check_service(struct arena *arena, struct service *service, struct error *error)
 {
@@ -187,10 +203,10 @@ bool sandbox_complete(const struct config_options *options, const struct config_
             continue;
         settle_account(arena, backend);
         add_private(arena, &all.private_folders, backend->sandbox.account_homes);
-        struct sandbox_request request = sandbox_request_for(arena, backend, SANDBOX_ANY_USER);
-        if (!backend->problem)
-            grants_add_writable(arena, &request, &all.writable);
     }
+    /* First with no link followed, lest a planted one make its target count as writable. */
+    struct strings surely_writable = list_writable(arena, config, strings_split(arena, "/"));
+    all.writable = list_writable(arena, config, surely_writable);
     for (struct service *service = config->services; service < end; service++) {
         struct sandbox_settings *sandbox = &service->backend.sandbox;
         sandbox->private_folders = all.private_folders;

@@ -251,15 +251,17 @@ void grants_add_writable(struct arena *arena, const struct sandbox_request *requ
                          struct strings *writable)
 {
     const struct decision decision = decision_for(arena, request);
+    const struct strings distrusted = request->fields[SANDBOX_WRITABLE];
     for (size_t i = 0; i < request->fields[SANDBOX_NAMED].count; i++) {
         const char *word = request->fields[SANDBOX_NAMED].items[i];
-        const char *path = follow_links(&decision, word);
+        const char *path = path_resolve(arena, decision.base, word, distrusted);
         if (is_path(&decision, word, path) && type_of(path) != S_IFREG &&
             !is_listed_in_read(&decision, path))
             sandbox_list_add(arena, writable, path);
     }
     for (size_t i = 0; i < request->fields[SANDBOX_WRITE].count; i++) {
-        const char *path = follow_links(&decision, request->fields[SANDBOX_WRITE].items[i]);
+        const char *path =
+            path_resolve(arena, NULL, request->fields[SANDBOX_WRITE].items[i], distrusted);
         if (path)
             sandbox_list_add(arena, writable, path);
     }

@@ -31,6 +31,9 @@ enum grants_result {
 enum grants_result grants_decide(struct arena *arena, const struct sandbox_request *request,
                                  struct sandbox_grants *grants, struct error *error);
 
-/* Adds each path that the request could make writable, now or once it exists. */
+/*
+ * Adds each path that the request could make writable, now or once it exists. One that leads
+ * through a link in its SANDBOX_WRITABLE is left out, since no launch is granted it.
+ */
 void grants_add_writable(struct arena *arena, const struct sandbox_request *request,
                          struct strings *writable);

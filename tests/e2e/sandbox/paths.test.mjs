@@ -65,3 +65,12 @@ test("the download for nobody does not get postern's own directory", async (t) =
   await eventually(() => existsSync(`${home}/where`));
   assert.equal(readFileSync(`${home}/where`, 'utf8'), `${home}\n`);
 });
+
+test("a link in one service's folder does not stop another service", async (t) => {
+  const site = new Site(t);
+  site.shell('mkdir work book; ln -s .. work/inbox; ln -s book shortcut');
+  const mcpServers = { s: python(site.path('work'), site.path('work/inbox')), other: python(site.path('shortcut')) };
+  const { stdout, stderr } = await site.inspect('check', { sandbox: true, mcpServers });
+  assert.match(stderr, /"s" cannot start: .*leads through a link/);
+  assert.match(stdout, /^other: [^]*write +\S+\/book$/m);
+});
