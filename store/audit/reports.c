@@ -67,8 +67,8 @@ static enum store_result list_audit(struct database *database, void *context)
     static const char sql[] =
         "SELECT id, at, event, user, client_id, service, detail, coalesce("
         " (SELECT name FROM client_record WHERE client_id = a.client_id),"
-        " (SELECT name FROM removed_client_record WHERE client_id = a.client_id)), " IS_REFUSAL
-            MATCHING_ROWS " ORDER BY id DESC LIMIT ?10";
+        " (SELECT name FROM removed_client_record WHERE client_id = a.client_id)),"
+        " " IS_REFUSAL MATCHING_ROWS " ORDER BY id DESC LIMIT ?10";
     struct audit_listing *listing = context;
     struct arena *arena = listing->arena;
     for (struct row *row = query_audit(database, arena, sql, listing->filter); row;
