@@ -25,6 +25,8 @@ static void append_sandbox(struct buffer *out, struct arena *arena,
 {
     append_field(out, arena_format(arena, "%d %d %zu %zu", sandbox->enabled, sandbox->offline,
                                    sandbox->read_count, sandbox->write_count));
+    /* A file that has become private must be taken from the children that are running. */
+    append_field(out, sandbox->readable);
     for (size_t i = 0; i < sandbox->read_count; i++)
         append_field(out, user_text_expand(arena, sandbox->read[i], "${user}"));
     for (size_t i = 0; i < sandbox->write_count; i++)

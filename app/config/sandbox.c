@@ -1,6 +1,7 @@
 #include "app/config/sandbox.h"
 
 #include "app/config/project.h"
+#include "mcp/backend/sandbox/homes.h"
 #include "mcp/backend/sandbox/landlock.h"
 #include "mcp/backend/sandbox/path.h"
 
@@ -178,6 +179,7 @@ static bool check_service(struct arena *arena, struct service *service, struct e
     struct sandbox_grants grants;
     struct sandbox_request request = sandbox_request_for(&scratch, backend, SANDBOX_ANY_USER);
     enum grants_result result = grants_decide(&scratch, &request, &grants, &why);
+    backend->sandbox.readable = strings_join(arena, grants.paths[GRANT_READ], "\n");
     arena_free(&scratch);
     if (result == GRANTS_EXPOSE)
         return error_set(error, "service \"%s\": %s", service->name, why.message);
@@ -193,6 +195,8 @@ bool sandbox_complete(const struct config_options *options, const struct config_
     struct service *end = config->services + config->policy->service_count;
     struct sandbox_settings all = {0};
     add_private(arena, &all.private_folders, options->data_directory);
+    /* It may be a link to another disk. */
+    add_private(arena, &all.private_folders, homes_in(arena, options->data_directory));
     add_private(arena, &all.private_files, options->file);
     add_private(arena, &all.private_files, config->tls_key);
     for (size_t i = 0; i < file->reader.secret_files.count; i++)

@@ -63,6 +63,7 @@ struct sandbox_settings {
     struct strings private_folders; /* the data directory, and each `account_homes` */
     struct strings private_files;   /* the configuration, the files that it reads, the TLS key */
     struct strings writable;        /* by any service's sandboxed children */
+    const char *readable;           /* the paths that this came to, for the fingerprint */
 };
 
 struct backend_settings {

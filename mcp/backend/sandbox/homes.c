@@ -19,12 +19,17 @@
 #define CLIENT_PREFIX "client-"
 #define WARM_UP "warm-up"
 
+const char *homes_in(struct arena *arena, const char *data_directory)
+{
+    return data_directory ? arena_format(arena, "%s/homes", data_directory) : NULL;
+}
+
 /* Several data directories may share an account of runAs, and each knows only its own users. */
 static const char *homes_of(struct arena *arena, const char *data_directory,
                             const char *account_homes)
 {
     if (!account_homes)
-        return arena_format(arena, "%s/homes", data_directory);
+        return homes_in(arena, data_directory);
     const char *resolved = path_resolve(arena, NULL, data_directory, (struct strings){0});
     return arena_format(arena, "%s/%.8s", account_homes,
                         service_binding(arena, "", resolved ? resolved : "", (struct strings){0}));

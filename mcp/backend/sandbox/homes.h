@@ -13,6 +13,9 @@
 #include "mcp/backend/sandbox/request.h"
 #include "store/store.h"
 
+/* HOMES, for a service with no runAs. NULL if `data_directory` is. */
+const char *homes_in(struct arena *arena, const char *data_directory);
+
 /* Adds the home to the request. `principal` is NULL for a warm-up and a shared child. */
 void homes_choose(struct arena *arena, struct sandbox_request *request, const char *data_directory,
                   const struct backend_settings *settings, const struct principal *principal);

@@ -74,3 +74,25 @@ test("a link in one service's folder does not stop another service", async (t) =
   assert.match(stderr, /"s" cannot start: .*leads through a link/);
   assert.match(stdout, /^other: [^]*write +\S+\/book$/m);
 });
+
+test('homes that are a link to another disk are private there too', async (t) => {
+  const site = new Site(t);
+  site.shell('mkdir -p disk/homes state/data; chmod 700 state/data; ln -s ../../disk/homes state/data/homes');
+  const { status, stderr } = await site.inspect('check', one(python(site.path('disk'))));
+  assert.match(stderr, /would expose .*disk\/homes/);
+  assert.equal(status, 2);
+});
+
+test('a reload that makes a file private takes it from the running children', async (t) => {
+  const site = new Site(t);
+  site.write('app/pyproject.toml', '');
+  const secret = site.write('app/env', 'A=b');
+  const s = python(site.write('app/tool.py', ''));
+  await site.serve({ s });
+  const bob = await site.interpreter('bob', 's');
+  const read = () => bob(`result = open(${JSON.stringify(secret)}).read()`);
+  assert.equal(await read(), 'A=b');
+  site.writeConfig({ sandbox: true, allow: ['*'], mcpServers: { s, other: { ...python(), envFile: secret } } });
+  process.kill(site.pid, 'SIGHUP');
+  await eventually(async () => (await read()) === 'EACCES');
+});
