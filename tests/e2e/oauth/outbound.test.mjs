@@ -43,7 +43,10 @@ async function startProxy(...settings) {
 // The proxy reaches FAR through a second one, which stands for a resolver that knows the name.
 const beyond = createServer((socket) => {
   socket.on('error', () => {});
-  socket.once('data', () => {
+  let head = '';
+  socket.on('data', function readHead(bytes) {
+    if (!(head += bytes).endsWith('\r\n\r\n')) return;
+    socket.off('data', readHead);
     socket.write('HTTP/1.1 200 OK\r\n\r\n');
     host.server.emit('connection', socket);
   });

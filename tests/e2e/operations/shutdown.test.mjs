@@ -115,8 +115,8 @@ test('calls that outlast shutdownSeconds fail, after a reload and after SIGTERM'
   const former = await openCall();
   await replaceBackend();
   const latter = await openCall();
-  assert.deepEqual(await server.kill('SIGTERM'), [0, null]);
   assert.match((await former.conversation.ending()).error.message, /configuration was changed/);
+  assert.deepEqual(await server.kill('SIGTERM'), [0, null]);
   assert.match((await latter.conversation.ending()).error.message, /stopping/);
 });
 
