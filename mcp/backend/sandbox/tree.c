@@ -74,16 +74,17 @@ static bool copy_folder(const struct copy *copy, int from, const char *from_name
     if (!source)
         return false;
     int target = openat(to, to_name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    bool done = target >= 0;
+    int inside = dirfd(source);
+    bool done = target >= 0 && inside >= 0;
     for (const char *name; done && (name = next_name(source));) {
         struct stat status;
-        done = fstatat(dirfd(source), name, &status, AT_SYMLINK_NOFOLLOW) == 0;
+        done = fstatat(inside, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
         if (done && S_ISREG(status.st_mode))
-            done = copy_file(dirfd(source), target, name, &status);
+            done = copy_file(inside, target, name, &status);
         else if (done && S_ISLNK(status.st_mode))
-            done = copy_link(copy, dirfd(source), target, name);
+            done = copy_link(copy, inside, target, name);
         else if (done && S_ISDIR(status.st_mode) && depth < DEPTH_MAX)
-            done = copy_folder(copy, dirfd(source), name, target, name, depth + 1);
+            done = copy_folder(copy, inside, name, target, name, depth + 1);
     }
     if (target >= 0)
         close(target);
@@ -115,8 +116,9 @@ static bool remove_entry(int top, int parent, const char *name, int depth)
     DIR *folder = open_folder(parent, name);
     if (!folder)
         return false;
-    for (const char *inner; (inner = next_name(folder));)
-        remove_entry(depth ? top : dirfd(folder), dirfd(folder), inner, depth + 1);
+    int inside = dirfd(folder);
+    for (const char *inner; inside >= 0 && (inner = next_name(folder));)
+        remove_entry(depth ? top : inside, inside, inner, depth + 1);
     closedir(folder);
     return unlinkat(parent, name, AT_REMOVEDIR) == 0;
 }
