@@ -66,6 +66,10 @@ print_line(const struct log *log, const char *level, const char *format, va_list
     struct buffer line = {0};
     text_append_visible(&message, slice_of(raw));
     write_line(&line, log->json, level, buffer_text(&message));
+    if (log->warnings && text_equal(level, "warning")) {
+        buffer_append(log->warnings, buffer_slice(&message));
+        buffer_append_byte(log->warnings, '\n');
+    }
     if (log->queue)
         log_queue_add(log->queue, buffer_slice(&line));
     else

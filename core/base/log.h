@@ -9,6 +9,7 @@
 struct log {
     bool json;               /* one JSON object a line instead of text */
     struct log_queue *queue; /* NULL: whoever logs a line waits for stderr to take it */
+    struct buffer *warnings; /* if set, gets each warning as a line too; for one thread only */
 };
 
 /* A server never waits for stderr: see log_queue.h. Call these two while no other thread logs. */
