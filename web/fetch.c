@@ -116,6 +116,31 @@ static bool set_guards(CURL *curl, struct transfer *transfer, const char *protoc
            (!ca_file || !curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file));
 }
 
+static int is_cancelled(void *request, curl_off_t to_receive, curl_off_t received,
+                        curl_off_t to_send, curl_off_t sent)
+{
+    (void)to_receive, (void)received, (void)to_send, (void)sent;
+    return *((const struct fetch_request *)request)->cancelled;
+}
+
+static void allow_cancelling(CURL *curl, const struct fetch_request *request)
+{
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, is_cancelled);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, request);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L); /* without waiting for a resolver that hangs */
+#endif
+}
+
+static struct curl_slist *add_header(struct curl_slist *headers, struct arena *arena,
+                                     const char *name, const char *value)
+{
+    if (!value)
+        return headers;
+    return memory_check(curl_slist_append(headers, arena_format(arena, "%s: %s", name, value)));
+}
+
 static CURLcode perform(CURL *curl, struct fetch_route *route)
 {
     struct arena *arena = route->arena;
@@ -123,16 +148,19 @@ static CURLcode perform(CURL *curl, struct fetch_route *route)
     const char *authorization = request->authorization;
     if (authorization && strpbrk(authorization, "\r\n"))
         return CURLE_BAD_FUNCTION_ARGUMENT;
-    struct curl_slist *headers = memory_check(curl_slist_append(NULL, "Accept: application/json"));
-    if (authorization) {
-        const char *line = arena_format(arena, "Authorization: %s", authorization);
-        headers = memory_check(curl_slist_append(headers, line));
-    }
+    struct curl_slist *headers =
+        add_header(NULL, arena, "Accept", request->accept ? request->accept : "application/json");
+    headers = add_header(headers, arena, "Authorization", authorization);
+    headers = add_header(headers, arena, "Content-Type", request->content_type);
     curl_easy_setopt(curl, CURLOPT_URL, request->url);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "postern/" POSTERN_VERSION);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     if (request->form)
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->form);
+    if (request->is_head)
+        curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+    if (request->cancelled)
+        allow_cancelling(curl, request);
     CURLcode code = fetch_route_perform(route, curl);
     curl_slist_free_all(headers);
     return code;
@@ -195,6 +223,10 @@ struct fetched fetch_json(struct arena *arena, const struct fetch_request *reque
         if (slice_starts_with(buffer_slice(&transfer.body), BYTE_ORDER_MARK))
             buffer_drop_front(&transfer.body, strlen(BYTE_ORDER_MARK));
         fetched.body = arena_slice(arena, buffer_slice(&transfer.body));
+        struct strings wanted = request->wanted_headers;
+        fetched.headers = arena_array(arena, wanted.count, sizeof *fetched.headers);
+        for (size_t i = 0; i < wanted.count; i++)
+            fetched.headers[i] = header_value(curl, arena, wanted.items[i]);
         read_response(curl, arena, &fetched);
     } else {
         explain_failure(curl, &transfer, code, &fetched);

@@ -15,6 +15,14 @@ struct fetch_request {
     const char *authorization; /* the header's value, or NULL */
     /* The operator chose this server, so it may be at any address, and use http on loopback. */
     bool is_trusted_host;
+
+    /* Each of these may be left out. */
+    const char *content_type;      /* of `form`, if that is some other text */
+    const char *accept;            /* in place of application/json */
+    bool is_head;                  /* in place of GET */
+    struct strings wanted_headers; /* names, for `fetched.headers` */
+    int64_t timeout_ms;            /* in place of five seconds */
+    const _Atomic bool *cancelled; /* once set, the fetch fails within a second */
 };
 
 struct fetched {
@@ -23,6 +31,7 @@ struct fetched {
     const char *no_route;  /* why the host was not reached, for the operator alone; or NULL */
     const json_t *json;    /* the object in a 200 response */
     struct slice body;     /* whatever the status */
+    const char **headers;  /* with a `status`: the value of each wanted header, or NULL */
     int64_t fresh_seconds; /* how long the response may be reused, at most a day */
 };
 

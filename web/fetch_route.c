@@ -87,7 +87,8 @@ static bool proxy_resolves(const struct fetch_route *route)
 
 CURLcode fetch_route_perform(struct fetch_route *route, CURL *curl)
 {
-    int64_t deadline_ms = clock_monotonic_ms() + TIMEOUT_MS;
+    int64_t timeout_ms = route->request->timeout_ms;
+    int64_t deadline_ms = clock_monotonic_ms() + (timeout_ms ? timeout_ms : TIMEOUT_MS);
     if (!url_parse(route->arena, route->request->url, &route->url))
         return CURLE_URL_MALFORMAT;
     if (!route->request->outbound->proxy)
