@@ -7,6 +7,7 @@
 #include "store/audit/audit.h"
 #include "store/draft.h"
 #include "store/sqlite/database.h"
+#include "store/vault/vault.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -39,7 +40,7 @@ static bool is_key_name(const char *name)
 {
     struct slice stem = slice_after(slice_of(name), strlen("keys/"));
     int64_t number = 0;
-    return text_equal(name, "mac.key") ||
+    return text_equal(name, "mac.key") || text_equal(name, VAULT_KEY_NAME) ||
            (slice_starts_with(slice_of(name), "keys/") && slice_ends_with(stem, ".pem") &&
             slice_to_integer(slice_first(stem, stem.length - strlen(".pem")), &number));
 }
@@ -146,7 +147,8 @@ static bool add_keys(struct work *work, const char *draft)
         return false;
     sql_run(copy, "PRAGMA journal_mode = OFF", NULL);
     sql_run(copy, "CREATE TABLE backup_file (name TEXT PRIMARY KEY, contents BLOB NOT NULL)", NULL);
-    bool added = add_key(work, copy, "mac.key") && add_signing_keys(work, copy);
+    bool added = add_key(work, copy, "mac.key") && add_key(work, copy, VAULT_KEY_NAME) &&
+                 add_signing_keys(work, copy);
     return close_database(work, copy, "store the keys") && added;
 }
 

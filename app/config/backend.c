@@ -1,6 +1,6 @@
 #include "app/config/backend.h"
 
-#include "app/config/expand.h"
+#include "app/config/connection.h"
 #include "app/config/project.h"
 #include "app/config/sandbox.h"
 #include "core/base/memory.h"
@@ -94,14 +94,20 @@ static bool read_word(struct reader *reader, const struct item *item, void *targ
 }
 
 /* Gemini CLI and shells replace a bare $NAME. postern cannot, since it may be meant literally. */
+static void warn_of_bare_name(struct reader *reader, struct slice at,
+                              const struct expansion *expansion)
+{
+    if (expansion->bare_name)
+        reader_warn(reader, at, "$%s is passed on as it is written; for its value, write ${%s}",
+                    expansion->bare_name, expansion->bare_name);
+}
+
 static struct user_text expand_setting(struct reader *reader, struct slice at,
                                        struct expansion *expansion, const char *text)
 {
     expansion->bare_name = NULL;
     struct user_text expanded = expand_text(expansion, text);
-    if (expansion->bare_name)
-        reader_warn(reader, at, "$%s is passed on as it is written; for its value, write ${%s}",
-                    expansion->bare_name, expansion->bare_name);
+    warn_of_bare_name(reader, at, expansion);
     return expanded;
 }
 
@@ -119,7 +125,7 @@ static bool read_pairs(struct reader *reader, const struct item *object,
     for (const struct variable *variable = expansion->variables.items;
          variable && variable < expansion->variables.items + inherited; variable++)
         if (!span_get(object->value, variable->name).data)
-            list[(*count)++] = (struct user_pair){variable->name, {{&variable->value, 1}}};
+            list[(*count)++] = (struct user_pair){variable->name, {{&variable->value, 1}}, NULL};
     for (const struct item *member = members; member && member < members + member_count; member++) {
         const char *value = NULL;
         if (span_type(member->value) == SPAN_NULL)
@@ -129,15 +135,15 @@ static bool read_pairs(struct reader *reader, const struct item *object,
                                member->name, object->name);
         if (!read_word(reader, member, &value))
             return false;
-        list[(*count)++] = (struct user_pair){
-            member->name, expand_setting(reader, member->value, expansion, value)};
+        expansion->bare_name = NULL;
+        list[(*count)++] = expand_pair(expansion, member->name, value);
+        warn_of_bare_name(reader, member->value, expansion);
     }
     return true;
 }
 
-/* For a setting that is the same for every user. */
-static bool read_expanded(struct reader *reader, const struct item *item,
-                          struct expansion *expansion, const char **text)
+bool read_expanded(struct reader *reader, const struct item *item, struct expansion *expansion,
+                   const char **text)
 {
     if (!read_text(reader, item, text))
         return false;
@@ -274,7 +280,8 @@ static bool read_upstream(struct reader *reader, const struct backend_items *ite
                     &backend->header_count))
         return false;
     for (size_t i = 0; i < backend->header_count; i++)
-        if (strpbrk(user_text_expand(reader->arena, backend->headers[i].value, NULL), "\r\n"))
+        if (strpbrk(user_pair_expand(reader->arena, backend, &backend->headers[i], NULL, NULL),
+                    "\r\n"))
             return reader_fail(reader, items->headers.key, "the header \"%s\" holds a line break",
                                backend->headers[i].name);
     return true;
@@ -375,7 +382,8 @@ bool backend_read(struct reader *reader, const struct item *entry,
         (items->environment_file.name &&
          !read_environment_file(reader, &items->environment_file, &project, &expansion)) ||
         (items->command.name && !read_child(reader, items, &project, &expansion, backend)) ||
-        (items->url.name && !read_upstream(reader, items, &expansion, backend)))
+        (items->url.name && !read_upstream(reader, items, &expansion, backend)) ||
+        !connection_read(reader, entry, items, &expansion, backend))
         return false;
     backend->needs_user = expansion.needs_user;
     backend->problem = expansion.problem;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "app/config/config.h"
-#include "app/config/reader.h"
+#include "app/config/expand.h"
 
 /* The members of an entry that describe its backend. One that was not given has no name. */
 struct backend_items {
@@ -23,6 +23,8 @@ struct backend_items {
     struct item run_as;
     struct item sandbox_enabled;
     struct item sandbox;
+    struct item secrets;
+    struct item oauth;
 };
 
 struct backend_settings backend_defaults(void);
@@ -34,6 +36,10 @@ struct backend_settings backend_defaults(void);
 bool backend_read(struct reader *reader, const struct item *entry,
                   const struct backend_items *items, struct backend_settings *backend);
 
+/* read_text() and expand_text(), for a setting that is the same for every user. */
+bool read_expanded(struct reader *reader, const struct item *item, struct expansion *expansion,
+                   const char **text);
+
 bool backend_from_command_line(struct arena *arena, struct strings command, const char *upstream,
                                struct backend_settings *backend, struct error *error);
 
@@ -41,8 +47,8 @@ bool backend_from_command_line(struct arena *arena, struct strings command, cons
 const char *backend_fingerprint(struct arena *arena, const struct service *service);
 
 /*
- * data_access.c: fails if the command's arguments would give the child access to the data directory
- * or the configuration.
+ * data_access.c: fails if the command's arguments would give the child access to the data
+ * directory, the configuration or `key_file`, which may be NULL.
  */
 bool backend_check_data_access(const struct service *service, const struct config_options *options,
-                               bool from_command_line, struct error *error);
+                               const char *key_file, bool from_command_line, struct error *error);

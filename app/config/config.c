@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "app/config/backend.h"
+#include "app/config/connection.h"
 #include "app/config/file.h"
 #include "app/config/restrictions.h"
 #include "app/config/sandbox.h"
@@ -188,7 +188,7 @@ static bool apply_services(const struct config_options *options, const struct co
             !check_name_and_path(arena, config->services, i, error) ||
             !sandbox_apply_default(options, file, service, error) ||
             (!draft->allow_data_access && !service->backend.sandbox.enabled &&
-             !backend_check_data_access(service, options, i < own, error)))
+             !backend_check_data_access(service, options, policy->vault_key_file, i < own, error)))
             return false;
     }
     return true;
@@ -202,7 +202,8 @@ bool config_load(const struct config_options *options, const struct log *log, st
     if (config_file_read(options->file, config->policy, log, &file, error) &&
         apply_addresses(options, &file, config, error) &&
         apply_services(options, &file, log, config, error) &&
-        sandbox_complete(options, &file, config, error)) {
+        sandbox_complete(options, &file, config, error) &&
+        connections_complete(options, config, error)) {
         config->json_log = file.json_log;
         return true;
     }

@@ -57,8 +57,9 @@ static bool folder_contains(struct arena *arena, const char *folder, const char 
 /* A database server that is given postern.db could write itself a token. */
 static bool is_secret_in(struct arena *arena, const char *path, const char *data)
 {
-    static const char *const secrets[] = {"postern.db*",      "mac.key",          "keys",
-                                          "format-*.backup*", "before-restore-*", ".restore-*"};
+    static const char *const secrets[] = {"postern.db*", "mac.key",          "keys",
+                                          "vault.key",   "format-*.backup*", "before-restore-*",
+                                          ".restore-*"};
     for (size_t i = 0; i < COUNT_OF(secrets); i++) {
         const char *pattern = arena_format(arena, "%s/%s", as_pattern(arena, data), secrets[i]);
         if (fnmatch(pattern, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
@@ -79,7 +80,8 @@ static const char *path_named_by(struct arena *arena, const char *word, const ch
 
 /* An argument may be "--root=PATH", "A,B", "HOST:CONTAINER" or a file: URL. */
 static const char *secret_exposed_by(struct arena *arena, const char *argument,
-                                     const char *directory, const struct config_options *options)
+                                     const char *directory, const struct config_options *options,
+                                     const char *key_file)
 {
     const char *data = resolve(arena, options->data_directory);
     const char *file = options->file ? resolve(arena, options->file) : NULL;
@@ -94,12 +96,14 @@ static const char *secret_exposed_by(struct arena *arena, const char *argument,
             return arena_format(arena, "part of the data directory %s", data);
         if (file && folder_contains(arena, path, file))
             return arena_format(arena, "the configuration %s", file);
+        if (key_file && folder_contains(arena, path, resolve(arena, key_file)))
+            return arena_format(arena, "the vault key %s", key_file);
     }
     return NULL;
 }
 
 bool backend_check_data_access(const struct service *service, const struct config_options *options,
-                               bool from_command_line, struct error *error)
+                               const char *key_file, bool from_command_line, struct error *error)
 {
     const struct backend_settings *backend = &service->backend;
     struct arena arena = {0};
@@ -108,7 +112,7 @@ bool backend_check_data_access(const struct service *service, const struct confi
     for (size_t i = 1;
          i < backend->argument_count && !exposed && !backend->run_as && !backend->problem; i++) {
         const char *argument = user_text_expand(&arena, backend->arguments[i], ANY_USER);
-        if ((exposed = secret_exposed_by(&arena, argument, directory, options)))
+        if ((exposed = secret_exposed_by(&arena, argument, directory, options, key_file)))
             error_set(error,
                       "service \"%s\" is given \"%s\", which holds %s, so its users could read "
                       "postern's secrets. Give it a narrower directory, move what it holds "

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define USER_VARIABLE "${user}"
+#define SECRET_OPENING "${secret:"
 #define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ_"
 #define NAME_CHARACTERS CAPITALS "abcdefghijklmnopqrstuvwxyz0123456789"
 
@@ -141,13 +142,22 @@ static void note_bare_name(struct expansion *expansion, const char *text)
         expansion->bare_name = name;
 }
 
-static struct user_text expand(struct expansion *expansion, const char *text, bool only_user)
+/* ${secret:-TEXT} is the variable "secret", with a default. */
+static bool is_secret(const char *text)
+{
+    return strncmp(text, SECRET_OPENING, strlen(SECRET_OPENING)) == 0 &&
+           text[strlen(SECRET_OPENING)] != '-' && strchr(text, '}');
+}
+
+/* With `next_secret`, stops at a secret or at the end, and sets it to that place. */
+static struct user_text expand(struct expansion *expansion, const char *text, bool only_user,
+                               const char **next_secret)
 {
     const char **parts =
         arena_array(expansion->arena, strlen(text) / strlen(USER_VARIABLE) + 1, sizeof *parts);
     size_t count = 0;
     struct buffer part = {0};
-    while (*text) {
+    while (*text && !(next_secret && is_secret(text))) {
         const char *end = NULL;
         size_t opening = only_user ? 0 : opening_length(expansion, text);
         if (strncmp(text, USER_VARIABLE, strlen(USER_VARIABLE)) == 0) {
@@ -158,6 +168,13 @@ static struct user_text expand(struct expansion *expansion, const char *text, bo
         } else if (!only_user && strncmp(text, "$${", 3) == 0) {
             buffer_append_text(&part, "${");
             text += 3;
+        } else if (opening && is_secret(text)) {
+            end = strchr(text, '}') + 1;
+            expansion->stray_secret =
+                arena_format(expansion->arena, "%.*s works only in \"env\" and \"headers\"",
+                             (int)(end - text), text);
+            set_problem(expansion, expansion->stray_secret);
+            text = end;
         } else if (opening && (end = strchr(text, '}'))) {
             struct slice reference = {text + opening, (size_t)(end - text) - opening};
             buffer_append_text(&part, value_of(expansion, reference));
@@ -170,15 +187,32 @@ static struct user_text expand(struct expansion *expansion, const char *text, bo
     }
     parts[count++] = arena_text(expansion->arena, buffer_slice(&part));
     buffer_wipe(&part);
+    if (next_secret)
+        *next_secret = text;
     return (struct user_text){{parts, count}};
 }
 
 struct user_text expand_text(struct expansion *expansion, const char *text)
 {
-    return expand(expansion, text, false);
+    return expand(expansion, text, false, NULL);
 }
 
 struct user_text expand_user_only(struct expansion *expansion, const char *text)
 {
-    return expand(expansion, text, true);
+    return expand(expansion, text, true, NULL);
+}
+
+struct user_pair expand_pair(struct expansion *expansion, const char *name, const char *text)
+{
+    struct user_pair pair = {.name = name, .value = expand(expansion, text, false, &text)};
+    for (const struct secret_use **tail = &pair.secrets; *text;) {
+        const char *start = text + strlen(SECRET_OPENING);
+        size_t length = strcspn(start, "}");
+        struct secret_use *use = arena_new(expansion->arena, sizeof *use);
+        use->name = arena_text(expansion->arena, (struct slice){start, length});
+        use->after = expand(expansion, start + length + 1, false, &text);
+        *tail = use;
+        tail = &use->next;
+    }
+    return pair;
 }

@@ -12,9 +12,10 @@ struct expansion {
     bool is_opencode;           /* {env:KEY} and {file:PATH} need no "$" */
     bool in_default;            /* of an input, which cannot use another's default */
 
-    bool needs_user;       /* set once ${user} has been seen */
-    const char *problem;   /* set by the first name that has no value */
-    const char *bare_name; /* set by a $NAME, which is left as it is */
+    bool needs_user;          /* set once ${user} has been seen */
+    const char *problem;      /* set by the first name that has no value */
+    const char *bare_name;    /* set by a $NAME, which is left as it is */
+    const char *stray_secret; /* set, as an error message, by a ${secret:NAME} out of place */
 };
 
 /*
@@ -25,3 +26,6 @@ struct user_text expand_text(struct expansion *expansion, const char *text);
 
 /* Splits at ${user} and expands nothing else, for words that a shell has already seen. */
 struct user_text expand_user_only(struct expansion *expansion, const char *text);
+
+/* expand_text() for a value of "env" or "headers", which may hold ${secret:NAME}. */
+struct user_pair expand_pair(struct expansion *expansion, const char *name, const char *text);

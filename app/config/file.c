@@ -7,6 +7,9 @@
 #include "app/config/sso.h"
 #include "authz/client/cimd.h"
 
+#include <limits.h>
+#include <unistd.h>
+
 #define DEFAULT_STREAM_AFTER_MS 10000
 
 static bool read_range(struct reader *reader, const struct item *item, void *target)
@@ -265,6 +268,18 @@ static bool read_log_format(struct reader *reader, const struct item *item, void
     return valid;
 }
 
+/* Absolute, since it is recorded for commands that run in other folders. */
+static bool read_vault_key_file(struct reader *reader, const struct item *item, void *file)
+{
+    const char **path = &policy_of(file)->vault_key_file;
+    char directory[PATH_MAX];
+    if (!read_path(reader, item, path))
+        return false;
+    if (**path != '/' && getcwd(directory, sizeof directory))
+        *path = arena_format(reader->arena, "%s/%s", directory, *path);
+    return true;
+}
+
 static const struct setting top_level[] = {
     {"publicUrl", read_text, offsetof(struct config_file, public_url)},
     {"listen", read_text, offsetof(struct config_file, listen)},
@@ -281,6 +296,7 @@ static const struct setting top_level[] = {
     {"sso", read_item, offsetof(struct config_file, sso)},
     {"limits", read_limits, 0},
     {"metrics", read_metrics, 0},
+    {"vaultKeyFile", read_vault_key_file, 0},
     {"allow", read_default_allow, offsetof(struct config_file, defaults)},
     {"initialScopes", read_default_initial_scopes, offsetof(struct config_file, defaults)},
     {"sandbox", read_default_sandbox, 0},

@@ -16,6 +16,10 @@ static void append_pairs(struct buffer *out, struct arena *arena, const struct u
     for (size_t i = 0; i < count; i++) {
         append_field(out, pairs[i].name);
         append_field(out, user_text_expand(arena, pairs[i].value, "${user}"));
+        for (const struct secret_use *use = pairs[i].secrets; use; use = use->next) {
+            append_field(out, arena_format(arena, "${secret:%s}", use->name));
+            append_field(out, user_text_expand(arena, use->after, "${user}"));
+        }
     }
     append_field(out, NULL);
 }
@@ -48,6 +52,10 @@ const char *backend_fingerprint(struct arena *arena, const struct service *servi
     append_field(&fields, backend->ca_file);
     /* An upstream's assertions name the issuer, which is a part of the service's URL. */
     append_field(&fields, backend->url ? service->url : NULL);
+    const struct upstream_oauth *oauth = &backend->connection.oauth;
+    append_field(&fields, oauth->enabled ? strings_join(arena, oauth->scopes, " ") : NULL);
+    append_field(&fields, oauth->client_id);
+    append_field(&fields, oauth->client_secret);
     append_field(&fields, backend->run_as);
     append_sandbox(&fields, arena, &backend->sandbox);
     append_field(&fields, user_text_expand(arena, backend->directory, "${user}"));

@@ -199,6 +199,7 @@ bool sandbox_complete(const struct config_options *options, const struct config_
     add_private(arena, &all.private_folders, homes_in(arena, options->data_directory));
     add_private(arena, &all.private_files, options->file);
     add_private(arena, &all.private_files, config->tls_key);
+    add_private(arena, &all.private_files, config->policy->vault_key_file);
     for (size_t i = 0; i < file->reader.secret_files.count; i++)
         add_private(arena, &all.private_files, file->reader.secret_files.items[i]);
     for (struct service *service = config->services; service < end; service++) {

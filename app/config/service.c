@@ -289,6 +289,8 @@ static const struct setting service_settings[] = {
     {"runAs", read_item, AT(backend.run_as)},
     {"sandbox", read_item, AT(backend.sandbox)},
     {"sandboxEnabled", read_item, AT(backend.sandbox_enabled)},
+    {"secrets", read_item, AT(backend.secrets)},
+    {"oauth", read_item, AT(backend.oauth)},
     {"relayRoots", read_boolean, AT(service.backend.relay_roots)},
     {"startSeconds", read_positive, AT(service.backend.start_seconds)},
     {"callSeconds", read_positive, AT(service.backend.call_seconds)},

@@ -24,7 +24,8 @@
  * write-ahead log or its keys.
  */
 static const char *const parts[] = {
-    "keys", "mac.key", "postern.db-journal", "postern.db-shm", "postern.db-wal", "postern.db",
+    "keys",           "mac.key",        "vault.key",  "postern.db-journal",
+    "postern.db-shm", "postern.db-wal", "postern.db",
 };
 
 /* Files that root restored could not be read by the account that serves. */

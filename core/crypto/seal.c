@@ -12,7 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define KEY_BYTES 32
 #define REMEDY                                                                                     \
     "Restore it from a backup. Or write 32 bytes of /dev/urandom to it, with mode 600, which "     \
     "ends browser and MCP sessions but no token"
@@ -21,15 +20,13 @@ struct sealer {
     EVP_MAC_CTX *keyed; /* never used itself, only copied */
 };
 
-static bool load_key(const char *path, bool may_create, struct buffer *key, struct error *error)
+bool sealer_read_key(const char *path, bool may_create, struct buffer *key, struct error *error)
 {
     if (file_read(path, key, error))
         return true;
-    if (errno != ENOENT)
+    if (errno != ENOENT || !may_create)
         return false;
-    if (!may_create)
-        return error_set(error, "%s is missing. " REMEDY, path);
-    char fresh[KEY_BYTES];
+    char fresh[SEALER_KEY_BYTES];
     random_fill(fresh, sizeof fresh);
     bool exists =
         file_create_private(path, (struct slice){fresh, sizeof fresh}, error) || errno == EEXIST;
@@ -37,7 +34,7 @@ static bool load_key(const char *path, bool may_create, struct buffer *key, stru
     return exists && file_read(path, key, error);
 }
 
-static struct sealer *sealer_with_key(struct slice key)
+struct sealer *sealer_with_key(struct slice key)
 {
     char name[] = "SHA256";
     const OSSL_PARAM parameters[] = {
@@ -61,12 +58,14 @@ static struct sealer *load_sealer(const char *directory, bool may_create, struct
     struct buffer key = {.limit = 4096};
     struct sealer *sealer = NULL;
     const char *path = arena_format(&arena, "%s/mac.key", directory);
-    if (load_key(path, may_create, &key, error)) {
-        if (key.length != KEY_BYTES)
+    if (sealer_read_key(path, may_create, &key, error)) {
+        if (key.length != SEALER_KEY_BYTES)
             error_set(error, "%s is damaged: it has %zu bytes, not %d. " REMEDY, path, key.length,
-                      KEY_BYTES);
+                      SEALER_KEY_BYTES);
         else if (!(sealer = sealer_with_key(buffer_slice(&key))))
             error_set(error, "OpenSSL offers no HMAC-SHA-256");
+    } else if (errno == ENOENT && !may_create) {
+        error_set(error, "%s is missing. " REMEDY, path);
     }
     buffer_wipe(&key);
     arena_free(&arena);

@@ -5,8 +5,11 @@
 #pragma once
 
 #include "core/base/arena.h"
+#include "core/base/buffer.h"
 #include "core/base/error.h"
 #include "core/crypto/digest.h"
+
+#define SEALER_KEY_BYTES 32
 
 struct sealer;
 
@@ -16,6 +19,11 @@ struct sealer *sealer_open(const char *directory, struct error *error);
 /* As sealer_open(), where the file should be there already: a missing one is a failure. */
 struct sealer *sealer_reopen(const char *directory, struct error *error);
 void sealer_close(struct sealer *sealer);
+
+/* The two steps of sealer_open(), for a key in another file. The first fails as file_read() does.
+ */
+bool sealer_read_key(const char *path, bool may_create, struct buffer *key, struct error *error);
+struct sealer *sealer_with_key(struct slice key);
 
 struct digest sealer_mac(const struct sealer *sealer, const char *purpose, struct slice bytes);
 

@@ -60,6 +60,9 @@ struct policy {
     int64_t shutdown_seconds;  /* for open calls, when the server stops or a backend is replaced */
     const char *metrics_token; /* NULL: /metrics is off */
 
+    const char *vault_key_file;
+    bool has_own_vault_key_file; /* from vaultKeyFile; otherwise it is in the data directory */
+
     const struct service *services;
     size_t service_count;
 

@@ -12,6 +12,21 @@ char *user_text_expand(struct arena *arena, struct user_text text, const char *u
     return text.parts.count ? strings_join(arena, text.parts, user_name) : NULL;
 }
 
+char *user_pair_expand(struct arena *arena, const struct backend_settings *settings,
+                       const struct user_pair *pair, const char *user_name,
+                       const char *const *secrets)
+{
+    const struct connection_settings *connection = &settings->connection;
+    char *text = user_text_expand(arena, pair->value, user_name);
+    for (const struct secret_use *use = pair->secrets; use; use = use->next) {
+        const struct secret_setting *secret = connection_secret_named(connection, use->name);
+        const char *value = secrets && secret ? secrets[secret - connection->secrets] : "";
+        text = arena_format(arena, "%s%s%s", text, value,
+                            user_text_expand(arena, use->after, user_name));
+    }
+    return text;
+}
+
 static void append_terminated(struct buffer *out, const char *text)
 {
     buffer_append(out, (struct slice){text, strlen(text) + 1});

@@ -1,6 +1,7 @@
 /* One MCP endpoint as configured: its audience, its scopes, who may use it and what answers. */
 #pragma once
 
+#include "core/policy/connection.h"
 #include "core/policy/principal.h"
 
 enum backend_kind {
@@ -40,9 +41,17 @@ struct user_text {
     struct strings parts; /* the user's name goes between each two */
 };
 
+/* A ${secret:NAME} in a value, and the text from there to the next. */
+struct secret_use {
+    const char *name;
+    struct user_text after;
+    const struct secret_use *next;
+};
+
 struct user_pair {
     const char *name;
-    struct user_text value;
+    struct user_text value; /* up to the first secret */
+    const struct secret_use *secrets;
 };
 
 /* The setting `sandbox`, and what it needs to know of the rest of the configuration. */
@@ -69,7 +78,7 @@ struct sandbox_settings {
 struct backend_settings {
     enum backend_kind kind;
     const char *problem; /* why it cannot start, such as an unset variable; usually NULL */
-    bool needs_user;     /* ${user} occurs somewhere */
+    bool needs_user;     /* ${user} occurs somewhere, or it has connections */
     bool shared;         /* "isolation": "shared" */
     bool relay_roots;
     enum backend_eras eras;
@@ -87,6 +96,8 @@ struct backend_settings {
     const struct user_pair *headers;
     size_t header_count;
     const char *ca_file; /* NULL for the system's authorities */
+
+    struct connection_settings connection;
 
     int64_t start_seconds; /* to launch and answer the first message */
     int64_t call_seconds;  /* of silence, after which a call fails */
@@ -122,6 +133,12 @@ struct service {
 
 /* A NULL `user_name` expands ${user} to nothing. NULL if the text has no parts. */
 char *user_text_expand(struct arena *arena, struct user_text text, const char *user_name);
+
+/* `secrets` has a value for each of the service's secrets. If it is NULL, they expand to nothing.
+ */
+char *user_pair_expand(struct arena *arena, const struct backend_settings *settings,
+                       const struct user_pair *pair, const char *user_name,
+                       const char *const *secrets);
 
 /*
  * A digest of the name, the URL and `identity`: the command or upstream of a service that was

@@ -54,8 +54,9 @@ static enum store_result record_services(struct database *database, void *contex
 {
     const struct policy *policy = ((const struct record_request *)context)->policy;
     struct arena arena = {0};
-    sql_run(database, "UPDATE server_record SET public_url = ?1",
-            SQL_VALUES(sql_text(policy->issuer)));
+    const char *key_file = policy->has_own_vault_key_file ? policy->vault_key_file : NULL;
+    sql_run(database, "UPDATE server_record SET public_url = ?1, vault_key_file = ?2",
+            SQL_VALUES(sql_text(policy->issuer), sql_text(key_file)));
     for (size_t i = 0; i < policy->service_count; i++)
         sql_run(
             database,
@@ -65,15 +66,20 @@ static enum store_result record_services(struct database *database, void *contex
     sql_run(database, "DELETE FROM service_record", NULL);
     for (size_t i = 0; i < policy->service_count; i++) {
         const struct service *service = &policy->services[i];
-        sql_run(database,
-                "INSERT INTO service_record"
-                " (name, url, binding, identity, scopes, is_notes, allow_lists)"
-                " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)",
-                SQL_VALUES(sql_text(service->name), sql_text(service->url),
-                           sql_text(service->binding), sql_text(service->identity),
-                           sql_text(scope_names(&arena, service, ~(scope_set)0)),
-                           sql_integer(service->backend.kind == BACKEND_NOTES),
-                           sql_text(write_allow_lists(&arena, service))));
+        const struct connection_settings *connection = &service->backend.connection;
+        sql_run(
+            database,
+            "INSERT INTO service_record"
+            " (name, url, binding, identity, scopes, is_notes, allow_lists, destination,"
+            " secret_names, is_upstream)"
+            " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
+            SQL_VALUES(
+                sql_text(service->name), sql_text(service->url), sql_text(service->binding),
+                sql_text(service->identity), sql_text(scope_names(&arena, service, ~(scope_set)0)),
+                sql_integer(service->backend.kind == BACKEND_NOTES),
+                sql_text(write_allow_lists(&arena, service)), sql_text(connection->destination),
+                sql_text(strings_join(&arena, connection_secret_names(&arena, connection), " ")),
+                sql_integer(service->backend.kind == BACKEND_HTTP)));
     }
     sql_run(database,
             "DELETE FROM tool_record WHERE service NOT IN (SELECT name FROM service_record)", NULL);
@@ -111,20 +117,25 @@ static enum store_result list_services(struct database *database, void *context)
     struct arena *arena = request->arena;
     struct row *row = sql_first(database,
                                 "SELECT public_url, count(name) OVER (), name, url, binding,"
-                                " scopes, is_notes, allow_lists"
+                                " scopes, is_notes, allow_lists, destination, secret_names,"
+                                " is_upstream, vault_key_file"
                                 " FROM server_record LEFT JOIN service_record s ORDER BY s.rowid",
                                 NULL);
     if (!row)
         return STORE_FAILED;
     size_t count = (size_t)row_integer(row, 1);
     struct served *items = arena_array(arena, count, sizeof *items);
-    *request->list = (struct served_list){row_text(row, 0, arena), items, count};
+    *request->list =
+        (struct served_list){row_text(row, 0, arena), row_text(row, 11, arena), items, count};
     for (size_t i = 0; row && i < count; i++, row = sql_next(row)) {
         items[i] = (struct served){
             .name = row_text(row, 2, arena),
             .url = row_text(row, 3, arena),
             .binding = row_text(row, 4, arena),
             .scopes = strings_split(arena, row_text(row, 5, arena)),
+            .destination = row_text(row, 8, arena),
+            .secret_names = strings_split(arena, row_text(row, 9, arena)),
+            .is_upstream = row_integer(row, 10),
         };
         items[i].rules =
             read_rules(arena, items[i].scopes, row_integer(row, 6), row_text(row, 7, arena));

@@ -11,10 +11,15 @@ struct served {
     struct strings scopes; /* read first */
     /* Holds only what service_scopes_allowed() asks about a user. */
     const struct service *rules;
+
+    const char *destination; /* of its connections; NULL if it has none */
+    struct strings secret_names;
+    bool is_upstream;
 };
 
 struct served_list {
-    const char *public_url; /* NULL if `serve` never ran */
+    const char *public_url;     /* NULL if `serve` never ran */
+    const char *vault_key_file; /* NULL: the one in the data directory */
     const struct served *items;
     size_t count;
 };
