@@ -94,8 +94,9 @@ static size_t count_header(const char *bytes, size_t size, size_t count, void *c
 static const char *protocols_for(struct arena *arena, const struct fetch_request *request)
 {
     struct url url;
-    bool may_be_plain = request->is_trusted_host && url_parse(arena, request->url, &url) &&
-                        url_host_is_loopback(url.host);
+    bool may_be_plain = request->is_upstream ||
+                        ((request->is_trusted_host || request->may_use_loopback_http) &&
+                         url_parse(arena, request->url, &url) && url_host_is_loopback(url.host));
     return may_be_plain ? "http,https" : "https";
 }
 
@@ -103,6 +104,7 @@ static const char *protocols_for(struct arena *arena, const struct fetch_request
 static bool set_guards(CURL *curl, struct transfer *transfer, const char *protocols)
 {
     const char *ca_file = transfer->route.request->outbound->ca_file;
+    const char *ca_directory = transfer->route.request->ca_directory;
     return !curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, protocols) &&
            !curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 0L) &&
            !curl_easy_setopt(curl, CURLOPT_DISALLOW_USERNAME_IN_URL, 1L) &&
@@ -113,6 +115,7 @@ static bool set_guards(CURL *curl, struct transfer *transfer, const char *protoc
            !curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer) &&
            !curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, count_header) &&
            !curl_easy_setopt(curl, CURLOPT_HEADERDATA, transfer) &&
+           (!ca_directory || !curl_easy_setopt(curl, CURLOPT_CAPATH, ca_directory)) &&
            (!ca_file || !curl_easy_setopt(curl, CURLOPT_CAINFO, ca_file));
 }
 
@@ -152,6 +155,8 @@ static CURLcode perform(CURL *curl, struct fetch_route *route)
         add_header(NULL, arena, "Accept", request->accept ? request->accept : "application/json");
     headers = add_header(headers, arena, "Authorization", authorization);
     headers = add_header(headers, arena, "Content-Type", request->content_type);
+    for (size_t i = 0; i < request->headers.count; i++)
+        headers = memory_check(curl_slist_append(headers, request->headers.items[i]));
     curl_easy_setopt(curl, CURLOPT_URL, request->url);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "postern/" POSTERN_VERSION);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);

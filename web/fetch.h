@@ -23,6 +23,14 @@ struct fetch_request {
     struct strings wanted_headers; /* names, for `fetched.headers` */
     int64_t timeout_ms;            /* in place of five seconds */
     const _Atomic bool *cancelled; /* once set, the fetch fails within a second */
+    struct strings headers;        /* further ones, as lines with no line break */
+    const char *ca_directory;      /* of authorities, in place of the system's */
+    bool may_use_loopback_http;    /* though it is not trusted, so outbound.allowPrivate applies */
+    /*
+     * The trusted host is a service's upstream, and is reached as that service's calls reach it:
+     * over http too, and by the proxy variables in place of outbound.proxy.
+     */
+    bool is_upstream;
 };
 
 struct fetched {

@@ -42,14 +42,21 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
 }
 
 /* The empty settings keep libcurl from reading the environment's proxy variables. */
+static bool set_proxy(const struct fetch_route *route, CURL *curl)
+{
+    if (route->request->is_upstream && !url_host_is_loopback(route->url.host))
+        return true;
+    const char *proxy = route->stage == ROUTE_PROXIED ? route->request->outbound->proxy : "";
+    return !curl_easy_setopt(curl, CURLOPT_PROXY, proxy) &&
+           !curl_easy_setopt(curl, CURLOPT_NOPROXY, "");
+}
+
 static CURLcode perform_until(struct fetch_route *route, CURL *curl, int64_t deadline_ms)
 {
-    const char *proxy = route->stage == ROUTE_PROXIED ? route->request->outbound->proxy : "";
     long left_ms = (long)(deadline_ms - clock_monotonic_ms());
     if (left_ms <= 0)
         return CURLE_OPERATION_TIMEDOUT;
-    bool is_guarded = !curl_easy_setopt(curl, CURLOPT_PROXY, proxy) &&
-                      !curl_easy_setopt(curl, CURLOPT_NOPROXY, "") &&
+    bool is_guarded = set_proxy(route, curl) &&
                       !curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, left_ms) &&
                       !curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_socket) &&
                       !curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, route);
@@ -91,7 +98,7 @@ CURLcode fetch_route_perform(struct fetch_route *route, CURL *curl)
     int64_t deadline_ms = clock_monotonic_ms() + (timeout_ms ? timeout_ms : TIMEOUT_MS);
     if (!url_parse(route->arena, route->request->url, &route->url))
         return CURLE_URL_MALFORMAT;
-    if (!route->request->outbound->proxy)
+    if (!route->request->outbound->proxy || route->request->is_upstream)
         return perform_until(route, curl, deadline_ms);
     if (proxy_resolves(route)) {
         route->stage = ROUTE_PROXIED;

@@ -34,7 +34,7 @@ static const struct lane_size {
     [LANE_PASSWORD] = {2, 2, 96, true},   [LANE_OUTBOUND] = {THREADS_MAX, 48, 384, false},
     [LANE_SERVICE] = {8, 1, 4096, false}, [LANE_READ] = {8, 4, 4096, false},
     [LANE_SEARCH] = {8, 1, 4096, true},   [LANE_FILES] = {3, 3, 3, false},
-    [LANE_COMMIT] = {1, 1, 256, false},
+    [LANE_COMMIT] = {1, 1, 256, false},   [LANE_UPSTREAM] = {THREADS_MAX, 16, 4096, false},
 };
 
 /* Threads start as they are needed. All lanes share the mutex of their `workers`. */

@@ -15,6 +15,7 @@ enum lane {
     LANE_PAGE,     /* pages and registration: likewise, but open to anyone */
     LANE_PASSWORD, /* Argon2id */
     LANE_OUTBOUND, /* waits on another host */
+    LANE_UPSTREAM, /* refreshes and revokes users' logins upstream; the sender is the service */
     LANE_SERVICE,  /* database writes of MCP calls */
     LANE_READ,     /* their reads, which must not queue behind writes that wait for the lock */
     LANE_SEARCH,   /* their searches, which may go through a whole notebook */
