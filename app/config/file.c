@@ -114,6 +114,14 @@ static bool read_shutdown_seconds(struct reader *reader, const struct item *item
     return read_count(reader, item, &policy_of(file)->shutdown_seconds);
 }
 
+static bool read_second_factor(struct reader *reader, const struct item *item, void *file)
+{
+    size_t index = 0;
+    bool valid = reader_choose(reader, item, "optional admins everyone", &index);
+    policy_of(file)->second_factor = (enum second_factor_rule)index;
+    return valid;
+}
+
 static bool read_tokens(struct reader *reader, const struct item *item, void *file)
 {
     static const struct setting table[] = {
@@ -294,6 +302,7 @@ static const struct setting top_level[] = {
     {"cimd", read_cimd, 0},
     {"outbound", read_outbound, 0},
     {"sso", read_item, offsetof(struct config_file, sso)},
+    {"secondFactor", read_second_factor, 0},
     {"limits", read_limits, 0},
     {"metrics", read_metrics, 0},
     {"vaultKeyFile", read_vault_key_file, 0},

@@ -52,7 +52,7 @@ static void replace_password(struct page_request *page)
         store_set_password(page->authz->store, page->user, changed.password_hash, changed.name);
     if (!guard_require_found(page, result, "your account changed meanwhile; sign in again"))
         return;
-    session_start(page, &changed, "password change");
+    session_renew(page, &changed, "password change");
     notice_redirect(page, view_in_list(page, &account_pager, account_pager.path),
                     (struct notice){.done = "password"});
 }

@@ -12,7 +12,10 @@ struct page_request {
     struct arena *arena;
     struct form form;        /* the body of a POST, or else the query */
     const struct user *user; /* NULL if nobody is signed in */
+    /* Whose password the browser gave, while it still owes a second factor. It grants nothing. */
+    const struct user *claimant;
     int64_t signed_in_at_ms;
+    bool gave_factor;
     json_t *values; /* for the template; `user` is the name of whoever is signed in */
 };
 

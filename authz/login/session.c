@@ -5,6 +5,7 @@
 #include "store/accounts/browser_sessions.h"
 
 #include <assert.h>
+#include <inttypes.h>
 
 #define DEVICE_PURPOSE "known device"
 
@@ -23,7 +24,7 @@ static bool is_by_provider(const char *secret)
 }
 
 /* The hash covers the issuer, so a provider's sessions end when it is replaced or removed. */
-static struct digest session_hash(const struct page_request *page, const char *secret)
+static struct digest hash_of(const struct page_request *page, const char *secret)
 {
     const char *issuer = page->request->policy->sso.issuer;
     if (is_by_provider(secret))
@@ -31,14 +32,13 @@ static struct digest session_hash(const struct page_request *page, const char *s
     return digest_of(slice_of(secret));
 }
 
-/* NULL if the browser sent no session cookie. */
-static const struct digest *presented_hash(const struct page_request *page)
+const struct digest *session_hash(const struct page_request *page)
 {
     const char *secret = cookie_get(page, COOKIE_SESSION);
     if (!secret)
         return NULL;
     struct digest *hash = arena_new(page->arena, sizeof *hash);
-    *hash = session_hash(page, secret);
+    *hash = hash_of(page, secret);
     return hash;
 }
 
@@ -47,12 +47,34 @@ static bool method_is_in_force(const struct page_request *page, const char *secr
     return is_by_provider(secret) || !page->request->policy->sso.passwords_off;
 }
 
+static bool is_recent(const struct page_request *page, int64_t signed_in_at_ms)
+{
+    int64_t age_ms = clock_milliseconds(page->authz->clock) - signed_in_at_ms;
+    return imaxabs(age_ms) / 1000 < SESSION_RECENT_SECONDS;
+}
+
+bool session_is_recent(const struct page_request *page)
+{
+    return is_recent(page, page->signed_in_at_ms);
+}
+
+/* Asked on every request, so a changed setting or admin flag applies to the sessions that exist. */
+static bool is_complete(const struct page_request *page, const struct user *user,
+                        const char *secret, bool gave_factor)
+{
+    if (is_by_provider(secret))
+        return true;
+    if (user->has_factor)
+        return gave_factor;
+    return !policy_requires_factor(page->request->policy, user->admin);
+}
+
 static enum store_result load(struct page_request *page, const char *secret)
 {
     struct store *store = page->authz->store;
     if (!secret || !method_is_in_force(page, secret))
         return STORE_NOT_FOUND;
-    struct digest hash = session_hash(page, secret);
+    struct digest hash = hash_of(page, secret);
     struct browser_session session;
     enum store_result result = store_find_browser_session(store, page->arena, &hash, &session);
     if (result != STORE_OK)
@@ -63,7 +85,13 @@ static enum store_result load(struct page_request *page, const char *secret)
         return result;
     if (user->disabled)
         return STORE_NOT_FOUND;
-    page->user = user;
+    if (is_complete(page, user, secret, session.has_factor))
+        page->user = user;
+    else if (is_recent(page, session.signed_in_at_ms))
+        page->claimant = user;
+    else
+        return STORE_NOT_FOUND;
+    page->gave_factor = session.has_factor && user->has_factor;
     page->signed_in_at_ms = session.signed_in_at_ms;
     return STORE_OK;
 }
@@ -76,12 +104,18 @@ enum store_result session_load(struct page_request *page)
 const struct user *session_user(const struct page_request *page, const char *secret)
 {
     struct page_request other = *page;
-    return load(&other, secret) == STORE_OK ? other.user : NULL;
+    other.user = other.claimant = NULL;
+    return load(&other, secret) == STORE_OK ? session_holder(&other) : NULL;
+}
+
+const struct user *session_holder(const struct page_request *page)
+{
+    return page->user ? page->user : page->claimant;
 }
 
 const char *session_user_id(const struct page_request *page)
 {
-    const struct digest *hash = presented_hash(page);
+    const struct digest *hash = session_hash(page);
     struct browser_session session;
     bool is_found = hash && store_find_browser_session(page->authz->store, page->arena, hash,
                                                        &session) == STORE_OK;
@@ -108,49 +142,101 @@ const char *session_known_device(const struct page_request *page, const struct u
         .data;
 }
 
-static enum store_result start(struct page_request *page, const struct user *user,
-                               const char *method, const char *remarks, const char *prefix,
-                               int64_t signed_in_at_ms)
+/* The caller has set the session's user, age and factor. */
+static enum store_result start(struct page_request *page, struct new_browser_session session,
+                               const char *prefix)
 {
     struct arena *arena = page->arena;
     const char *secret = random_secret(arena, prefix);
-    struct new_browser_session session = {
-        .hash = session_hash(page, secret),
-        .user = user,
-        .replaces = presented_hash(page),
-        .signed_in_at_ms = signed_in_at_ms,
-        .seconds = COOKIE_SESSION_SECONDS,
-        .detail = arena_format(arena, "by %s from %s%s", method,
-                               address_text(arena, &page->request->peer), remarks),
-    };
+    session.hash = hash_of(page, secret);
+    session.replaces = session_hash(page);
+    session.awaits_factor = !is_complete(page, session.user, secret, session.has_factor);
+    /* The store drops the sessions that end soonest, so these never push out a complete one. */
+    session.seconds = session.awaits_factor ? SESSION_RECENT_SECONDS : COOKIE_SESSION_SECONDS;
     enum store_result result = store_start_browser_session(page->authz->store, &session);
     if (result != STORE_OK)
         return result;
     cookie_set(page, COOKIE_SESSION, secret);
-    cookie_set(page, COOKIE_DEVICE,
-               seal(page->authz->sealer, arena, DEVICE_PURPOSE, device_binding(page, user),
-                    slice_of(random_id(arena, ""))));
+    if (!session.awaits_factor)
+        cookie_set(page, COOKIE_DEVICE,
+                   seal(page->authz->sealer, arena, DEVICE_PURPOSE,
+                        device_binding(page, session.user), slice_of(random_id(arena, ""))));
     return STORE_OK;
+}
+
+static struct new_browser_session session_for(const struct page_request *page,
+                                              const struct user *user, const char *method)
+{
+    const char *peer = address_text(page->arena, &page->request->peer);
+    return (struct new_browser_session){
+        .user = user,
+        .detail = arena_format(page->arena, "by %s from %s", method, peer),
+    };
 }
 
 enum store_result session_start(struct page_request *page, const struct user *user,
                                 const char *method)
 {
-    return start(page, user, method, "", "", 0);
+    return start(page, session_for(page, user, method), "");
 }
 
 enum store_result session_start_by_provider(struct page_request *page, const struct user *user,
                                             int64_t authenticated_at_ms, const char *remarks)
 {
-    return start(page, user, "single sign-on", remarks, PROVIDER_PREFIX,
-                 authenticated_at_ms ? authenticated_at_ms : UNKNOWN_TIME_MS);
+    struct new_browser_session session = session_for(page, user, "single sign-on");
+    session.detail = arena_format(page->arena, "%s%s", session.detail, remarks);
+    session.signed_in_at_ms = authenticated_at_ms ? authenticated_at_ms : UNKNOWN_TIME_MS;
+    return start(page, session, PROVIDER_PREFIX);
+}
+
+enum store_result session_start_by_passkey(struct page_request *page, const struct user *user,
+                                           struct factor_proof *proof)
+{
+    struct new_browser_session session = session_for(page, user, "passkey");
+    session.has_factor = true;
+    session.proof = proof;
+    return start(page, session, "");
+}
+
+enum store_result session_complete(struct page_request *page, struct factor_proof *proof)
+{
+    static const char *const methods[] = {
+        [PROOF_TOTP] = "password and authenticator app",
+        [PROOF_RECOVERY_CODE] = "password and recovery code",
+        [PROOF_PASSKEY] = "password and passkey",
+    };
+    assert(page->claimant);
+    struct new_browser_session session = session_for(page, page->claimant, methods[proof->kind]);
+    session.signed_in_at_ms = page->signed_in_at_ms;
+    session.has_factor = true;
+    session.proof = proof;
+    return start(page, session, "");
+}
+
+enum store_result session_renew_with_factor(struct page_request *page, const struct user *user)
+{
+    struct new_browser_session session = session_for(page, user, "adding a second factor");
+    session.signed_in_at_ms = page->signed_in_at_ms;
+    session.has_factor = true;
+    bool by_provider = is_by_provider(cookie_get(page, COOKIE_SESSION));
+    return start(page, session, by_provider ? PROVIDER_PREFIX : "");
+}
+
+enum store_result session_renew(struct page_request *page, const struct user *user,
+                                const char *method)
+{
+    struct new_browser_session session = session_for(page, user, method);
+    session.has_factor = page->gave_factor;
+    session.signed_in_at_ms = page->gave_factor ? page->signed_in_at_ms : 0;
+    return start(page, session, "");
 }
 
 enum store_result session_end(struct page_request *page)
 {
-    assert(page->user);
+    const struct user *holder = session_holder(page);
+    assert(holder);
     enum store_result result =
-        store_end_browser_session(page->authz->store, presented_hash(page), page->user->name);
+        store_end_browser_session(page->authz->store, session_hash(page), holder->name);
     if (result == STORE_OK)
         cookie_clear(page, COOKIE_SESSION);
     return result;

@@ -108,3 +108,9 @@ bool policy_is_own_origin(const struct policy *policy, const char *text)
     arena_free(&arena);
     return is_own;
 }
+
+bool policy_requires_factor(const struct policy *policy, bool is_admin)
+{
+    return policy->second_factor == SECOND_FACTOR_EVERYONE ||
+           (policy->second_factor == SECOND_FACTOR_ADMINS && is_admin);
+}

@@ -43,6 +43,13 @@ struct outbound_settings {
     struct strings proxy_resolves; /* hosts that the proxy may look up itself, or "*" */
 };
 
+/* Who must have a second factor. */
+enum second_factor_rule {
+    SECOND_FACTOR_OPTIONAL,
+    SECOND_FACTOR_ADMINS,
+    SECOND_FACTOR_EVERYONE,
+};
+
 struct policy {
     const char *issuer; /* the public URL: a bare origin */
     struct url public_url;
@@ -56,6 +63,7 @@ struct policy {
     struct cimd_settings cimd;
     struct outbound_settings outbound;
     struct sso_settings sso;
+    enum second_factor_rule second_factor;
     struct limits limits;
     int64_t shutdown_seconds;  /* for open calls, when the server stops or a backend is replaced */
     const char *metrics_token; /* NULL: /metrics is off */
@@ -84,6 +92,8 @@ const struct service *policy_service_at(const struct policy *policy, const char 
 /* RFC 8707. Case of scheme and host, a default port, a trailing slash and loopback may vary. */
 const struct service *policy_service_for_resource(const struct policy *policy, const char *uri);
 bool service_is_resource(const struct service *service, const char *uri);
+
+bool policy_requires_factor(const struct policy *policy, bool is_admin);
 
 /* Whether `hosts` has `host`, or "*.example.com" for a host below example.com. */
 bool policy_host_is_listed(struct strings hosts, const char *host);

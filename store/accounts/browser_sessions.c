@@ -1,5 +1,6 @@
 #include "store/accounts/browser_sessions.h"
 
+#include "store/accounts/user_row.h"
 #include "store/audit/audit.h"
 #include "store/settled_time.h"
 #include "store/sqlite/sql.h"
@@ -30,22 +31,29 @@ static enum store_result start_session(struct database *database, void *context)
 {
     const struct new_browser_session *session = context;
     const struct user *user = session->user;
-    int64_t at_ms = session->signed_in_at_ms ? session->signed_in_at_ms : sql_now_ms(database);
-    int64_t added = sql_run(
-        database,
-        "INSERT INTO browser_session_record (hash, user_id, signed_in_at_ms, expires_at)"
-        " SELECT ?1, id, ?4, ?5 FROM user_record"
-        " WHERE id = ?2 AND password_hash IS ?3 AND NOT disabled",
-        SQL_VALUES(sql_digest(&session->hash), sql_text(user->id), sql_text(user->password_hash),
-                   sql_integer(at_ms), sql_integer(sql_now(database) + session->seconds)));
-    if (added == 0)
+    if (!sql_first(database,
+                   "SELECT 1 FROM user_record WHERE id = ?1 AND password_hash IS ?2"
+                   " AND NOT disabled",
+                   SQL_VALUES(sql_text(user->id), sql_text(user->password_hash))))
         return STORE_NOT_FOUND;
+    if (session->proof && !sql_use_proof(database, user, session->proof))
+        return STORE_CONFLICT;
+    int64_t at_ms = session->signed_in_at_ms ? session->signed_in_at_ms : sql_now_ms(database);
+    sql_run(database,
+            "INSERT INTO browser_session_record (hash, user_id, signed_in_at_ms, expires_at,"
+            " has_factor) VALUES (?1, ?2, ?3, ?4, ?5)",
+            SQL_VALUES(sql_digest(&session->hash), sql_text(user->id), sql_integer(at_ms),
+                       sql_integer(sql_now(database) + session->seconds),
+                       sql_integer(session->has_factor)));
     if (session->replaces)
         remove_session(database, session->replaces);
     remove_surplus(database, user->id);
-    sql_audit(database, &(struct audit_event){.event = "signin.succeeded",
-                                              .user = user->name,
-                                              .detail = session->detail});
+    struct audit_event event = {
+        .event = session->awaits_factor ? "signin.started" : "signin.succeeded",
+        .user = user->name,
+        .detail = session->detail,
+    };
+    sql_audit(database, &event);
     return STORE_OK;
 }
 
@@ -67,13 +75,14 @@ static enum store_result find_session(struct database *database, void *context)
     const struct session_search *search = context;
     struct row *row =
         sql_first(database,
-                  "SELECT user_id, signed_in_at_ms FROM browser_session_record"
+                  "SELECT user_id, signed_in_at_ms, has_factor FROM browser_session_record"
                   " WHERE hash = ?1 AND expires_at > ?2",
                   SQL_VALUES(sql_digest(search->hash), sql_integer(sql_now(database))));
     if (!row)
         return STORE_NOT_FOUND;
     search->session->user_id = row_text(row, 0, search->arena);
     search->session->signed_in_at_ms = row_integer(row, 1);
+    search->session->has_factor = row_integer(row, 2);
     return STORE_OK;
 }
 

@@ -19,7 +19,8 @@ static enum store_result list_users(struct database *database, void *context)
              "SELECT id, name, group_names, admin, disabled, created_at, password_hash NOT NULL,"
              " (SELECT count(*) FROM grant_record WHERE user_id = u.id),"
              " max(coalesce(last_used_at, 0),"
-             "  (SELECT coalesce(max(last_used_at), 0) FROM grant_record WHERE user_id = u.id))"
+             "  (SELECT coalesce(max(last_used_at), 0) FROM grant_record WHERE user_id = u.id)),"
+             " EXISTS (SELECT 1 FROM factor_record WHERE user_id = u.id)"
              " FROM user_record u WHERE name > coalesce(?2, '')"
              " AND (?1 IS NULL OR instr(name || ' ' || group_names, lower(?1)))"
              " ORDER BY name LIMIT iif(?3, ?3, -1)",
@@ -37,6 +38,7 @@ static enum store_result list_users(struct database *database, void *context)
             .has_password = row_integer(row, 6),
             .grants = row_integer(row, 7),
             .last_used_at = row_integer(row, 8),
+            .user.has_factor = row_integer(row, 9),
         };
         *listing->tail = entry;
         listing->tail = &entry->next;

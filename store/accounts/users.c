@@ -52,6 +52,7 @@ struct user row_user(struct row *row, struct arena *arena)
         .admin = row_integer(row, 4),
         .disabled = row_integer(row, 5),
         .created_at = row_integer(row, 6),
+        .has_factor = row_integer(row, 7),
     };
 }
 

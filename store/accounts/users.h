@@ -12,6 +12,7 @@ struct user {
     bool admin;
     bool disabled;
     int64_t created_at;
+    bool has_factor; /* a passkey or an authenticator app */
 };
 
 /* Sets `id` and `created_at`. STORE_CONFLICT if the name was ever used. */
