@@ -30,11 +30,17 @@ static const struct lane_size {
     size_t queue;
     bool yields; /* its work is long computation */
 } lane_sizes[LANE_LOOP] = {
-    [LANE_TOKEN] = {32, 28, 1536, false}, [LANE_PAGE] = {8, 6, 384, false},
-    [LANE_PASSWORD] = {2, 2, 96, true},   [LANE_OUTBOUND] = {THREADS_MAX, 48, 384, false},
-    [LANE_SERVICE] = {8, 1, 4096, false}, [LANE_READ] = {8, 4, 4096, false},
-    [LANE_SEARCH] = {8, 1, 4096, true},   [LANE_FILES] = {3, 3, 3, false},
-    [LANE_COMMIT] = {1, 1, 256, false},   [LANE_UPSTREAM] = {THREADS_MAX, 16, 4096, false},
+    [LANE_TOKEN] = {32, 28, 1536, false},
+    [LANE_PAGE] = {8, 6, 384, false},
+    [LANE_PASSWORD] = {2, 2, 96, true},
+    [LANE_OUTBOUND] = {THREADS_MAX, 48, 384, false},
+    [LANE_SERVICE] = {8, 1, 4096, false},
+    [LANE_READ] = {8, 4, 4096, false},
+    [LANE_SEARCH] = {8, 1, 4096, true},
+    [LANE_FILES] = {3, 3, 3, false},
+    [LANE_PROOF] = {4, 2, 4096, true},
+    [LANE_COMMIT] = {1, 1, 256, false},
+    [LANE_UPSTREAM] = {THREADS_MAX, 16, 4096, false},
 };
 
 /* Threads start as they are needed. All lanes share the mutex of their `workers`. */

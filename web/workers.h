@@ -19,6 +19,7 @@ enum lane {
     LANE_SERVICE,  /* database writes of MCP calls */
     LANE_READ,     /* their reads, which must not queue behind writes that wait for the lock */
     LANE_SEARCH,   /* their searches, which may go through a whole notebook */
+    LANE_PROOF,    /* the signatures of their DPoP proofs */
     LANE_FILES,    /* reads the configuration and the certificate again */
     LANE_COMMIT,   /* the continuations of jobs, which wait for a commit */
     LANE_LOOP,     /* no worker: a route that never blocks runs on the event loop itself */

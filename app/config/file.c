@@ -134,6 +134,15 @@ static bool read_tokens(struct reader *reader, const struct item *item, void *fi
     return read_section(reader, item, table, &policy_of(file)->tokens);
 }
 
+static bool read_dpop(struct reader *reader, const struct item *item, void *file)
+{
+    static const struct setting table[] = {
+        {"nonce", read_boolean, offsetof(struct policy, dpop_nonce)},
+        {0},
+    };
+    return read_section(reader, item, table, policy_of(file));
+}
+
 static bool read_registration_mode(struct reader *reader, const struct item *item, void *target)
 {
     size_t index = 0;
@@ -298,6 +307,7 @@ static const struct setting top_level[] = {
     {"allowedOrigins", read_allowed_origins, 0},
     {"issParameter", read_iss_parameter, 0},
     {"tokens", read_tokens, 0},
+    {"dpop", read_dpop, 0},
     {"registration", read_registration, 0},
     {"cimd", read_cimd, 0},
     {"outbound", read_outbound, 0},

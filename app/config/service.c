@@ -298,6 +298,7 @@ static const struct setting service_settings[] = {
     {"allowDataAccess", read_boolean, AT(allow_data_access)},
     {"path", read_service_path, AT(service.path)},
     {"allow", read_allow, AT(service)},
+    {"requireDpop", read_boolean, AT(service.require_dpop)},
     {"toolScopes", read_item, AT(tool_scopes)},
     {"scopeAllow", read_item, AT(scope_allow)},
     {"initialScopes", read_item, AT(initial_scopes)},
@@ -330,6 +331,7 @@ static const struct setting service_settings[] = {
 
 static const struct setting resource_settings[] = {
     {"url", read_text, AT(service.url)},
+    {"requireDpop", read_boolean, AT(service.require_dpop)},
     {"allow", read_allow, AT(service)},
     {"scopeAllow", read_item, AT(scope_allow)},
     {"initialScopes", read_item, AT(initial_scopes)},

@@ -33,6 +33,7 @@ const struct limit_definition limit_definitions[] = {
     {"grantsPerUser", offsetof(struct limits, grants_per_user), 1000, ANY_SIZE},
     {"tokensPerGrant", offsetof(struct limits, tokens_per_grant), 256, ANY_SIZE},
     {"tokensPerMachine", offsetof(struct limits, tokens_per_machine), 1000000, ANY_SIZE},
+    {"proofsPerUser", offsetof(struct limits, proofs_per_user), 250000, ANY_SIZE},
     {"notesPerUser", offsetof(struct limits, notes_per_user), 10000, ANY_SIZE},
     {"noteBytes", offsetof(struct limits, note_bytes), 1 * MIB, ANY_SIZE},
     {"auditRows", offsetof(struct limits, audit_rows), 1000000, ANY_SIZE},

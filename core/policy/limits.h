@@ -33,6 +33,7 @@ struct limits {
     int64_t grants_per_user;
     int64_t tokens_per_grant; /* older tokens of the grant are deleted */
     int64_t tokens_per_machine;
+    int64_t proofs_per_user; /* DPoP proofs that were used and have not expired */
     int64_t notes_per_user;
     int64_t note_bytes;
     int64_t audit_rows;

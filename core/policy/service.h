@@ -124,6 +124,7 @@ struct service {
     bool only_included_tools; /* `includeTools` was given */
     struct strings include_tools;
     struct strings exclude_tools;
+    bool require_dpop; /* it refuses bearer tokens */
 
     int64_t stream_after_ms; /* a reply this slow becomes an event stream */
     int64_t poll_after_ms;   /* a resumable stream this old is hung up; 0 for never */

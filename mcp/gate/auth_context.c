@@ -16,6 +16,7 @@ const char *verdict_reason(enum verdict verdict)
         [VERDICT_WITHDRAWN] = "the access token has expired, and access was revoked or shortened",
         [VERDICT_FOREIGN] = "the access token was issued for another service",
         [VERDICT_CLOSED] = "this account is not allowed to use this service",
+        [VERDICT_UNBOUND] = "this service takes only access tokens that are bound to a DPoP key",
     };
     return reasons[verdict];
 }
@@ -46,6 +47,8 @@ static enum verdict check_policy(struct auth_context *auth, const struct access 
 {
     if (!is_for_service(access, auth->service))
         return VERDICT_FOREIGN;
+    if (!auth_context_meets_dpop(auth, auth->service))
+        return VERDICT_UNBOUND;
     auth->allowed = service_scopes_allowed(auth->service, &auth->principal);
     auth->held = service_scopes_held(auth->service, &auth->principal, access->scope);
     return auth->held ? VERDICT_VALID : VERDICT_CLOSED;
@@ -59,6 +62,7 @@ static enum verdict check_token(const struct mcp_environment *environment, struc
     if (found != STORE_OK)
         return verdict_of_failure(found);
     take_holder(auth, &access);
+    auth->dpop_jkt = access.dpop_jkt;
     if (access.expires_at <= clock_seconds(environment->clock))
         return VERDICT_EXPIRED;
     return check_policy(auth, &access);
@@ -74,6 +78,7 @@ enum verdict auth_context_check_grant(const struct mcp_environment *environment,
     if (found != STORE_OK)
         return verdict_of_failure(found);
     take_holder(auth, &access);
+    auth->dpop_jkt = earlier->dpop_jkt;
     if (access.withdrawals != earlier->withdrawals)
         return VERDICT_WITHDRAWN;
     enum verdict verdict = check_policy(auth, &access);
@@ -129,6 +134,7 @@ struct auth_context auth_context_keep(struct arena *arena, const struct auth_con
     struct auth_context kept = *auth;
     kept.principal = principal_copy(arena, &auth->principal);
     kept.label = arena_string(arena, auth->label);
+    kept.dpop_jkt = arena_string(arena, auth->dpop_jkt);
     arena_defer(arena, release_policy, (void *)policy_retain(auth->policy));
     return kept;
 }
@@ -136,6 +142,12 @@ struct auth_context auth_context_keep(struct arena *arena, const struct auth_con
 bool auth_context_is_personal_token(const struct auth_context *auth)
 {
     return auth->has_token && !auth->principal.client_id;
+}
+
+/* `postern stdio` has no token that could be stolen. */
+bool auth_context_meets_dpop(const struct auth_context *auth, const struct service *service)
+{
+    return !service->require_dpop || !auth->has_token || auth->dpop_jkt;
 }
 
 void auth_context_audit(const struct mcp_environment *environment, const struct auth_context *auth,

@@ -14,6 +14,7 @@ struct auth_context {
 
     bool has_token; /* false for `postern stdio`, whose user holds all that is allowed */
     struct digest token;
+    const char *dpop_jkt; /* the thumbprint of the key that the token is bound to, or NULL */
     int64_t grant_id;
     const char *label; /* of a personal token, or NULL */
     int64_t expires_at;
@@ -28,6 +29,7 @@ enum verdict {
     VERDICT_WITHDRAWN, /* only from auth_context_check_grant() */
     VERDICT_FOREIGN,   /* issued for another service, or for what this one used to be */
     VERDICT_CLOSED,    /* the policy no longer admits its holder */
+    VERDICT_UNBOUND,   /* a bearer token, which the service does not take */
     VERDICT_VALID,
 };
 
@@ -56,6 +58,9 @@ enum verdict auth_context_check_grant(const struct mcp_environment *environment,
 struct auth_context auth_context_keep(struct arena *arena, const struct auth_context *auth);
 
 bool auth_context_is_personal_token(const struct auth_context *auth);
+
+/* False if `service` has requireDpop and the token is bound to no key. */
+bool auth_context_meets_dpop(const struct auth_context *auth, const struct service *service);
 
 /* Queues an audit row about the holder. */
 void auth_context_audit(const struct mcp_environment *environment, const struct auth_context *auth,

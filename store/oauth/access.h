@@ -11,7 +11,8 @@ struct access {
     const char *service;
     const char *binding;
     const char *scope;
-    const char *label; /* of a personal token, or NULL */
+    const char *label;    /* of a personal token, or NULL */
+    const char *dpop_jkt; /* of the key that the token is bound to, or NULL */
     int64_t expires_at;
     int64_t last_used_at; /* of the grant; 0 for never */
     int64_t withdrawals;  /* how often one of the grant's tokens was shortened or revoked */
