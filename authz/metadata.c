@@ -52,7 +52,7 @@ static json_t *scopes_supported(const struct policy *policy)
     json_t *scopes = json_array();
     for (size_t i = 0; i < policy->service_count; i++) {
         const struct service *service = &policy->services[i];
-        for (size_t k = 0; k < service->scope_count; k++)
+        for (size_t k = 0; !service->members && k < service->scope_count; k++)
             json_array_append_new(scopes, json_string(service->scopes[k].name));
     }
     return scopes;

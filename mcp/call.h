@@ -29,6 +29,7 @@ struct caller {
     enum era era;
     struct slice capabilities; /* the client's, as an object */
     struct slice client_info;  /* an object, or absent */
+    bool in_bundle;            /* it came through a bundle, of which `service` is a member */
 };
 
 /* What a request's permission depends on. mcp/gate/authorize_call.h decides on it. */
@@ -37,6 +38,9 @@ struct requirement {
     const char *tool; /* of tools/call; otherwise NULL */
     bool listed;      /* the backend lists that tool */
     bool read_only;   /* and marks it readOnlyHint */
+
+    /* In a bundle: the member that it is for, in whose terms the rest then is. NULL until known. */
+    const char *member;
 };
 
 /* A backend's hold on the access of a call that it has parked. */
@@ -113,6 +117,11 @@ struct lookup {
      * no child of the caller's own. Otherwise the tools are those that this child lists now.
      */
     bool identity_only;
+    /* For a listing, which authorizes nothing: tools that were listed earlier spare a launch. */
+    bool takes_known_tools;
+    /* What is to be served. Only a bundle is given these, and its catalogue has their routes. */
+    const struct message *messages;
+    size_t message_count;
     /* Called once, with one of the two: a backend that cannot start gives an error. */
     void (*ready)(struct lookup *lookup, const struct catalogue *catalogue,
                   const struct rpc_error *error);

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "core/base/arena.h"
+#include "core/policy/service.h"
+#include "mcp/message.h"
 #include "mcp/protocol.h"
 
 struct catalogue_tool {
@@ -18,6 +20,15 @@ struct catalogue {
     const struct catalogue_tool *tools;
     size_t tool_count;
     void *source; /* for the backend: the instance that described itself, or NULL */
+    const struct member_route *routes; /* of a bundle: one for each message of the look-up */
+};
+
+/* Where a bundle sends one request. Without `member` and `outcome`, the bundle itself serves it. */
+struct member_route {
+    const struct service *member;
+    const char *name;           /* of the tool or prompt, as the member knows it; or NULL */
+    struct catalogue catalogue; /* the member's, with no tool but the one that is called */
+    struct outcome outcome;     /* if it has a result or an error, that is the answer */
 };
 
 /* Reads one element of a tools/list result, which it borrows. `name` is NULL if it has none. */

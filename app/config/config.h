@@ -15,6 +15,7 @@ struct config_options {
     const char *tls_key;
     struct strings allow;
     bool sandbox;
+    bool bundle;
 
     /* The service at /mcp. */
     const char *name;

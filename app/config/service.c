@@ -207,8 +207,7 @@ static bool check_scopes_are_known(struct reader *reader, const struct service_d
     struct service before = *service;
     before.scope_count = known;
     return reader_fail(reader, at, "no tool needs the scope \"%s\"; this service has \"%s\"",
-                       service->scopes[known].name,
-                       scope_names(reader->arena, &before, ~(scope_set)0));
+                       service->scopes[known].name, scope_names(reader->arena, &before, SCOPE_ALL));
 }
 
 static bool read_scope_settings(struct reader *reader, struct service_draft *draft)
@@ -223,7 +222,7 @@ static bool read_scope_settings(struct reader *reader, struct service_draft *dra
         scope_set bit = declare_scope(reader, draft, entries[i].name, entries[i].key);
         if (!bit || !check_scopes_are_known(reader, draft, known, entries[i].key))
             return false;
-        struct scope *scope = &draft->scopes[__builtin_ctzll(bit)];
+        struct scope *scope = &draft->scopes[__builtin_ctzll((uint64_t)bit)];
         scope->restricted = true;
         if (!read_strings_with(reader, &entries[i], read_allow_entry, &scope->allow))
             return false;

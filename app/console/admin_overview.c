@@ -10,6 +10,7 @@ static const char *const kind_names[] = {
     [BACKEND_NOTES] = "Built in",
     [BACKEND_STDIO] = "Child process",
     [BACKEND_HTTP] = "HTTP upstream",
+    [BACKEND_BUNDLE] = "Bundle",
     [BACKEND_ELSEWHERE] = "Hosted elsewhere",
 };
 

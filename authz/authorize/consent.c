@@ -44,7 +44,7 @@ const char *consent_code(const struct page_request *page, const struct consent *
 scope_set consent_limit(const struct consent *consent, scope_set scopes)
 {
     scope_set chosen = scopes & consent->allowed;
-    return chosen ? scope_with_implied(chosen) & consent->allowed : 0;
+    return scope_with_implied(consent->authorization->service, chosen) & consent->allowed;
 }
 
 /* Only an https address shows that a later request comes from the same app (RFC 8252 §8.6). */
@@ -128,14 +128,17 @@ void consent_end_refusals(const struct page_request *page, const struct consent 
  */
 static bool asks_for_all(const struct policy *policy, const struct authorization *authorization)
 {
+    size_t count = 0;
     for (size_t i = 0; i < policy->service_count; i++) {
         const struct service *service = &policy->services[i];
-        scope_set named = scope_parse(service, authorization->scope);
+        if (service->members)
+            continue;
+        count++;
+        uint64_t named = (uint64_t)scope_parse(service, authorization->scope);
         if ((size_t)__builtin_popcountll(named) < service->scope_count)
             return false;
     }
-    return policy->service_count > 1 ||
-           (known_client_habits(authorization->client.name) & HABIT_ASKS_FOR_ALL);
+    return count > 1 || (known_client_habits(authorization->client.name) & HABIT_ASKS_FOR_ALL);
 }
 
 /* Reads `earlier`, so that a client that cannot ask for a scope does not lose it in a new login. */
@@ -144,14 +147,15 @@ static void read_request(const struct page_request *page, struct consent *consen
     const struct authorization *authorization = consent->authorization;
     const struct service *service = authorization->service;
     scope_set named = scope_parse(service, authorization->scope);
-    consent->requested = scope_with_implied(named ? named : service->initial_scopes);
+    consent->requested = scope_with_implied(service, named ? named : service->initial_scopes);
     if (asks_for_all(page->request->policy, authorization)) {
-        consent->requested = scope_with_implied(service->initial_scopes | consent->earlier);
+        consent->requested =
+            scope_with_implied(service, service->initial_scopes | consent->earlier);
         consent->declined = named & ~consent->requested;
     }
     if (known_client_habits(authorization->client.name) & HABIT_NO_STEP_UP)
         consent->foreseen =
-            (consent->earlier ? consent->earlier : SCOPE_WRITE) & ~consent->requested;
+            (consent->earlier ? consent->earlier : scope_writes(service)) & ~consent->requested;
 }
 
 enum store_result consent_load(const struct page_request *page,

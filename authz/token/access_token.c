@@ -43,11 +43,12 @@ static bool names_a_scope(const struct policy *policy, const char *names)
 static scope_set scopes_wanted(const struct policy *policy, const struct service *service,
                                const struct grant *grant, const char *asked)
 {
-    scope_set granted = scope_with_implied(scope_parse(service, grant->scope));
+    scope_set granted = scope_with_implied(service, scope_parse(service, grant->scope));
     if (!names_a_scope(policy, asked))
         return granted;
     scope_set named = scope_parse(service, asked) & granted;
-    return named ? scope_with_implied(named | scope_parse(service, grant->added_scope)) : 0;
+    return named ? scope_with_implied(service, named | scope_parse(service, grant->added_scope))
+                 : 0;
 }
 
 /* RFC 9068 §2.2. */

@@ -65,8 +65,23 @@ static bool may_hold(const struct service *service, size_t index, const struct p
     return ((scope_set)1 << index & (SCOPE_READ | SCOPE_WRITE)) || principal->admin;
 }
 
+/* Each member decides on its own scopes. A bundle's own `allow` can only keep people out. */
+static scope_set allowed_in_bundle(const struct service *bundle, const struct principal *principal)
+{
+    if (bundle->restricted && principal->user_id && !principal_is_listed(principal, bundle->allow))
+        return 0;
+    scope_set allowed = 0;
+    for (size_t i = 0; i < bundle->member_count; i++) {
+        const struct bundle_member *member = &bundle->members[i];
+        allowed |= scope_in_bundle(member, service_scopes_allowed(member->service, principal));
+    }
+    return allowed;
+}
+
 scope_set service_scopes_allowed(const struct service *service, const struct principal *principal)
 {
+    if (service->members)
+        return allowed_in_bundle(service, principal);
     if (!may_use(service, principal))
         return 0;
     scope_set allowed = 0;
@@ -80,8 +95,16 @@ scope_set service_scopes_allowed(const struct service *service, const struct pri
 scope_set service_scopes_held(const struct service *service, const struct principal *principal,
                               const char *granted)
 {
-    return scope_with_implied(scope_parse(service, granted)) &
+    return scope_with_implied(service, scope_parse(service, granted)) &
            service_scopes_allowed(service, principal);
+}
+
+const struct bundle_member *service_member_named(const struct service *bundle, const char *name)
+{
+    for (size_t i = 0; i < bundle->member_count; i++)
+        if (text_equal(bundle->members[i].service->name, name))
+            return &bundle->members[i];
+    return NULL;
 }
 
 bool service_is_unconfined_for_many(const struct service *service)

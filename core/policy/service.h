@@ -8,6 +8,7 @@ enum backend_kind {
     BACKEND_NOTES,
     BACKEND_STDIO,
     BACKEND_HTTP,
+    BACKEND_BUNDLE,    /* other services, behind one URL */
     BACKEND_ELSEWHERE, /* checks our tokens itself; we are only its authorization server */
 };
 
@@ -19,11 +20,20 @@ enum backend_eras {
 };
 
 /* Bit N stands for the service's Nth scope. */
+#ifdef __SIZEOF_INT128__
+__extension__ typedef unsigned __int128 scope_set;
+#else
 typedef uint64_t scope_set;
+#endif
 
+/* Of any service but a bundle. scope_reads() and scope_writes() serve for both. */
 #define SCOPE_READ ((scope_set)1)
 #define SCOPE_WRITE ((scope_set)2)
 #define SCOPES_MAX 64
+
+/* A bundle has its members' scopes, which are two or more for each. */
+#define BUNDLE_SCOPES_MAX (8 * sizeof(scope_set))
+#define MEMBERS_MAX (BUNDLE_SCOPES_MAX / 2)
 
 struct scope {
     const char *name;     /* "files:read" */
@@ -107,6 +117,13 @@ struct backend_settings {
     const char *fingerprint;
 };
 
+/* A service as a part of a bundle. */
+struct bundle_member {
+    const struct service *service;
+    size_t first_scope; /* where its scopes begin among the bundle's */
+    const char *prefix; /* of its shortened names: see bundled_name.h */
+};
+
 struct service {
     const char *name;
     const char *path;     /* "/files/mcp"; NULL for BACKEND_ELSEWHERE */
@@ -128,6 +145,9 @@ struct service {
 
     int64_t stream_after_ms; /* a reply this slow becomes an event stream */
     int64_t poll_after_ms;   /* a resumable stream this old is hung up; 0 for never */
+
+    const struct bundle_member *members; /* of a bundle, which has at least one */
+    size_t member_count;
 
     struct backend_settings backend;
 };
@@ -158,6 +178,9 @@ scope_set service_scopes_allowed(const struct service *service, const struct pri
 /* What a token that was granted `granted` can do today: implied scopes added, policy applied. */
 scope_set service_scopes_held(const struct service *service, const struct principal *principal,
                               const char *granted);
+
+/* NULL unless `bundle` is one, and has this member. */
+const struct bundle_member *service_member_named(const struct service *bundle, const char *name);
 
 /* Whether it runs a command with no sandbox, and `allow` lets in more than one person. */
 bool service_is_unconfined_for_many(const struct service *service);

@@ -41,8 +41,9 @@ enum permission authorize_call(const struct auth_context *auth,
 
 bool authorize_caller(const struct caller *caller, const struct requirement *requirement)
 {
-    struct auth_context auth = {.service = caller->service,
-                                .held = scope_parse(caller->service, caller->scope)};
+    const struct service *service = caller->service;
+    scope_set held = scope_with_implied(service, scope_parse(service, caller->scope));
+    struct auth_context auth = {.service = service, .held = held};
     return authorize_call(&auth, requirement) == PERMISSION_GRANTED;
 }
 
@@ -63,7 +64,9 @@ bool authorize_call_again(const struct call *call, const struct catalogue *catal
 static enum permission authorize_if_listed(const struct auth_context *auth,
                                            const struct requirement *requirement, bool read_only)
 {
-    struct requirement assumed = {requirement->scopes, requirement->tool, true, read_only};
+    struct requirement assumed = *requirement;
+    assumed.listed = true;
+    assumed.read_only = read_only;
     return authorize_call(auth, &assumed);
 }
 

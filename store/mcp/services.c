@@ -75,7 +75,7 @@ static enum store_result record_services(struct database *database, void *contex
             " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
             SQL_VALUES(
                 sql_text(service->name), sql_text(service->url), sql_text(service->binding),
-                sql_text(service->identity), sql_text(scope_names(&arena, service, ~(scope_set)0)),
+                sql_text(service->identity), sql_text(scope_names(&arena, service, SCOPE_ALL)),
                 sql_integer(service->backend.kind == BACKEND_NOTES),
                 sql_text(write_allow_lists(&arena, service)), sql_text(connection->destination),
                 sql_text(strings_join(&arena, connection_secret_names(&arena, connection), " ")),

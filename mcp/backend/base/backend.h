@@ -43,6 +43,8 @@ struct backends {
 struct backend_operations {
     size_t size; /* of the kind's own structure, which begins with a struct backend */
     void (*start)(struct backend *backend);
+    /* After a reload that kept it, once every new backend has started. May be NULL. */
+    void (*reconfigured)(struct backend *backend);
 
     void (*look_up)(struct backend *backend, struct lookup *lookup);
     void (*forget)(struct lookup *lookup); /* NULL if a look-up never waits */

@@ -80,7 +80,7 @@ static void a_tool_needs_the_scope_of_every_glob_that_matches(void **state)
     assert_int_equal(service_tool_scopes(&service, "list", true), SCOPE_READ);
     assert_int_equal(service_tool_scopes(&service, "list", false), SCOPE_WRITE);
     assert_false(scope_covers(ADMIN_SCOPE, SCOPE_WRITE));
-    assert_true(scope_covers(ADMIN_SCOPE, SCOPE_READ));
+    assert_true(scope_covers(scope_with_implied(&service, ADMIN_SCOPE), SCOPE_READ));
 
     service.only_included_tools = true;
     assert_false(service_offers_tool(&service, "list"));
