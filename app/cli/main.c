@@ -1,4 +1,5 @@
 #include "app/cli/commands.h"
+#include "app/cli/init.h"
 #include "core/base/memory.h"
 #include "mcp/backend/channel/keeper.h"
 
@@ -25,6 +26,7 @@ int main(int argc, char **argv)
     /* No core dump, and no reading our memory or environment through /proc by a child. */
     prctl(PR_SET_DUMPABLE, 0);
 #endif
+    init_fork_if_first();
     signal(SIGXFSZ, SIG_IGN); /* a full quota must fail one write, not the process */
     json_set_alloc_funcs(malloc, wipe_and_free);
     return (int)commands_run((struct strings){(const char *const *)argv + 1, (size_t)argc - 1});
