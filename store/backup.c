@@ -13,6 +13,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -166,6 +167,12 @@ static bool add_trailer(struct work *work, const char *draft, int descriptor)
            error_set(work->error, "cannot write the backup: %m");
 }
 
+static bool fill_draft(struct work *work, struct draft *draft)
+{
+    return copy_database(work, draft) && add_keys(work, draft->path) &&
+           add_trailer(work, draft->path, draft->descriptor);
+}
+
 bool store_back_up(const char *directory, const char *file, const struct log *log,
                    struct error *error)
 {
@@ -176,17 +183,55 @@ bool store_back_up(const char *directory, const char *file, const struct log *lo
     struct draft draft;
     bool done = (draft_create(&draft, &work.arena, folder) ||
                  error_set(error, "cannot create %s: %m", file)) &&
-                copy_database(&work, &draft) && add_keys(&work, draft.path) &&
-                add_trailer(&work, draft.path, draft.descriptor) &&
-                folder_publish(draft.path, file, error);
+                fill_draft(&work, &draft) && folder_publish(draft.path, file, error);
     draft_remove(&draft, &work.arena);
     arena_free(&work.arena);
     return done;
 }
 
+/* The draft goes before the first byte does, so a reader that stalls or leaves strands no file. */
+bool store_back_up_to(const char *directory, int descriptor, const struct log *log,
+                      struct error *error)
+{
+    struct work work = {.directory = directory, .log = log, .error = error};
+    struct slice bytes = SLICE_ABSENT;
+    struct draft draft;
+    if (!draft_create(&draft, &work.arena, directory))
+        error_set(error, "cannot prepare the backup in %s: %m", directory);
+    else if (fill_draft(&work, &draft))
+        bytes = map_file(&work, draft.path);
+    draft_remove(&draft, &work.arena);
+    bool done = bytes.data && (file_write_all(descriptor, bytes) ||
+                               error_set(error, "cannot write the backup: %m"));
+    arena_free(&work.arena);
+    return done;
+}
+
+/* A pipe cannot be mapped, so what it carries goes through a file. */
+static struct slice map_input(struct work *work)
+{
+    char block[65536];
+    const char *path = path_of(work, "input");
+    int copy = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    bool done = copy >= 0;
+    while (done && !feof(stdin)) {
+        size_t length = fread(block, 1, sizeof block, stdin);
+        done = !ferror(stdin) && file_write_all(copy, (struct slice){block, length});
+    }
+    if (!done)
+        error_set(work->error, "cannot copy standard input: %m");
+    if (copy >= 0)
+        close(copy);
+    struct slice bytes = done ? map_file(work, path) : SLICE_ABSENT;
+    unlink(path);
+    return bytes;
+}
+
 static bool unpack_database(struct work *work, const char *file)
 {
-    struct slice bytes = map_file(work, file);
+    bool is_input = text_equal(file, "-");
+    struct slice bytes = is_input ? map_input(work) : map_file(work, file);
+    file = is_input ? "standard input" : file;
     if (!bytes.data)
         return false;
     size_t length = bytes.length > TRAILER_BYTES ? bytes.length - TRAILER_BYTES : 0;

@@ -17,7 +17,14 @@ bool store_exists(const char *directory, struct error *error);
 bool store_back_up(const char *directory, const char *file, const struct log *log,
                    struct error *error);
 
-/* Checks a backup, and writes its database and keys into the empty `directory`. */
+/* The same bytes, prepared in `directory` and then written to `descriptor`. */
+bool store_back_up_to(const char *directory, int descriptor, const struct log *log,
+                      struct error *error);
+
+/*
+ * Checks a backup, and writes its database and keys into the empty `directory`. The file "-" is
+ * standard input.
+ */
 bool store_unpack_backup(const char *file, const char *directory, const struct log *log,
                          struct error *error);
 

@@ -5,6 +5,9 @@
 
 extern const struct command command_serve;
 extern const struct command command_check;
+extern const struct command command_status;
+extern const struct command command_reload;
+extern const struct command command_audit;
 extern const struct command command_lab;
 extern const struct command command_stdio;
 extern const struct command command_user_add;

@@ -16,6 +16,7 @@ struct config_options {
     struct strings allow;
     bool sandbox;
     bool bundle;
+    bool log_requests;
 
     /* The service at /mcp. */
     const char *name;
@@ -31,6 +32,7 @@ struct config {
     const char *tls_certificate;
     const char *tls_key;
     bool json_log;
+    bool log_requests;
 
     const char *public_url; /* NULL: follows from `listen` */
     struct service *services;

@@ -302,6 +302,7 @@ static const struct setting top_level[] = {
     {"listen", read_text, offsetof(struct config_file, listen)},
     {"tls", read_tls, offsetof(struct config_file, tls)},
     {"logFormat", read_log_format, offsetof(struct config_file, json_log)},
+    {"logRequests", read_boolean, offsetof(struct config_file, log_requests)},
     {"shutdownSeconds", read_shutdown_seconds, 0},
     {"trustedProxies", read_trusted_proxies, 0},
     {"allowedOrigins", read_allowed_origins, 0},

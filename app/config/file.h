@@ -16,6 +16,7 @@ struct config_file {
     const char *listen;
     struct tls_files tls;
     bool json_log;
+    bool log_requests;
     struct stream_settings streams;
     struct service_defaults defaults;
     struct backend_settings sandbox_default; /* has `sandbox`, `needs_user` and `problem` */

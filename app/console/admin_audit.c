@@ -5,26 +5,9 @@
 #include "app/console/view.h"
 #include "store/audit/reports.h"
 
-#include <time.h>
-
 static const struct pager pager = {
     "/admin/audit",
     (const char *const[]){"event", "user", "client", "service", "detail", "since", "until", NULL}};
-
-/* Reads a day such as "2027-01-31", and adds `offset` to its start in UTC. False if it is no date.
- */
-static bool read_date(const struct page_request *page, const char *field, int64_t offset,
-                      int64_t *time)
-{
-    const char *date = view_field(page, field);
-    if (!date)
-        return true;
-    struct tm calendar = {0};
-    const char *rest = strptime(date, "%Y-%m-%d", &calendar);
-    int day = calendar.tm_mday;
-    *time = timegm(&calendar) + offset;
-    return rest && !*rest && calendar.tm_mday == day;
-}
 
 static void describe_entry(struct page_request *page, const struct audit_entry *entry)
 {
@@ -86,14 +69,11 @@ void admin_audit_page(void *context, const struct http_request *request,
         .like.client_id = view_field(&page, "client"),
         .like.service = view_field(&page, "service"),
         .like.detail = view_field(&page, "detail"),
-        .since = INT64_MIN,
-        .until = INT64_MAX,
         .before = view_field_number(&page, "from"),
         .limit = VIEW_PAGE_ROWS + 1,
     };
     view_set_filters(&page, &pager);
-    if (!read_date(&page, "since", 0, &filter.since) ||
-        !read_date(&page, "until", 86400, &filter.until)) {
+    if (audit_filter_set_days(&filter, view_field(&page, "since"), view_field(&page, "until"))) {
         page_set_text(page.values, "problem", "From and Until must be dates such as 2027-01-31");
         view_send(&page, 400, "admin_audit.html", "audit");
         return;

@@ -6,8 +6,7 @@
 
 #include <inttypes.h>
 
-/* Why the gate (mcp/gate/auth_context.c) would refuse the grant's tokens today, or NULL. */
-static const char *why_refused(const struct grant_entry *grant, const struct service *service)
+const char *grants_why_refused(const struct grant_entry *grant, const struct service *service)
 {
     if (grant->user_disabled)
         return "the user is disabled";
@@ -25,7 +24,7 @@ static const char *why_refused(const struct grant_entry *grant, const struct ser
 static void describe_state(struct page_request *page, json_t *item, const struct grant_entry *grant)
 {
     const struct service *service = policy_service_named(page->request->policy, grant->service);
-    const char *reason = why_refused(grant, service);
+    const char *reason = grants_why_refused(grant, service);
     page_set_text(item, "why_refused", reason);
     if (reason)
         return;

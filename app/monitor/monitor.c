@@ -1,6 +1,7 @@
 #include "app/monitor/monitor.h"
 
 #include "app/monitor/probe.h"
+#include "app/monitor/request_log.h"
 #include "store/mcp/services.h"
 
 /*
@@ -57,6 +58,8 @@ static void on_answer(void *context, const struct http_answer *answer)
     enum request_kind kind = request_kind_of(answer);
     traffic_count(&monitor->traffic, kind, answer);
     attempts_record_if_failed(&monitor->budget, monitor->environment, kind, answer);
+    if (monitor->log_requests)
+        request_log_write(monitor->environment->log, answer);
 }
 
 struct http_observer monitor_observer(struct monitor *monitor)

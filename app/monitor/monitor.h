@@ -15,6 +15,7 @@ struct monitor {
     struct traffic traffic;
     struct attempt_budget budget;
     struct stall_meter stalls; /* the owner starts and stops it */
+    bool log_requests;         /* the owner sets it with each configuration */
     bool stopping;             /* the owner sets it when a shutdown begins */
 };
 

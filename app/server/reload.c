@@ -19,9 +19,55 @@ static void keep_listener(const struct config *old, struct config *fresh, const 
         fresh->public_url = arena_string(arena, old->public_url);
 }
 
-static void finish(struct reload *reload)
+/* The server's log, with a copy of each warning for whoever asked for the reload. */
+static struct log log_for(const struct reload *reload, struct reload_outcome *outcome)
 {
+    struct log log = *reload->environment->log;
+    log.warnings = &outcome->warnings;
+    return log;
+}
+
+static void warn_of_unapplied(const struct config *old, const struct config *fresh,
+                              const struct log *log)
+{
+    const struct policy *policy = fresh->policy;
+    if (fresh->json_log != log->json ||
+        policy->limits.header_bytes != old->policy->limits.header_bytes ||
+        policy->limits.quiet_seconds != old->policy->limits.quiet_seconds)
+        log_warning(log, "a change to \"logFormat\", \"headerBytes\" or \"quietSeconds\" takes a "
+                         "restart");
+    reload_warn_of_stopped(policy, log);
+}
+
+void reload_warn_of_stopped(const struct policy *policy, const struct log *log)
+{
+    for (size_t i = 0; i < policy->service_count; i++)
+        if (policy->services[i].backend.problem)
+            log_warning(log, "service \"%s\" is stopped: %s", policy->services[i].name,
+                        policy->services[i].backend.problem);
+}
+
+/* Whoever asked may go on to a command that reads the recorded services. */
+static void conclude_if_recorded(struct reload *reload)
+{
+    if (reload->last.refused || !reload->recording.policy)
+        reload->concluded(reload);
+}
+
+static void settle(struct reload *reload, bool refused)
+{
+    buffer_free(&reload->last.warnings);
+    reload->last = reload->pending;
+    reload->last.refused = refused;
+    reload->last.at = clock_seconds(reload->environment->clock);
+    reload->pending = (struct reload_outcome){0};
     reload->running = false;
+    conclude_if_recorded(reload);
+}
+
+static void finish(struct reload *reload, bool refused)
+{
+    settle(reload, refused);
     if (reload->asked_again)
         reload_request(reload);
 }
@@ -61,11 +107,11 @@ static void record_next(struct reload *reload)
 static void report(struct job *job)
 {
     struct reload *reload = CONTAINER_OF(job, struct reload, recording.job);
-    const struct log *log = reload->environment->log;
+    const struct log log = log_for(reload, &reload->last);
     if (reload->recording.result == STORE_OK)
-        log_info(log, "the configuration was reloaded");
+        log_info(&log, "the configuration was reloaded");
     else
-        log_warning(log,
+        log_warning(&log,
                     "the configuration was reloaded, but postern's other commands will see the "
                     "old services until %s",
                     reload->recording.result == STORE_BUSY
@@ -74,12 +120,14 @@ static void report(struct job *job)
     policy_release(reload->recording.policy);
     reload->recording.policy = NULL;
     record_next(reload);
+    conclude_if_recorded(reload);
 }
 
 static void load(struct job *job)
 {
     struct reload *reload = CONTAINER_OF(job, struct reload, job);
-    config_load(reload->options, reload->environment->log, &reload->fresh, &reload->error);
+    const struct log log = log_for(reload, &reload->pending);
+    config_load(reload->options, &log, &reload->fresh, &reload->pending.error);
 }
 
 /*
@@ -96,11 +144,13 @@ static void adopt(struct job *job)
     }
     if (!reload->fresh.policy) {
         log_error(environment->log, "the old configuration stays in force: %s",
-                  reload->error.message);
-        finish(reload);
+                  reload->pending.error.message);
+        finish(reload, true);
         return;
     }
-    keep_listener(reload->config, &reload->fresh, environment->log);
+    const struct log log = log_for(reload, &reload->pending);
+    keep_listener(reload->config, &reload->fresh, &log);
+    warn_of_unapplied(reload->config, &reload->fresh, &log);
     config_resolve_urls(&reload->fresh);
     store_record_services_later(environment->store, reload->fresh.policy);
     policy_release(reload->config->policy);
@@ -108,7 +158,7 @@ static void adopt(struct job *job)
     reload->apply(reload);
     reload->unreported++;
     record_next(reload);
-    finish(reload);
+    finish(reload, false);
 }
 
 void reload_request(struct reload *reload)
@@ -117,5 +167,16 @@ void reload_request(struct reload *reload)
     if (reload->running)
         return;
     reload->job = (struct job){.work = load, .done = adopt};
-    reload->running = submit(reload, &reload->job);
+    reload->pending.number = ++reload->begun;
+    reload->running = true;
+    if (submit(reload, &reload->job))
+        return;
+    error_set(&reload->pending.error, "cannot start a thread");
+    settle(reload, true);
+}
+
+void reload_free(struct reload *reload)
+{
+    buffer_free(&reload->last.warnings);
+    buffer_free(&reload->pending.warnings);
 }

@@ -15,14 +15,26 @@ struct recording {
     enum store_result result;
 };
 
+struct reload_outcome {
+    uint64_t number; /* reloads are counted from 1 */
+    int64_t at;
+    bool refused;
+    struct error error;     /* why, if it was */
+    struct buffer warnings; /* a line each */
+};
+
 struct reload {
     /* The owner sets these and zeroes the rest. */
     const struct mcp_environment *environment;
     const struct config_options *options;
     struct config *config;                /* the one in force, which a reload replaces */
     void (*apply)(struct reload *reload); /* on the loop, once `config` is the new one */
-    bool stopped;                         /* set before the workers stop: nothing more is applied */
+    /* On the loop, once `last` was refused, or is in force and recorded. */
+    void (*concluded)(struct reload *reload);
+    bool stopped; /* set before the workers stop: nothing more is applied */
 
+    uint64_t begun; /* the number of the latest */
+    struct reload_outcome last;
     bool running;
     bool asked_again;
     size_t unreported; /* reloads that are in force, and wait for a recording */
@@ -30,7 +42,13 @@ struct reload {
 
     struct job job; /* while it runs, the worker owns this and the members below */
     struct config fresh;
-    struct error error;
+    struct reload_outcome pending;
 };
 
 void reload_request(struct reload *reload);
+
+/* Once the workers have stopped. */
+void reload_free(struct reload *reload);
+
+/* Logs each service that cannot start, with the reason. */
+void reload_warn_of_stopped(const struct policy *policy, const struct log *log);

@@ -2,11 +2,13 @@
 
 #include "app/console/console.h"
 #include "app/monitor/monitor.h"
+#include "app/server/control.h"
 #include "app/server/home_sweeper.h"
 #include "app/server/lock.h"
 #include "app/server/reload.h"
 #include "app/server/runtime.h"
 #include "app/server/shutdown.h"
+#include "app/server/status.h"
 #include "app/server/sweeper.h"
 #include "authz/login/recent_forms.h"
 #include "authz/login/setup.h"
@@ -15,6 +17,7 @@
 #include "core/base/file.h"
 #include "mcp/host.h"
 #include "store/mcp/services.h"
+#include "web/page.h"
 #include "web/server/server.h"
 
 #include <stdlib.h>
@@ -39,6 +42,8 @@ struct server {
     struct sweeper *sweeper;
     struct home_sweeper home_sweeper;
     struct reload reload;
+    struct control control;
+    int64_t started_at;
     struct shutdown shutdown;
     uv_signal_t signals[COUNT_OF(handled_signals)];
 };
@@ -46,10 +51,7 @@ struct server {
 static void apply_policy(struct server *server)
 {
     const struct policy *policy = server->config.policy;
-    for (size_t i = 0; i < policy->service_count; i++)
-        if (policy->services[i].backend.problem)
-            log_warning(server->log, "service \"%s\" is stopped: %s", policy->services[i].name,
-                        policy->services[i].backend.problem);
+    server->monitor.log_requests = server->config.log_requests;
     http_server_configure(server->http, policy);
     mcp_host_configure(server->host, policy);
     backends_configure(server->runtime->backends, policy);
@@ -59,6 +61,20 @@ static void apply_policy(struct server *server)
 static void apply_reload(struct reload *reload)
 {
     apply_policy(CONTAINER_OF(reload, struct server, reload));
+}
+
+static void report_reload(struct reload *reload)
+{
+    control_report_reload(&CONTAINER_OF(reload, struct server, reload)->control);
+}
+
+static json_t *describe(struct control *control, struct arena *arena)
+{
+    struct server *server = CONTAINER_OF(control, struct server, control);
+    json_t *status = status_of_server(arena, &server->reload, server->runtime->backends);
+    status_set_time(arena, status, "started_at", server->started_at);
+    page_set_flag(status, "stopping", server->shutdown.begun);
+    return status;
 }
 
 static bool has_open_calls(struct shutdown *shutdown)
@@ -137,7 +153,10 @@ static void build_parts(struct server *server)
     server->reload = (struct reload){.environment = environment,
                                      .options = server->options,
                                      .config = &server->config,
-                                     .apply = apply_reload};
+                                     .apply = apply_reload,
+                                     .concluded = report_reload};
+    server->control = (struct control){.reload = &server->reload, .describe = describe};
+    server->started_at = clock_seconds(environment->clock);
     server->shutdown =
         (struct shutdown){.log = server->log, .has_open_calls = has_open_calls, .stop = stop_loop};
     uv_timer_init(environment->loop, &server->shutdown.timer);
@@ -154,6 +173,7 @@ static void close_parts(struct server *server)
     if (server->extension.stop)
         server->extension.stop(server->extension.filter.context);
     server->reload.stopped = true;
+    control_stop(&server->control);
     uv_close((uv_handle_t *)&server->shutdown.timer, NULL);
     mcp_host_stop(server->host);
     runtime_stop(server->runtime);
@@ -165,6 +185,7 @@ static void close_parts(struct server *server)
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++)
         uv_close((uv_handle_t *)&server->signals[i], NULL);
     runtime_close(server->runtime);
+    reload_free(&server->reload);
     throttle_free(server->authz.throttle);
     recent_forms_free(server->authz.recent_forms);
     fetch_gate_free(server->authz.fetches);
@@ -201,7 +222,10 @@ static bool start(struct server *server, const struct clock *clock, struct error
         return false;
     if (store_record_services(server->authz.store, server->config.policy) != STORE_OK)
         return error_set(error, "cannot write to the database");
+    reload_warn_of_stopped(server->config.policy, server->log);
     apply_policy(server);
+    if (!server->extension.stop)
+        control_start(&server->control, directory);
     return true;
 }
 

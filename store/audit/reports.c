@@ -2,6 +2,8 @@
 
 #include "store/sqlite/sql.h"
 
+#include <time.h>
+
 /* Word for word as in the index audit_by_time, so that counting need not read the table. */
 #define IS_REFUSAL "(event GLOB '*.refused' OR event GLOB '*.failed')"
 
@@ -18,7 +20,7 @@ struct audit_listing {
 
 /* The parameters are those of query_audit(). */
 #define MATCHING_ROWS                                                                              \
-    " FROM audit_record a NOT INDEXED WHERE at >= ?7 AND at < ?8 AND id < ?9"                      \
+    " FROM audit_record a NOT INDEXED WHERE at >= ?7 AND at < ?8 AND id < ?9 AND id > ?10"         \
     " AND (?2 IS NULL OR user = ?2 COLLATE NOCASE) AND (?4 IS NULL OR service = ?4 COLLATE "       \
     "NOCASE)"                                                                                      \
     " AND (?3 IS NULL OR client_id = ?3 COLLATE NOCASE"                                            \
@@ -29,6 +31,25 @@ struct audit_listing {
                                      "?1") " OR ?1 = '%refused%' COLLATE NOCASE AND " IS_REFUSAL   \
                                            ")"                                                     \
                                            " AND (?5 IS NULL OR " HAS("detail", "?5") ")"
+
+/* Sets `time` to `offset` seconds after the day's start. */
+static bool read_day(const char *date, int64_t offset, int64_t *time)
+{
+    struct tm calendar = {0};
+    const char *rest = strptime(date, "%Y-%m-%d", &calendar);
+    int day = calendar.tm_mday;
+    *time = timegm(&calendar) + offset;
+    return rest && !*rest && calendar.tm_mday == day;
+}
+
+const char *audit_filter_set_days(struct audit_filter *filter, const char *first, const char *last)
+{
+    filter->since = INT64_MIN;
+    filter->until = INT64_MAX;
+    if (first && !read_day(first, 0, &filter->since))
+        return first;
+    return last && !read_day(last, 86400, &filter->until) ? last : NULL;
+}
 
 /* A LIKE pattern for texts that contain `part`, or NULL. SQLite refuses a very long pattern. */
 static const char *containing(struct arena *arena, const char *part)
@@ -59,18 +80,22 @@ static struct row *query_audit(struct database *database, struct arena *arena, c
                                 sql_text(containing(arena, like->client_id)),
                                 sql_integer(filter->since), sql_integer(filter->until),
                                 sql_integer(filter->before ? filter->before : INT64_MAX),
-                                sql_integer(filter->limit)));
+                                sql_integer(filter->after), sql_integer(filter->limit)));
 }
+
+#define SELECT_ENTRIES                                                                             \
+    "SELECT id, at, event, user, client_id, service, detail, coalesce("                            \
+    " (SELECT name FROM client_record WHERE client_id = a.client_id),"                             \
+    " (SELECT name FROM removed_client_record WHERE client_id = a.client_id)),"                    \
+    " " IS_REFUSAL MATCHING_ROWS
 
 static enum store_result list_audit(struct database *database, void *context)
 {
-    static const char sql[] =
-        "SELECT id, at, event, user, client_id, service, detail, coalesce("
-        " (SELECT name FROM client_record WHERE client_id = a.client_id),"
-        " (SELECT name FROM removed_client_record WHERE client_id = a.client_id)),"
-        " " IS_REFUSAL MATCHING_ROWS " ORDER BY id DESC LIMIT ?10";
+    static const char oldest_first[] = SELECT_ENTRIES " ORDER BY id LIMIT ?11";
+    static const char newest_first[] = SELECT_ENTRIES " ORDER BY id DESC LIMIT ?11";
     struct audit_listing *listing = context;
     struct arena *arena = listing->arena;
+    const char *sql = listing->filter->oldest_first ? oldest_first : newest_first;
     for (struct row *row = query_audit(database, arena, sql, listing->filter); row;
          row = sql_next(row)) {
         struct audit_entry *entry = arena_new(arena, sizeof *entry);
@@ -108,7 +133,7 @@ static enum store_result count_audit(struct database *database, void *context)
 {
     struct audit_count *request = context;
     struct row *row = query_audit(database, &request->arena,
-                                  "SELECT count(*)" MATCHING_ROWS " LIMIT ?10", &request->filter);
+                                  "SELECT count(*)" MATCHING_ROWS " LIMIT ?11", &request->filter);
     request->count = row ? row_integer(row, 0) : 0;
     return STORE_OK;
 }

@@ -1,4 +1,4 @@
-/* What the admin pages read about the server as a whole: the audit log, its activity, totals. */
+/* What administrators read about the server as a whole: the audit log, its activity, totals. */
 #pragma once
 
 #include "core/base/arena.h"
@@ -14,8 +14,16 @@ struct audit_filter {
     int64_t since;
     int64_t until;  /* only earlier rows */
     int64_t before; /* a row's id, or 0 */
+    int64_t after;  /* likewise */
     int64_t limit;
+    bool oldest_first;
 };
+
+/*
+ * Sets `since` and `until` to the first and the last of a run of days, such as "2027-01-31", in
+ * UTC. Either may be NULL. Returns NULL, or the one that is no date.
+ */
+const char *audit_filter_set_days(struct audit_filter *filter, const char *first, const char *last);
 
 struct audit_entry {
     int64_t id;
@@ -26,7 +34,7 @@ struct audit_entry {
     struct audit_entry *next;
 };
 
-/* Newest first. An index for each filter would slow every tool call, so this scans. */
+/* Newest first by default. An index for each filter would slow every tool call, so this scans. */
 enum store_result store_list_audit(struct store *store, struct arena *arena,
                                    const struct audit_filter *filter, struct audit_entry **first);
 

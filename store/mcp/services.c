@@ -28,8 +28,8 @@ static const char *write_allow_lists(struct arena *arena, const struct service *
     return text;
 }
 
-static const struct service *read_rules(struct arena *arena, struct strings scope_list,
-                                        bool is_notes, const char *allow_lists)
+static struct service *read_rules(struct arena *arena, struct strings scope_list, bool is_notes,
+                                  const char *allow_lists)
 {
     const json_t *lists = arena_json(arena, json_loads(allow_lists, 0, NULL));
     struct scope *scopes = arena_array(arena, scope_list.count, sizeof *scopes);
@@ -137,8 +137,10 @@ static enum store_result list_services(struct database *database, void *context)
             .secret_names = strings_split(arena, row_text(row, 9, arena)),
             .is_upstream = row_integer(row, 10),
         };
-        items[i].rules =
+        struct service *rules =
             read_rules(arena, items[i].scopes, row_integer(row, 6), row_text(row, 7, arena));
+        rules->binding = items[i].binding;
+        items[i].rules = rules;
     }
     return STORE_OK;
 }

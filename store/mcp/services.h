@@ -9,7 +9,7 @@ struct served {
     const char *url;
     const char *binding;
     struct strings scopes; /* read first */
-    /* Holds only what service_scopes_allowed() asks about a user. */
+    /* Holds only `binding`, and what service_scopes_allowed() asks about a user. */
     const struct service *rules;
 
     const char *destination; /* of its connections; NULL if it has none */

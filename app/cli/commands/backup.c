@@ -4,22 +4,29 @@
 #include "app/server/restore.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 static enum exit_status back_up(struct invocation *invocation)
 {
     const char *directory = command_data_directory(invocation);
     struct error error;
-    if (!store_exists(directory, &error) ||
-        !store_back_up(directory, invocation->operand, &invocation->log, &error))
-        return command_fail(EXIT_FAILED, "%s", error.message);
-    return EXIT_DONE;
+    bool to_output = text_equal(invocation->operand, "-");
+    if (to_output && isatty(STDOUT_FILENO))
+        return command_fail(EXIT_USAGE,
+                            "a backup is not written to a terminal; redirect the output");
+    bool done =
+        store_exists(directory, &error) &&
+        (to_output ? store_back_up_to(directory, STDOUT_FILENO, &invocation->log, &error)
+                   : store_back_up(directory, invocation->operand, &invocation->log, &error));
+    return done ? EXIT_DONE : command_fail(EXIT_FAILED, "%s", error.message);
 }
 
 const struct command command_backup = {
     .name = "backup",
     .operand = "FILE",
-    .summary = "Write the database and the keys to one new file, while the server runs",
-    .examples = "postern backup postern-$(date +%F).backup\n",
+    .summary = "Write the database and the keys to a new file, or with - to standard output",
+    .examples = "postern backup postern-$(date +%F).backup\n"
+                "postern backup - | gzip > postern.backup.gz\n",
     .run = back_up,
 };
 
@@ -50,6 +57,8 @@ static enum exit_status restore(struct invocation *invocation)
         .log = &invocation->log,
     };
     struct error error;
+    if (text_equal(restoration.file, "-") && isatty(STDIN_FILENO))
+        return command_fail(EXIT_USAGE, "a backup is not read from a terminal; redirect the input");
     if (restore_backup(&restoration, &invocation->arena, &error)) {
         report(&restoration);
         return EXIT_DONE;
@@ -65,7 +74,8 @@ const struct command command_restore = {
     .operand = "FILE",
     .summary = "Replace the database and the keys with a backup; later revocations are undone",
     .examples = "postern restore postern.backup\n"
-                "postern restore postern.backup --revoke-all\n",
+                "postern restore postern.backup --revoke-all\n"
+                "gunzip < postern.backup.gz | postern restore -\n",
     .flags =
         (const struct flag[]){
             {.name = "revoke-all", .help = "revoke every token, so that all clients sign in again"},

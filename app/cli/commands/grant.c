@@ -2,6 +2,7 @@
 #include "app/cli/commands/grant.h"
 
 #include "app/cli/commands.h"
+#include "app/console/grants.h"
 #include "core/base/memory.h"
 
 const struct flag grant_list_flags[] = {
@@ -39,23 +40,41 @@ static json_t *describe(const struct grant_entry *grant)
                      (json_int_t)grant->last_used_at, "expires_at", (json_int_t)grant->expires_at);
 }
 
+static const char *problem_of(const struct grant_entry *grant, const struct served_list *served)
+{
+    for (size_t i = 0; i < served->count; i++)
+        if (text_equal(served->items[i].name, grant->service))
+            return grants_why_refused(grant, served->items[i].rules);
+    return grants_why_refused(grant, NULL);
+}
+
+/* The table has the column `problem` only if a grant has one. */
 static enum exit_status list(struct invocation *invocation)
 {
     static const struct column columns[] = {
-        {"id", false},          {"user", false},      {"client_id", false},
-        {"service", false},     {"scope", false},     {"created_at", true},
-        {"last_used_at", true}, {"expires_at", true}, {"name", false},
+        {"id", false},    {"user", false},      {"client_id", false},   {"service", false},
+        {"scope", false}, {"created_at", true}, {"last_used_at", true}, {"expires_at", true},
+        {"name", false},  {"problem", false},
     };
     struct grant_filter filter = grant_filter_of(invocation);
     struct grant_entry *grant = NULL;
     enum store_result result =
         store_list_grants(invocation->store, &invocation->arena, &filter, &grant);
+    struct served_list served = {0};
+    if (result == STORE_OK)
+        result = store_list_services(invocation->store, &invocation->arena, &served);
     if (result != STORE_OK)
         return command_store_failed(result);
     json_t *rows = arena_json(&invocation->arena, json_array());
-    for (; grant; grant = grant->next)
-        json_array_append_new(rows, describe(grant));
-    command_print_list(invocation, rows, columns, COUNT_OF(columns));
+    bool all_work = true;
+    for (; grant; grant = grant->next) {
+        json_t *row = describe(grant);
+        const char *problem = problem_of(grant, &served);
+        all_work &= !problem;
+        page_set_text(row, "problem", problem);
+        json_array_append_new(rows, row);
+    }
+    command_print_list(invocation, rows, columns, COUNT_OF(columns) - all_work);
     return EXIT_DONE;
 }
 

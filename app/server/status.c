@@ -1,0 +1,74 @@
+/* A backend's settings and output may hold secrets, so only its health is told. */
+#include "app/server/status.h"
+
+#include "app/console/view.h"
+
+#include <unistd.h>
+
+static const char *const state_names[] = {
+    [BACKEND_IDLE] = "idle",
+    [BACKEND_STARTING] = "starting",
+    [BACKEND_RUNNING] = "running",
+    [BACKEND_FAILING] = "failing",
+};
+
+void status_set_time(struct arena *arena, json_t *object, const char *name, int64_t seconds)
+{
+    page_set_text(object, name, seconds ? view_time(arena, seconds) : NULL);
+}
+
+json_t *status_of_reload(struct arena *arena, const struct reload_outcome *outcome)
+{
+    if (!outcome->number)
+        return json_null();
+    json_t *warnings = json_array();
+    json_t *reload = arena_json(arena, json_object());
+    status_set_time(arena, reload, "at", outcome->at);
+    page_set_flag(reload, "refused", outcome->refused);
+    page_set_text(reload, "error", outcome->refused ? outcome->error.message : NULL);
+    json_object_set_new(reload, "warnings", warnings);
+    struct slice line;
+    for (struct slice rest = buffer_slice(&outcome->warnings); slice_next(&rest, '\n', &line);)
+        if (line.length)
+            json_array_append_new(warnings, json_stringn(line.data, line.length));
+    return reload;
+}
+
+static void describe_service(struct arena *arena, json_t *item, struct backends *backends,
+                             const struct service *service)
+{
+    const struct backend_settings *backend = &service->backend;
+    struct backend_health health = {.state = BACKEND_RUNNING};
+    if (backend->kind == BACKEND_STDIO || backend->kind == BACKEND_HTTP)
+        backends_health(backends, arena, service->name, &health);
+    const char *state = state_names[health.state];
+    const char *problem = health.state == BACKEND_FAILING ? health.last_error : NULL;
+    if (backend->kind == BACKEND_ELSEWHERE)
+        state = "elsewhere";
+    page_set_text(item, "name", service->name);
+    page_set_text(item, "url", service->url);
+    page_set_text(item, "state", backend->problem ? "stopped" : state);
+    page_set_text(item, "problem", backend->problem ? backend->problem : problem);
+    view_set_number(item, "instances", (int64_t)health.running);
+    view_set_number(item, "failures", health.failures);
+    view_set_number(item, "restarts", health.restarts);
+}
+
+json_t *status_of_server(struct arena *arena, const struct reload *reload,
+                         struct backends *backends)
+{
+    const struct config *config = reload->config;
+    const struct policy *policy = config->policy;
+    json_t *status = arena_json(arena, json_object());
+    page_set_flag(status, "running", true);
+    page_set_text(status, "version", POSTERN_VERSION);
+    view_set_number(status, "pid", getpid());
+    page_set_text(status, "public_url", policy->issuer);
+    page_set_text(status, "listen",
+                  arena_format(arena, "%s:%d", config->listen.host, config->listen.port));
+    page_set_text(status, "config", reload->options->file);
+    json_object_set(status, "last_reload", status_of_reload(arena, &reload->last));
+    for (size_t i = 0; i < policy->service_count; i++)
+        describe_service(arena, page_add_item(status, "services"), backends, &policy->services[i]);
+    return status;
+}

@@ -1,0 +1,13 @@
+/* What the running server says of itself, as `postern status --json` prints it. */
+#pragma once
+
+#include "app/server/reload.h"
+#include "mcp/backend/backends.h"
+
+/* The results belong to the arena. */
+json_t *status_of_server(struct arena *arena, const struct reload *reload,
+                         struct backends *backends);
+json_t *status_of_reload(struct arena *arena, const struct reload_outcome *outcome);
+
+/* In the form of the other commands' JSON; null for 0. */
+void status_set_time(struct arena *arena, json_t *object, const char *name, int64_t seconds);
