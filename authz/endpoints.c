@@ -1,5 +1,7 @@
 #include "authz/endpoints.h"
 
+#include "authz/device/device.h"
+
 static const struct route routes[] = {
     {METADATA_PATH, HTTP_GET, LANE_LOOP, EXPOSE_PUBLIC, metadata_endpoint},
     {METADATA_PATH "/", HTTP_GET, LANE_LOOP, EXPOSE_PUBLIC, metadata_endpoint},
@@ -7,6 +9,7 @@ static const struct route routes[] = {
     {"/register", HTTP_POST, LANE_PAGE, EXPOSE_PUBLIC, register_endpoint},
     {"/register/", HTTP_GET | HTTP_PUT | HTTP_DELETE, LANE_PAGE, EXPOSE_PUBLIC,
      registration_endpoint},
+    {"/device_authorization", HTTP_POST, LANE_PAGE, EXPOSE_PUBLIC, device_authorization_endpoint},
     {"/token", HTTP_POST, LANE_TOKEN, EXPOSE_PUBLIC, token_endpoint},
     {"/revoke", HTTP_POST, LANE_TOKEN, EXPOSE_PUBLIC, revoke_endpoint},
     {"/introspect", HTTP_POST, LANE_TOKEN, EXPOSE_SERVER, introspect_endpoint},

@@ -20,6 +20,7 @@ static const struct endpoint {
     {"registration_endpoint", "/register", NO_CLIENTS},
     {"revocation_endpoint", "/revoke", ANY_CLIENT},
     {"introspection_endpoint", "/introspect", CONFIDENTIAL_CLIENTS},
+    {"device_authorization_endpoint", "/device_authorization", NO_CLIENTS}, /* as at /token */
     {"jwks_uri", "/jwks.json", NO_CLIENTS},
 };
 

@@ -1,5 +1,6 @@
 #include "authz/authorize/authorize.h"
 #include "authz/authz.h"
+#include "authz/device/device.h"
 #include "authz/login/form_once.h"
 #include "authz/login/setup.h"
 #include "authz/login/sign_in.h"
@@ -10,6 +11,8 @@ static const struct route routes[] = {
     {"/authorize", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, authorize_endpoint},
     {"/consent", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, authorize_resume},
     {"/consent", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, authorize_decide},
+    {"/device", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, device_page},
+    {"/device", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, device_submit},
     {"/login", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, sign_in_page},
     {"/login", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, sign_in_submit},
     {"/login/cancel", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, authorize_cancel},

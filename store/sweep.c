@@ -19,6 +19,8 @@ static enum store_result sweep_tokens(struct database *database, void *context)
 {
     (void)context;
     sql_settle_time(database);
+    sql_run(database, "DELETE FROM device_record WHERE expires_at < ?1",
+            SQL_VALUES(sql_integer(sql_settled_now(database) - KEPT_SECONDS)));
     int64_t grants[TOKEN_BATCH];
     size_t count = 0;
     for (struct row *row =

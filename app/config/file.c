@@ -109,6 +109,14 @@ static bool read_iss_parameter(struct reader *reader, const struct item *item, v
     return read_boolean(reader, item, &policy_of(file)->iss_parameter);
 }
 
+static bool read_device_grant(struct reader *reader, const struct item *item, void *file)
+{
+    size_t index = 0;
+    bool valid = reader_choose(reader, item, "preregistered any", &index);
+    policy_of(file)->device_grant_for_all = index == 1;
+    return valid;
+}
+
 static bool read_shutdown_seconds(struct reader *reader, const struct item *item, void *file)
 {
     return read_count(reader, item, &policy_of(file)->shutdown_seconds);
@@ -307,6 +315,7 @@ static const struct setting top_level[] = {
     {"trustedProxies", read_trusted_proxies, 0},
     {"allowedOrigins", read_allowed_origins, 0},
     {"issParameter", read_iss_parameter, 0},
+    {"deviceGrant", read_device_grant, 0},
     {"tokens", read_tokens, 0},
     {"dpop", read_dpop, 0},
     {"registration", read_registration, 0},

@@ -16,8 +16,12 @@ static bool spend(uint64_t *spent_until, uint64_t now)
 }
 
 /* Whether every working client or browser gets this refusal in normal use. */
-static bool is_routine(enum request_kind kind, const struct http_request *request, unsigned status)
+static bool is_routine(enum request_kind kind, const struct http_answer *answer)
 {
+    const struct http_request *request = answer->request;
+    unsigned status = answer->response->status;
+    if (kind == KIND_TOKEN)
+        return text_equal(answer->response->problem.code, "authorization_pending");
     if (kind == KIND_MCP)
         return (status == 401 && !http_header(request, "Authorization")) ||
                (status == 405 && request->method != HTTP_POST);
@@ -37,7 +41,7 @@ static const char *failed_step(enum request_kind kind, const struct http_answer 
         return NULL;
     if (status == 421)
         return STEP_HOST;
-    if (is_routine(kind, request, status))
+    if (is_routine(kind, answer))
         return NULL;
     /* A client that was given the server's address in place of a service's posts to a page. */
     if (kind == KIND_OTHER || (kind == KIND_PAGE && status == 405))

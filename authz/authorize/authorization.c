@@ -1,9 +1,9 @@
 #include "authz/authorize/authorization.h"
 
 #include "authz/authorize/pkce.h"
+#include "authz/requested_service.h"
 #include "core/base/encoding.h"
 #include "core/crypto/random.h"
-#include "core/policy/scope.h"
 
 #include <string.h>
 
@@ -95,49 +95,13 @@ static struct oauth_error read_protocol_parameters(const struct page_request *pa
                                 form_value(query, "code_challenge_method"));
 }
 
-/* RFC 8707 §2. A token is for one service. Some clients send our origin, which names no service. */
-static struct oauth_error read_resource(const struct page_request *page,
-                                        struct authorization *authorization)
+static struct oauth_error read_resource_and_scope(const struct page_request *page,
+                                                  struct authorization *authorization)
 {
-    struct strings resources = form_values(page->arena, &page->form, "resource");
-    for (size_t i = 0; i < resources.count; i++) {
-        const char *resource = resources.items[i];
-        const struct service *service =
-            policy_service_for_resource(page->request->policy, resource);
-        if (!service && policy_is_own_origin(page->request->policy, resource))
-            continue;
-        if (!service)
-            return invalid_target(arena_format(
-                page->arena, "resource \"%.200s\" is not a service of this server", resource));
-        if (authorization->service && authorization->service != service)
-            return invalid_target("resource names two services; ask for one at a time");
-        authorization->service = service;
-    }
-    return OAUTH_OK;
-}
-
-/* The only service there is, or the only one whose scopes are named; otherwise NULL. */
-static const struct service *implied_service(const struct policy *policy, const char *scope)
-{
-    const struct service *named = NULL;
-    for (size_t i = 0; i < policy->service_count; i++) {
-        if (policy->service_count > 1 && !scope_parse(&policy->services[i], scope))
-            continue;
-        if (named)
-            return NULL;
-        named = &policy->services[i];
-    }
-    return named;
-}
-
-static struct oauth_error read_scope(const struct page_request *page,
-                                     struct authorization *authorization)
-{
-    const char *scope = form_value(&page->form, "scope");
-    authorization->scope = scope;
-    if (!authorization->service)
-        authorization->service = implied_service(page->request->policy, scope);
-    return OAUTH_OK;
+    authorization->scope = form_value(&page->form, "scope");
+    return requested_service(page->arena, page->request->policy,
+                             form_values(page->arena, &page->form, "resource"),
+                             authorization->scope, &authorization->service);
 }
 
 /* OpenID Connect Core §3.1.2.1. The consent page is also where another account is selected. */
@@ -178,7 +142,10 @@ struct oauth_error authorization_read(struct page_request *page,
     /* The state comes first, since every error carries it back. */
     static struct oauth_error (*const steps[])(const struct page_request *,
                                                struct authorization *) = {
-        read_state, read_protocol_parameters, read_resource, read_scope, read_prompt,
+        read_state,
+        read_protocol_parameters,
+        read_resource_and_scope,
+        read_prompt,
     };
     *authorization = (struct authorization){
         .id = random_id(page->arena, ""),

@@ -36,6 +36,10 @@ struct authorization {
     struct freshness freshness;
     const char *excused_user_id; /* see authorization_excuse(); usually NULL */
     int64_t expires_at;
+
+    /* A device's request (RFC 8628) has these, and no redirect URI, state or challenge. */
+    const char *user_code;
+    const struct device_request *device; /* once it is unsealed */
 };
 
 /* Checks the query of /authorize. As with client_resolve(), look at `response->moved` first. */
@@ -44,6 +48,10 @@ struct oauth_error authorization_read(struct page_request *page,
 
 const char *authorization_seal(const struct page_request *page,
                                const struct authorization *authorization);
+
+/* AUTHORIZATION_RESUME_PATH and the sealed request. */
+const char *authorization_resume_path(const struct page_request *page,
+                                      const struct authorization *authorization);
 
 /* Opens the form's `pending`, and checks that its client and service are still what they were. */
 struct oauth_error authorization_unseal(const struct page_request *page,

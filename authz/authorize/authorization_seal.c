@@ -1,6 +1,8 @@
 /* An authorization request between two pages: its members as a JSON array, sealed. */
 #include "authz/authorize/authorization.h"
 
+#include "authz/authorize/device_answer.h"
+
 #include <stdlib.h>
 
 #define PURPOSE "pending authorization"
@@ -20,6 +22,7 @@ enum member {
     MEMBER_EXPIRES_AT,
     MEMBER_ID,
     MEMBER_EXCUSED_USER_ID,
+    MEMBER_USER_CODE,
 };
 
 static const char *seal_members(const struct page_request *page, const json_t *members)
@@ -36,14 +39,21 @@ const char *authorization_seal(const struct page_request *page,
 {
     const struct service *service = authorization->service;
     json_t *members = memory_check(json_pack(
-        "[s s? s s? s s? s? s? i I I I s? s?]", authorization->client.id,
+        "[s s? s? s? s? s? s? s? i I I I s? s? s?]", authorization->client.id,
         authorization->client.name, authorization->redirect_uri, authorization->state,
         authorization->challenge, authorization->scope, service ? service->name : NULL,
         service ? service->binding : NULL, authorization->prompt,
         (json_int_t)authorization->freshness.signed_in_after_ms,
         (json_int_t)authorization->freshness.max_age, (json_int_t)authorization->expires_at,
-        authorization->id, authorization->excused_user_id));
+        authorization->id, authorization->excused_user_id, authorization->user_code));
     return seal_members(page, arena_json(page->arena, members));
+}
+
+const char *authorization_resume_path(const struct page_request *page,
+                                      const struct authorization *authorization)
+{
+    return arena_format(page->arena, AUTHORIZATION_RESUME_PATH "%s",
+                        authorization_seal(page, authorization));
 }
 
 static const char *text_at(const json_t *members, enum member member)
@@ -122,6 +132,7 @@ struct oauth_error authorization_unseal(const struct page_request *page,
         .freshness = freshness_in(members),
         .excused_user_id = text_at(members, MEMBER_EXCUSED_USER_ID),
         .expires_at = integer_at(members, MEMBER_EXPIRES_AT),
+        .user_code = text_at(members, MEMBER_USER_CODE),
     };
     if (!members)
         return invalid_request("the pending request is missing or was altered");
@@ -139,6 +150,7 @@ struct oauth_error authorization_unseal(const struct page_request *page,
     if (client.kind == CLIENT_CIMD)
         client.name = text_at(members, MEMBER_CLIENT_NAME);
     authorization->client = client;
-    error = authorization_set_redirect(page->arena, authorization, uri);
+    error = authorization->user_code ? device_answer_load(page, authorization)
+                                     : authorization_set_redirect(page->arena, authorization, uri);
     return error.code ? error : find_service(page, members, authorization);
 }

@@ -2,17 +2,11 @@
 
 #include "authz/authorize/authorization_reply.h"
 #include "authz/authorize/consent_page.h"
+#include "authz/authorize/device_answer.h"
 #include "authz/login/csrf.h"
 #include "authz/login/sign_in.h"
 #include "core/policy/scope.h"
 #include "web/page.h"
-
-static const char *resume_path(const struct page_request *page,
-                               const struct authorization *authorization)
-{
-    return arena_format(page->arena, AUTHORIZATION_RESUME_PATH "%s",
-                        authorization_seal(page, authorization));
-}
 
 /* OpenID Connect Core §3.1.2.6. With prompt=none, sends the error `code` and returns false. */
 static bool may_ask(struct page_request *page, const struct authorization *authorization,
@@ -32,7 +26,7 @@ static bool require_user(struct page_request *page, const struct authorization *
                        text_equal(page->user->id, authorization->excused_user_id)))
         return true;
     if (may_ask(page, authorization, "login_required"))
-        sign_in_ask(page, resume_path(page, authorization));
+        sign_in_ask(page, authorization_resume_path(page, authorization));
     return false;
 }
 
@@ -117,7 +111,7 @@ static bool require_pending(struct page_request *page, struct authorization *aut
     struct oauth_error error = authorization_unseal(page, authorization);
     if (error.code)
         authorization_show_error(page, authorization, error);
-    return !error.code;
+    return !error.code && device_answer_require_none(page, authorization);
 }
 
 void authorize_resume(void *context, const struct http_request *request,
@@ -148,10 +142,12 @@ static void allow(struct page_request *page, const struct authorization *authori
     scope_set before =
         scope_parse(authorization->service, form_value(&page->form, "allowed_before"));
     approval.withdrawn = scope_names(page->arena, authorization->service, before & ~granted);
-    enum store_result result = issue_code(page, &consent, &approval);
+    enum store_result result = authorization->device
+                                   ? device_answer_allow(page, authorization, &approval)
+                                   : issue_code(page, &consent, &approval);
     if (result == STORE_OK)
         consent_end_refusals(page, &consent, granted);
-    else if (result == STORE_CONFLICT)
+    else if (result == STORE_CONFLICT && !authorization->device)
         consent_page_send_connected(page, authorization);
 }
 
@@ -160,7 +156,10 @@ static void deny(struct page_request *page, const struct authorization *authoriz
     struct consent consent;
     if (authorization->service && consent_load(page, authorization, &consent) == STORE_OK)
         consent_end_refusals(page, &consent, 0);
-    authorization_send_denial(page, authorization);
+    if (authorization->device)
+        device_answer_deny(page, authorization);
+    else
+        authorization_send_denial(page, authorization);
 }
 
 /* Choosing a service approves nothing: its consent page follows. */
@@ -169,8 +168,8 @@ static void choose_service(struct page_request *page, struct authorization *auth
     const char *name = form_value(&page->form, "service");
     if (name)
         authorization->service = policy_service_named(page->request->policy, name);
-    http_redirect(page->response,
-                  arena_format(page->arena, "%s&chosen=1", resume_path(page, authorization)));
+    http_redirect(page->response, arena_format(page->arena, "%s&chosen=1",
+                                               authorization_resume_path(page, authorization)));
 }
 
 void authorize_decide(void *context, const struct http_request *request,

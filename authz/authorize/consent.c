@@ -74,6 +74,7 @@ static bool is_new_registration_of(struct arena *arena, const struct consent *co
 {
     const struct authorization *authorization = consent->authorization;
     return authorization->client.kind == CLIENT_DYNAMIC && !consent->earlier &&
+           authorization->redirect_uri &&
            text_equal(refusal->client_kind, client_kind_name(CLIENT_DYNAMIC)) &&
            text_equal(refusal->client_name, authorization->client.name) && refusal->redirect_uri &&
            redirect_uri_is_registered(arena, (struct strings){&refusal->redirect_uri, 1},

@@ -2,6 +2,7 @@
 
 #include "authz/login/csrf.h"
 #include "core/policy/scope.h"
+#include "store/oauth/devices.h"
 #include "store/oauth/step_up.h"
 #include "web/page.h"
 
@@ -35,6 +36,18 @@ static const char *first_non_ascii_character(struct arena *arena, const char *na
     return NULL;
 }
 
+/* RFC 8628 §5.4. Whoever sent their own code to a victim is most likely on another network. */
+static void describe_device(struct page_request *page, const struct authorization *authorization)
+{
+    struct address address;
+    bool is_near = address_parse(slice_of(authorization->device->address), &address) &&
+                   text_equal(address_network(page->arena, &address),
+                              address_network(page->arena, &page->request->peer));
+    page_set_text(page->values, "user_code", authorization->user_code);
+    page_set_text(page->values, "device_address", authorization->device->address);
+    page_set_flag(page->values, "device_is_far", !is_near);
+}
+
 static void describe_request(struct page_request *page, const struct authorization *authorization)
 {
     const struct client *client = &authorization->client;
@@ -50,6 +63,8 @@ static void describe_request(struct page_request *page, const struct authorizati
     page_set_text(values, "redirect_host", authorization->target.host);
     page_set_flag(values, "loopback", authorization->target.kind == REDIRECT_LOOPBACK);
     page_set_flag(values, "private_use", authorization->target.kind == REDIRECT_PRIVATE_USE);
+    if (authorization->device)
+        describe_device(page, authorization);
 
     page_set_text(values, "pending", authorization_seal(page, authorization));
     csrf_offer(page, page->user);
@@ -156,6 +171,16 @@ void consent_page_send_connected(struct page_request *page,
         url_parse(page->arena, authorization->redirect_uri, &url))
         page_set_text(page->values, "app_url", url_origin(page->arena, &url));
     page_send(page->response, 200, "connected.html", page->values);
+}
+
+void consent_page_send_device_answer(struct page_request *page,
+                                     const struct authorization *authorization)
+{
+    const struct service *service = authorization->service;
+    describe_request(page, authorization);
+    page_set_text(page->values, "service", service ? service->name : NULL);
+    page_set_flag(page->values, "allowed", authorization->device->allowed);
+    page_send(page->response, 200, "device_answer.html", page->values);
 }
 
 void consent_page_ask_service(struct page_request *page, const struct authorization *authorization)

@@ -11,5 +11,9 @@ void consent_page_send(struct page_request *page, unsigned status, const struct 
 void consent_page_send_connected(struct page_request *page,
                                  const struct authorization *authorization);
 
+/* For a device's request that this user has answered. */
+void consent_page_send_device_answer(struct page_request *page,
+                                     const struct authorization *authorization);
+
 /* For a request that names no service: asks which of those that the user may use is meant. */
 void consent_page_ask_service(struct page_request *page, const struct authorization *authorization);

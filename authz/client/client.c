@@ -22,6 +22,8 @@ static void describe(struct arena *arena, const struct stored_client *stored,
         .keys = json_object_get(metadata, "jwks"),
         .keys_uri = json_member_text(metadata, "jwks_uri"),
         .refreshes = strings_contain(grant_types, "refresh_token"),
+        .is_device =
+            stored->kind == CLIENT_PREREGISTERED && strings_contain(grant_types, DEVICE_CODE_GRANT),
         .service = stored->service,
         .scope = stored->scope,
         .service_identity = stored->service_identity,
@@ -115,6 +117,15 @@ struct oauth_error client_find(struct authz *authz, const struct http_request *r
                                const char *client_id, struct client *client)
 {
     return load(authz, request, client_id, NULL, client);
+}
+
+struct oauth_error client_check_device_grant(const struct policy *policy,
+                                             const struct client *client)
+{
+    if (client->is_device || policy->device_grant_for_all)
+        return OAUTH_OK;
+    return unauthorized_client("the device grant is for clients made by `postern client add "
+                               "--device`, unless deviceGrant is set to any");
 }
 
 bool client_is_machine(const struct client *client)

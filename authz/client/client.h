@@ -17,6 +17,7 @@ struct client {
     const json_t *keys;               /* for private_key_jwt it has this JWK Set, */
     const char *keys_uri;             /* or this; else both are NULL */
     bool refreshes;
+    bool is_device;               /* by `client add --device` */
     const char *service;          /* of a machine client; otherwise NULL */
     const char *scope;            /* likewise */
     const char *service_identity; /* likewise */
@@ -42,6 +43,10 @@ struct oauth_error client_resume(struct authz *authz, const struct http_request 
 /* For any other request: the client as it was last resolved. Never fetches and never moves. */
 struct oauth_error client_find(struct authz *authz, const struct http_request *request,
                                const char *client_id, struct client *client);
+
+/* Anyone can send a user code to a victim, so the grant is closed unless an admin opened it. */
+struct oauth_error client_check_device_grant(const struct policy *policy,
+                                             const struct client *client);
 
 /* Whether an administrator gave it a service, for which it may get and introspect tokens. */
 bool client_is_machine(const struct client *client);

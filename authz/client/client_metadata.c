@@ -17,6 +17,7 @@ struct review {
     enum client_kind kind;
     json_t *given; /* known members that are not empty, each of the right type */
     json_t *effective;
+    bool redirects; /* false for a client that has only the device grant */
 };
 
 enum member_type {
@@ -139,6 +140,8 @@ static struct oauth_error review_redirect_uris(struct review *review)
         return invalid_redirect_uri("redirect_uris may list at most 32 URIs");
     json_t *usable = json_array();
     json_object_set_new(review->effective, "redirect_uris", usable);
+    if (!review->redirects)
+        return OAUTH_OK;
     const char *problem = NULL;
     for (size_t i = 0; i < uris.count; i++) {
         struct redirect_target target = redirect_uri_inspect(review->arena, uris.items[i]);
@@ -164,14 +167,19 @@ static bool asks_for(struct review *review, const char *list, const char *value)
 /* A client cannot ask for client_credentials. Only `postern client add --service` gives it. */
 static struct oauth_error review_grant_types(struct review *review)
 {
-    if (!asks_for(review, "grant_types", "authorization_code"))
+    bool is_device = strings_contain(
+        client_metadata_list(review->arena, review->given, "grant_types"), DEVICE_CODE_GRANT);
+    review->redirects = asks_for(review, "grant_types", "authorization_code");
+    if (!review->redirects && !is_device)
         return invalid_client_metadata("grant_types must include authorization_code");
-    if (!asks_for(review, "response_types", "code"))
+    if (review->redirects && !asks_for(review, "response_types", "code"))
         return invalid_client_metadata("response_types must include code");
+    const char *code = review->redirects ? "authorization_code" : NULL;
     const char *refresh = asks_for(review, "grant_types", "refresh_token") ? "refresh_token" : NULL;
     json_object_set_new(review->effective, "grant_types",
-                        json_pack("[ss*]", "authorization_code", refresh));
-    json_object_set_new(review->effective, "response_types", json_pack("[s]", "code"));
+                        json_pack("[s*s*s*]", code, refresh, is_device ? DEVICE_CODE_GRANT : NULL));
+    json_object_set_new(review->effective, "response_types",
+                        json_pack("[s*]", code ? "code" : NULL));
     return OAUTH_OK;
 }
 
@@ -262,8 +270,12 @@ struct oauth_error client_metadata_accept(struct arena *arena, const json_t *giv
     static struct oauth_error (*const rules[])(struct review *) = {
         review_name, review_grant_types, review_redirect_uris, review_authentication, review_size,
     };
-    struct review review = {arena, kind, arena_json(arena, json_object()),
-                            arena_json(arena, json_object())};
+    struct review review = {
+        .arena = arena,
+        .kind = kind,
+        .given = arena_json(arena, json_object()),
+        .effective = arena_json(arena, json_object()),
+    };
     struct oauth_error error = read_members(&review, given);
     for (size_t i = 0; i < COUNT_OF(rules) && !error.code; i++)
         error = rules[i](&review);

@@ -4,6 +4,8 @@
 #include "authz/oauth_error.h"
 #include "store/oauth/clients.h"
 
+#define DEVICE_CODE_GRANT "urn:ietf:params:oauth:grant-type:device_code"
+
 /*
  * Checks `given` and makes of it the metadata that takes effect: defaults filled in, and without
  * the members, grant types and redirect URIs that we do not support. `given` must be an object.

@@ -11,9 +11,23 @@ static bool redirect_is_listed(struct arena *arena, struct strings hosts, const 
     return target.host && policy_host_is_listed(hosts, target.host);
 }
 
+/* False if that leaves the client no way to get a token. */
+static bool drop_device_grant(json_t *effective)
+{
+    json_t *types = json_object_get(effective, "grant_types");
+    for (size_t i = 0; i < json_array_size(types); i++) {
+        if (text_equal(json_string_value(json_array_get(types, i)), DEVICE_CODE_GRANT))
+            json_array_remove(types, i);
+    }
+    return json_array_size(json_object_get(effective, "redirect_uris")) > 0;
+}
+
 struct oauth_error registration_policy_apply(struct arena *arena, const struct policy *policy,
                                              json_t *effective)
 {
+    if (!policy->device_grant_for_all && !drop_device_grant(effective))
+        return invalid_client_metadata(
+            "grant_types must include authorization_code, since deviceGrant is not set to any");
     if (policy->registration.mode == REGISTRATION_OPEN)
         return OAUTH_OK;
     if (policy->registration.mode == REGISTRATION_CLOSED)

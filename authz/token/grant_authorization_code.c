@@ -1,7 +1,6 @@
 /* OAuth 2.1 §4.1.3. */
 #include "authz/authorize/pkce.h"
 #include "authz/client/redirect_uri.h"
-#include "authz/refresh_token.h"
 #include "authz/token/token.h"
 #include "store/oauth/codes.h"
 
@@ -55,24 +54,8 @@ struct oauth_error grant_authorization_code(const struct client_request *request
     if (found != STORE_OK)
         return invalid_grant("the code is unknown, has expired or was revoked");
 
-    struct minted minted;
     struct oauth_error error = check_code(request, &code);
     if (!error.code && !code.redeemed)
         error = check_redirect_uri(request, code.redirect_uri);
-    if (!error.code)
-        error = access_token_mint(request, &code.grant, NULL, &minted);
-    if (error.code)
-        return error;
-
-    const char *refresh_token = NULL;
-    struct token_hashes hashes;
-    if (request->client.refreshes) {
-        refresh_token = refresh_token_first(authz->sealer, request->arena);
-        hashes = refresh_token_hashes(authz->sealer, request->arena, refresh_token);
-        minted.record.refresh = &hashes;
-    }
-    enum issue_outcome outcome = store_redeem_code(authz->store, &hash, &minted.record);
-    if (outcome == ISSUE_DONE)
-        token_send(request, &minted, refresh_token);
-    return token_check_outcome(request->arena, outcome, "the code");
+    return error.code ? error : token_redeem_code(request, &hash, &code.grant, "the code");
 }

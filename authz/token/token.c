@@ -1,7 +1,9 @@
 /* The token endpoint (OAuth 2.1 §3.2). */
 #include "authz/token/token.h"
 
+#include "authz/client/client_metadata.h"
 #include "authz/endpoints.h"
+#include "authz/refresh_token.h"
 #include "core/json/write.h"
 
 static const struct {
@@ -11,6 +13,7 @@ static const struct {
     {"authorization_code", grant_authorization_code},
     {"refresh_token", grant_refresh_token},
     {"client_credentials", grant_client_credentials},
+    {DEVICE_CODE_GRANT, grant_device_code},
 };
 
 json_t *token_grant_types(void)
@@ -61,6 +64,29 @@ void token_send(const struct client_request *request, const struct minted *minte
     write_object_end(body);
 }
 
+struct oauth_error token_redeem_code(const struct client_request *request,
+                                     const struct digest *hash, const struct grant *grant,
+                                     const char *what)
+{
+    struct authz *authz = request->authz;
+    struct minted minted;
+    struct oauth_error error = access_token_mint(request, grant, NULL, &minted);
+    if (error.code)
+        return error;
+
+    const char *refresh_token = NULL;
+    struct token_hashes hashes;
+    if (request->client.refreshes) {
+        refresh_token = refresh_token_first(authz->sealer, request->arena);
+        hashes = refresh_token_hashes(authz->sealer, request->arena, refresh_token);
+        minted.record.refresh = &hashes;
+    }
+    enum issue_outcome outcome = store_redeem_code(authz->store, hash, &minted.record);
+    if (outcome == ISSUE_DONE)
+        token_send(request, &minted, refresh_token);
+    return token_check_outcome(request->arena, outcome, what);
+}
+
 static client_request_handler *find_grant_type(const struct client_request *request)
 {
     const char *name = form_value(&request->form, "grant_type");
@@ -77,8 +103,8 @@ static struct oauth_error check_grant_type(const struct client_request *request)
     if (!form_value(&request->form, "grant_type"))
         return invalid_request("grant_type is missing");
     if (!find_grant_type(request))
-        return unsupported_grant_type(
-            "grant_type must be authorization_code, refresh_token or client_credentials");
+        return unsupported_grant_type("grant_type must be authorization_code, refresh_token, "
+                                      "client_credentials or a URN in grant_types_supported");
     return OAUTH_OK;
 }
 

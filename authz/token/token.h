@@ -6,6 +6,7 @@
 struct oauth_error grant_authorization_code(const struct client_request *request);
 struct oauth_error grant_refresh_token(const struct client_request *request);
 struct oauth_error grant_client_credentials(const struct client_request *request);
+struct oauth_error grant_device_code(const struct client_request *request);
 
 /* Their names, as a new array. */
 json_t *token_grant_types(void);
@@ -13,6 +14,11 @@ json_t *token_grant_types(void);
 /* The error, if any, that an outcome means. `what` was presented: "the code". */
 struct oauth_error token_check_outcome(struct arena *arena, enum issue_outcome outcome,
                                        const char *what);
+
+/* Turns an authorization code or an allowed device code into `grant`, and sends its tokens. */
+struct oauth_error token_redeem_code(const struct client_request *request,
+                                     const struct digest *hash, const struct grant *grant,
+                                     const char *what);
 
 /* OAuth 2.1 §3.2.3. `refresh_token` may be NULL. */
 void token_send(const struct client_request *request, const struct minted *minted,

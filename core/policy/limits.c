@@ -30,6 +30,7 @@ const struct limit_definition limit_definitions[] = {
     {"childrenOverall", offsetof(struct limits, children_overall), 512, ANY_SIZE},
     {"unusedRegistrations", offsetof(struct limits, unused_registrations), 10000, ANY_SIZE},
     {"pendingLogins", offsetof(struct limits, pending_logins), 256, ANY_SIZE},
+    {"deviceRequests", offsetof(struct limits, device_requests), 4096, ANY_SIZE},
     {"grantsPerUser", offsetof(struct limits, grants_per_user), 1000, ANY_SIZE},
     {"tokensPerGrant", offsetof(struct limits, tokens_per_grant), 256, ANY_SIZE},
     {"tokensPerMachine", offsetof(struct limits, tokens_per_machine), 1000000, ANY_SIZE},

@@ -30,6 +30,7 @@ struct limits {
 
     int64_t unused_registrations; /* clients that never completed a grant */
     int64_t pending_logins;       /* one user's codes that were not redeemed */
+    int64_t device_requests;      /* of the device grant, answered or not */
     int64_t grants_per_user;
     int64_t tokens_per_grant; /* older tokens of the grant are deleted */
     int64_t tokens_per_machine;

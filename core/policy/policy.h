@@ -57,6 +57,7 @@ struct policy {
     struct address_ranges trusted_proxies;
     struct strings allowed_origins; /* as url_origin() writes them */
     bool iss_parameter;             /* RFC 9207 */
+    bool device_grant_for_all;      /* "deviceGrant": "any" */
     bool dpop_nonce;                /* RFC 9449 §8 and §9 */
 
     struct token_settings tokens;

@@ -38,6 +38,7 @@ struct sso_settings {
     const char *issuer;  /* NULL: there is no single sign-on */
     const char *problem; /* why it cannot work, such as an unset variable; usually NULL */
     bool passwords_off;
+    bool id_jag; /* the provider's ID-JAGs are grants */
 
     const char *label; /* of the button */
     const char *client_id;

@@ -119,6 +119,12 @@ static enum store_result create_code(struct database *database, void *context)
     return STORE_OK;
 }
 
+enum store_result sql_create_code(struct database *database, struct arena *arena,
+                                  const struct approval *approval, const struct digest *hash)
+{
+    return create_code(database, &(struct new_code){arena, approval, *hash});
+}
+
 enum store_result store_create_code(struct store *store, struct arena *arena,
                                     const struct approval *approval, const char *code)
 {

@@ -14,6 +14,10 @@
 
 struct grant row_grant(struct row *row, struct arena *arena);
 
+/* store_create_code() as a step of another operation. */
+enum store_result sql_create_code(struct database *database, struct arena *arena,
+                                  const struct approval *approval, const struct digest *hash);
+
 /* The detail is "grant ID: " and then `what`. */
 void sql_audit_grant(struct database *database, const char *event, const struct grant *grant,
                      const char *what);

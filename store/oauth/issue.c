@@ -101,8 +101,9 @@ static enum issue_outcome redeem_code(struct database *database, struct issue *i
 
     sql_run(database,
             "INSERT INTO grant_record"
-            " (user_id, client_id, service, binding, scope, redirect_uri, created_at, family)"
-            " SELECT user_id, client_id, service, binding, scope, redirect_uri, ?2, ?3"
+            " (user_id, client_id, service, binding, scope, redirect_uri, created_at, family, kind)"
+            " SELECT user_id, client_id, service, binding, scope, nullif(redirect_uri, ''), ?2, ?3,"
+            " CASE redirect_uri WHEN '' THEN 'device' END"
             " FROM code_record WHERE hash = ?1",
             SQL_VALUES(sql_digest(issue->presented), sql_integer(issue->tokens->issued_at),
                        sql_digest(refresh ? refresh->family : NULL)));

@@ -87,11 +87,12 @@ void fuzz_redirect(struct arena *arena, struct slice input)
 static void check_accepted(struct arena *arena, const json_t *effective, enum client_kind kind)
 {
     struct strings uris = client_metadata_list(arena, effective, "redirect_uris");
-    REQUIRE(uris.count > 0 || kind == CLIENT_PREREGISTERED);
     for (size_t i = 0; i < uris.count; i++)
         REQUIRE(redirect_uri_inspect(arena, uris.items[i]).kind != REDIRECT_UNUSABLE);
     struct strings grants = client_metadata_list(arena, effective, "grant_types");
     REQUIRE(!strings_contain(grants, "client_credentials"));
+    REQUIRE(kind == CLIENT_PREREGISTERED ||
+            (uris.count > 0) == strings_contain(grants, "authorization_code"));
     REQUIRE(kind != CLIENT_CIMD || !client_metadata_needs_secret(effective));
 
     const json_t *keys = json_object_get(json_object_get(effective, "jwks"), "keys");

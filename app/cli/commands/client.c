@@ -11,6 +11,7 @@ static const struct flag add_flags[] = {
      .help = "where its users are sent back after they sign in",
      .repeatable = true},
     {.name = "public", .help = "give it no secret, as for a desktop or browser app"},
+    {.name = "device", .help = "let it use the device grant, where its users enter a code"},
     {.name = "service",
      .value = "S",
      .help = "let it get tokens for S with no user, and introspect tokens of S"},
@@ -62,6 +63,10 @@ static bool describe_flags(struct invocation *invocation, json_t *given, struct 
     if (flag_is_set(invocation, "public"))
         method = "none";
 
+    if (flag_is_set(invocation, "device"))
+        json_object_set_new(
+            given, "grant_types",
+            json_pack("[sss]", "authorization_code", "refresh_token", DEVICE_CODE_GRANT));
     struct strings uris = flag_values(invocation, "redirect-uri");
     json_t *list = json_array();
     json_object_set_new(given, "redirect_uris", list);
@@ -129,8 +134,10 @@ static enum exit_status run_add(struct invocation *invocation)
     enum store_result result = store_add_client(invocation->store, &client, 0);
     if (result != STORE_OK)
         return command_store_failed(result);
-    if (!client.service && flag_values(invocation, "redirect-uri").count == 0)
-        log_warning(&invocation->log, "with no --redirect-uri and no --service it gets no token");
+    if (!client.service && !flag_is_set(invocation, "device") &&
+        flag_values(invocation, "redirect-uri").count == 0)
+        log_warning(&invocation->log, "with no --redirect-uri, --device or --service it gets no "
+                                      "token, except for an ID-JAG");
     print_credentials(invocation, client.id, secret);
     return EXIT_DONE;
 }

@@ -59,7 +59,10 @@ describe('discovery', () => {
       jwks_uri: `${server.url}/jwks.json`,
       scopes_supported: ['notes:read', 'notes:write'],
       response_types_supported: ['code'],
-      grant_types_supported: ['authorization_code', 'refresh_token', 'client_credentials'],
+      grant_types_supported: [
+        ...['authorization_code', 'refresh_token', 'client_credentials'],
+        'urn:ietf:params:oauth:grant-type:device_code',
+      ],
       code_challenge_methods_supported: ['S256'],
       token_endpoint_auth_methods_supported: [
         ...['none', 'client_secret_basic', 'client_secret_post', 'private_key_jwt'],
