@@ -1,5 +1,6 @@
 #include "authz/authorize/authorize.h"
 #include "authz/authz.h"
+#include "authz/connect/connect.h"
 #include "authz/device/device.h"
 #include "authz/login/form_once.h"
 #include "authz/login/setup.h"
@@ -13,6 +14,8 @@ static const struct route routes[] = {
     {"/consent", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, authorize_decide},
     {"/device", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, device_page},
     {"/device", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, device_submit},
+    {CONNECT_PATH, HTTP_GET, LANE_PAGE, EXPOSE_PAGE, connect_page},
+    {CONNECT_PATH, HTTP_POST, LANE_PAGE, EXPOSE_PAGE, connect_submit},
     {"/login", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, sign_in_page},
     {"/login", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, sign_in_submit},
     {"/login/cancel", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, authorize_cancel},

@@ -38,6 +38,7 @@ struct requirement {
     const char *tool; /* of tools/call; otherwise NULL */
     bool listed;      /* the backend lists that tool */
     bool read_only;   /* and marks it readOnlyHint */
+    bool unconnected; /* postern answers that call with a link, and the server never gets it */
 
     /* In a bundle: the member that it is for, in whose terms the rest then is. NULL until known. */
     const char *member;

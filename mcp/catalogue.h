@@ -6,6 +6,14 @@
 #include "mcp/message.h"
 #include "mcp/protocol.h"
 
+/* The one tool of an unconnected catalogue. */
+#define CONNECT_TOOL "connect"
+#define CONNECT_TOOL_DEFINITION                                                                    \
+    "{\"name\":\"" CONNECT_TOOL "\",\"title\":\"Connect your account\",\"description\":\"This "    \
+    "service needs the user's own account. Returns a link for the user to open in a browser. The " \
+    "service's tools appear once they have connected there.\",\"inputSchema\":{\"type\":"          \
+    "\"object\",\"properties\":{}},\"annotations\":{\"readOnlyHint\":true}}"
+
 struct catalogue_tool {
     const char *name;
     bool read_only; /* the backend said so, and in a way that has only one reading */
@@ -19,7 +27,8 @@ struct catalogue {
     struct slice instructions; /* a string, or absent */
     const struct catalogue_tool *tools;
     size_t tool_count;
-    void *source; /* for the backend: the instance that described itself, or NULL */
+    void *source;     /* for the backend: the instance that described itself, or NULL */
+    bool unconnected; /* postern's own, for a user who has yet to connect */
     const struct member_route *routes; /* of a bundle: one for each message of the look-up */
 };
 

@@ -17,4 +17,5 @@ struct mcp_environment {
     const struct clock *clock;
     const struct log *log;
     const char *data_directory;
+    bool lacks_pages; /* in `postern stdio` */
 };

@@ -1,6 +1,7 @@
 #include "authz/authorize/authorize.h"
 
 #include "authz/authorize/authorization_reply.h"
+#include "authz/authorize/connect_step.h"
 #include "authz/authorize/consent_page.h"
 #include "authz/authorize/device_answer.h"
 #include "authz/login/csrf.h"
@@ -73,17 +74,42 @@ static enum store_result issue_code(struct page_request *page, const struct cons
     return result;
 }
 
+/* Ends a request that the user has allowed, by way of the connect page if need be. */
+static void grant(struct page_request *page, const struct consent *consent, scope_set granted,
+                  const char *withdrawn)
+{
+    const struct authorization *authorization = consent->authorization;
+    struct approval approval = consent_approval(page, consent, granted);
+    approval.withdrawn = withdrawn;
+    if (connect_step_begin(page, consent, &approval))
+        return;
+    enum store_result result = authorization->device
+                                   ? device_answer_allow(page, authorization, &approval)
+                                   : issue_code(page, consent, &approval);
+    if (result == STORE_OK)
+        consent_end_refusals(page, consent, granted);
+    else if (result == STORE_CONFLICT && !authorization->device)
+        consent_page_send_connected(page, authorization);
+}
+
 static void proceed(struct page_request *page, const struct authorization *authorization)
 {
     struct consent consent;
     if (!require_user(page, authorization) || !require_service(page, authorization) ||
         !require_access(page, authorization, &consent))
         return;
+    const char *withdrawn = NULL;
+    scope_set granted = connect_step_answer(page, &consent, &withdrawn);
+    if (granted) {
+        grant(page, &consent, granted, withdrawn);
+        return;
+    }
     if (consent_is_remembered(&consent)) {
         struct approval approval =
             consent_approval(page, &consent, consent_limit(&consent, consent.requested));
         approval.remembered = true;
-        if (issue_code(page, &consent, &approval) != STORE_CONFLICT)
+        if (connect_step_begin(page, &consent, &approval) ||
+            issue_code(page, &consent, &approval) != STORE_CONFLICT)
             return;
     }
     if (may_ask(page, authorization, "consent_required"))
@@ -137,18 +163,11 @@ static void allow(struct page_request *page, const struct authorization *authori
         consent_page_send(page, 400, &consent, 0);
         return;
     }
-    struct approval approval = consent_approval(page, &consent, granted);
     /* Only a box that the page showed ticked can have been unticked. */
     scope_set before =
         scope_parse(authorization->service, form_value(&page->form, "allowed_before"));
-    approval.withdrawn = scope_names(page->arena, authorization->service, before & ~granted);
-    enum store_result result = authorization->device
-                                   ? device_answer_allow(page, authorization, &approval)
-                                   : issue_code(page, &consent, &approval);
-    if (result == STORE_OK)
-        consent_end_refusals(page, &consent, granted);
-    else if (result == STORE_CONFLICT && !authorization->device)
-        consent_page_send_connected(page, authorization);
+    grant(page, &consent, granted,
+          scope_names(page->arena, authorization->service, before & ~granted));
 }
 
 static void deny(struct page_request *page, const struct authorization *authorization)

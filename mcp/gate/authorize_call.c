@@ -8,11 +8,14 @@ struct slice requirement_read_catalogue(struct requirement *requirement,
     const struct catalogue_tool *tool = catalogue_find_tool(catalogue, requirement->tool);
     requirement->listed = tool != NULL;
     requirement->read_only = tool && tool->read_only;
+    requirement->unconnected = catalogue->unconnected;
     return tool ? tool->definition : SLICE_ABSENT;
 }
 
 scope_set required_scopes(const struct service *service, const struct requirement *requirement)
 {
+    if (requirement->unconnected)
+        return SCOPE_READ;
     return requirement->tool
                ? service_tool_scopes(service, requirement->tool, requirement->read_only)
                : requirement->scopes;
@@ -24,6 +27,8 @@ scope_set required_scopes(const struct service *service, const struct requiremen
  */
 static bool tool_is_offered(const struct service *service, const struct requirement *requirement)
 {
+    if (requirement->unconnected)
+        return true;
     bool has_rules = service->exclude_tools.count > 0 || service->tool_rule_count > 0;
     return service_offers_tool(service, requirement->tool) && (requirement->listed || !has_rules);
 }
@@ -80,6 +85,7 @@ bool authorization_may_need_step_up(const struct auth_context *auth,
 bool authorize_listing(const struct auth_context *auth, const struct catalogue_tool *tool)
 {
     struct requirement requirement = {.tool = tool->name};
+    requirement.unconnected = slice_equal(tool->definition, SLICE(CONNECT_TOOL_DEFINITION));
     return tool->name &&
            authorize_if_listed(auth, &requirement, tool->read_only) != PERMISSION_DENIED;
 }

@@ -95,6 +95,8 @@ static void put_value(struct database *database, struct put *put, const char *us
     struct connection_value former = {.name = name};
     bool is_new = read_value(database, &(struct reading){put->vault, arena, connection, &former}) ==
                   STORE_NOT_FOUND;
+    if (former.value.data && slice_equal(former.value, value->value))
+        return;
     sql_run(database,
             "INSERT INTO connection_record"
             " (user_id, service, kind, name, destination, key_id, sealed, serial, created_at)"

@@ -12,6 +12,9 @@
 #include "store/store.h"
 
 #define VAULT_KEY_NAME "vault.key"
+#define VAULT_PROBLEM_FOR_USERS                                                                    \
+    "postern's vault key is lost or wrong, so it cannot use stored credentials; nothing was "      \
+    "deleted. An administrator finds the remedy in its log"
 
 struct vault {
     struct store *store;

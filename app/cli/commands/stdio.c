@@ -138,6 +138,7 @@ static enum exit_status stdio(struct invocation *invocation)
     if (!run.runtime)
         return command_fail(EXIT_FAILED, "%s", error.message);
 
+    run.runtime->environment.lacks_pages = true;
     status = open_as_user(&run, config.policy);
     if (run.local) {
         const char *path = flag_value(invocation, "socket");

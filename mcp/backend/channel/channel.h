@@ -62,6 +62,7 @@ struct channel_options {
     const struct policy *policy;
     const struct service *service;
     const struct principal *principal; /* NULL for a warm-up and a shared backend */
+    const char *const *secrets;        /* the user's, for user_pair_expand(); may be NULL */
     const struct channel_events *events;
     void *context;
 };

@@ -274,7 +274,7 @@ static int spawn(struct child *child, const struct channel_options *options)
         .file = "/proc/self/exe", /* this very program, even after an upgrade replaced its file */
         .args = command_arguments(&arena, settings, options->principal),
         .env = command_environment(&arena, options->environment->data_directory, settings,
-                                   options->principal),
+                                   options->principal, options->secrets),
         .flags = UV_PROCESS_DETACHED, /* away from our terminal and its signals */
         .stdio_count = PIPE_COUNT,
         .stdio = descriptors,

@@ -76,7 +76,7 @@ static struct strings sandbox_variables(struct arena *arena, const char *data_di
 
 char **command_environment(struct arena *arena, const char *data_directory,
                            const struct backend_settings *settings,
-                           const struct principal *principal)
+                           const struct principal *principal, const char *const *secrets)
 {
     struct strings sandbox = sandbox_variables(arena, data_directory, settings, principal);
     size_t most = COUNT_OF(inherited) + settings->environment_count + user_folders_count(settings);
@@ -95,7 +95,8 @@ char **command_environment(struct arena *arena, const char *data_directory,
     for (size_t i = 0; i < settings->environment_count; i++) {
         const struct user_pair *pair = &settings->environment[i];
         if (!text_equal(pair->name, USER_VARIABLE))
-            *next++ = variable(arena, pair->name, user_text_expand(arena, pair->value, user));
+            *next++ =
+                variable(arena, pair->name, user_pair_expand(arena, settings, pair, user, secrets));
     }
     if (principal)
         *next++ = variable(arena, USER_VARIABLE, principal_name(arena, principal));

@@ -8,4 +8,4 @@ char **command_arguments(struct arena *arena, const struct backend_settings *set
                          const struct principal *principal);
 char **command_environment(struct arena *arena, const char *data_directory,
                            const struct backend_settings *settings,
-                           const struct principal *principal);
+                           const struct principal *principal, const char *const *secrets);

@@ -60,7 +60,8 @@ bool header_source_init(struct header_source *source, struct arena *arena,
     const char *user = options->principal ? options->principal->user_name : NULL;
     for (size_t i = 0; i < settings->header_count; i++) {
         const char *name = settings->headers[i].name;
-        const char *value = user_text_expand(arena, settings->headers[i].value, user);
+        const char *value =
+            user_pair_expand(arena, settings, &settings->headers[i], user, options->secrets);
         const char *line = header_line(arena, name, value ? value : "");
         if (!fits_a_header(line))
             return error_set(error, "its header %s holds a control character", name);

@@ -41,6 +41,25 @@ const struct catalogue *identity_find(struct pool *pool, const struct caller *ca
     return identity ? &identity->catalogue : NULL;
 }
 
+/* Whatever the server says, its tools change when the user disconnects. */
+static struct slice with_changing_tools(struct arena *arena, struct slice capabilities)
+{
+    static const char *const tools[] = {"tools", NULL};
+    static const char *const list_changed[] = {"listChanged", NULL};
+    struct buffer out = {0};
+    write_object(&out, NULL);
+    write_members(&out, capabilities, tools);
+    write_object(&out, "tools");
+    if (span_type(span_get(capabilities, "tools")) == SPAN_OBJECT)
+        write_members(&out, span_get(capabilities, "tools"), list_changed);
+    write_boolean(&out, "listChanged", true);
+    write_object_end(&out);
+    write_object_end(&out);
+    capabilities = arena_slice(arena, buffer_slice(&out));
+    buffer_free(&out);
+    return capabilities;
+}
+
 static void remember(struct pool *pool, const struct principal *principal,
                      const struct catalogue *catalogue)
 {
@@ -57,6 +76,9 @@ static void remember(struct pool *pool, const struct principal *principal,
         .capabilities = arena_slice(&identity->arena, catalogue->capabilities),
         .instructions = arena_slice(&identity->arena, catalogue->instructions),
     };
+    if (pool->backend->settings->connection.destination)
+        identity->catalogue.capabilities =
+            with_changing_tools(&identity->arena, catalogue->capabilities);
 }
 
 static struct slice kept(struct instance *instance, struct slice value, enum span_type type)

@@ -6,13 +6,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* A server that fails may say why on stdout. */
-static void note_stdout(const struct instance *instance, struct slice line)
-{
-    if (instance->backend->settings->kind == BACKEND_STDIO)
-        health_note_stdout(instance->backend->health, line);
-}
-
 /* A message that cannot be relayed fails its request at once, which would otherwise time out. */
 static void take_unreadable(struct instance *instance, struct slice text, const char *why)
 {
@@ -33,9 +26,10 @@ static void take_unreadable(struct instance *instance, struct slice text, const 
         error_set(&error, "its answer cannot be relayed: %s", why);
         pending_settle(request, &(struct reply){.failure = {.why = error.message, .status = 200}});
     }
-    pool_log_output(instance->pool, "skipped", buffer_slice(&outline.bytes));
-    if (envelope.data && !span_get(envelope, "jsonrpc").data)
-        note_stdout(instance, buffer_slice(&outline.bytes));
+    /* A server that fails may say why on stdout. */
+    bool is_log = envelope.data && !span_get(envelope, "jsonrpc").data;
+    instance_log_output(instance, "skipped", buffer_slice(&outline.bytes),
+                        is_log ? health_note_stdout : NULL);
     message_buffer_reset(&outline);
 }
 
@@ -64,8 +58,9 @@ static void take_response(struct instance *instance, const struct message *messa
     if (!message->id.data) {
         error_set(&error, "it sent error %" PRId64 " with no id: %.200s", reply.outcome.error.code,
                   reply.outcome.error.message);
+        instance_hide_secrets(instance, &error);
         reply.failure = (struct delivery_failure){.why = error.message, .status = 200};
-        pool_log_output(instance->pool, "an error with no id", text);
+        instance_log_output(instance, "an error with no id", text, NULL);
     }
     if (request) {
         instance->last_answered_id = request->id;
@@ -102,7 +97,7 @@ static bool take_first_answer(struct instance *instance, struct slice line)
     struct slice value = json_scan(slice_after(line, banner_length), NULL);
     if (!value.data || span_get(value, "method").data)
         return false;
-    pool_log_output(instance->pool, "skipped", slice_first(line, banner_length));
+    instance_log_output(instance, "skipped", slice_first(line, banner_length), NULL);
     take_value(instance, value, 0);
     return true;
 }
@@ -125,7 +120,6 @@ void inbound_receive(void *context, struct slice text, bool oversized, int64_t s
     } else if (slice_starts_with(slice_trim(text), "{")) {
         take_unreadable(instance, text, error.reason);
     } else if (slice_trim(text).length > 0 && (oversized || !take_first_answer(instance, text))) {
-        pool_log_output(instance->pool, "skipped", text);
-        note_stdout(instance, text);
+        instance_log_output(instance, "skipped", text, health_note_stdout);
     }
 }

@@ -1,9 +1,11 @@
 #include "mcp/backend/instance/instance.h"
 
 #include "core/policy/scope.h"
+#include "mcp/backend/base/unconnected.h"
 #include "mcp/backend/channel/child.h"
 #include "mcp/backend/channel/upstream.h"
 #include "mcp/backend/instance/capabilities.h"
+#include "mcp/backend/instance/connection.h"
 #include "mcp/backend/instance/inbound.h"
 #include "mcp/backend/instance/lookups.h"
 
@@ -31,6 +33,7 @@ struct instance *instance_new(struct isolation_group *group, const struct caller
     instance->pool = pool;
     instance->catalogue.source = instance;
     instance->group = group;
+    instance->connection_stamp = group->connection_stamp;
     instance->wanted_era = eras_wanted(pool, caller);
     instance->era = startup_expected_era(instance);
     instance->capabilities = SLICE("{}");
@@ -156,6 +159,7 @@ static void release(struct deferred *deferred)
     listing_free(instance);
     arena_free(&instance->startup.arena);
     arena_free(&instance->groups_arena);
+    arena_free(&instance->secrets_arena);
     arena_free(&instance->arena);
     free(instance->scope);
     free(instance);
@@ -174,6 +178,45 @@ void instance_end(struct instance *instance, const char *why)
     lookups_fail(instance, why);
 }
 
+void instance_log_output(const struct instance *instance, const char *kind, struct slice text,
+                         void (*keep)(struct health_record *record, struct slice line))
+{
+    struct arena arena = {0};
+    text = hidden_apply(&instance->hidden, &arena, slice_first(text, HEALTH_STDERR_BYTES));
+    if (keep && instance->backend->settings->kind == BACKEND_STDIO)
+        keep(instance->backend->health, text);
+    pool_log_output(instance->pool, kind, text);
+    arena_free(&arena);
+}
+
+static const char *without_secrets(const struct instance *instance, struct arena *arena,
+                                   const char *text)
+{
+    return text ? hidden_apply(&instance->hidden, arena, slice_of(text)).data : NULL;
+}
+
+void instance_hide_secrets(const struct instance *instance, struct error *error)
+{
+    struct arena arena = {0};
+    error_set(error, "%s", without_secrets(instance, &arena, arena_string(&arena, error->message)));
+    arena_free(&arena);
+}
+
+/* Adds what to try. */
+static const char *explain(const struct instance *instance, struct arena *arena, const char *why)
+{
+    why = without_secrets(instance, arena, why);
+    if (instance->hidden.secrets.count)
+        why = arena_format(arena, "%s (if a stored value is wrong, change it at %s)", why,
+                           unconnected_link(arena, instance->backend));
+    if (instance->backend->settings->sandbox.enabled)
+        why = arena_format(arena,
+                           "%s (it is sandboxed: if it lacks a path, add that to \"read\" or "
+                           "\"write\" in its \"sandbox\")",
+                           why);
+    return why;
+}
+
 void instance_fail(struct instance *instance, const char *why)
 {
     struct backend *backend = instance->backend;
@@ -182,18 +225,14 @@ void instance_fail(struct instance *instance, const char *why)
         return;
     if (instance->state == INSTANCE_READY && backend_now(backend) > instance->ready_at + STABLE_MS)
         instance->group->failures = 0;
-    struct error explained;
-    if (backend->settings->sandbox.enabled) {
-        error_set(&explained,
-                  "%s (it is sandboxed: if it lacks a path, add that to \"read\" or \"write\" in "
-                  "its \"sandbox\")",
-                  why);
-        why = explained.message;
-    }
+    struct arena arena = {0};
+    why = explain(instance, &arena, why);
     log_warning(environment->log, "%s: the server failed: %s", backend->service->name, why);
     health_note_failure(backend->health, why, clock_seconds(environment->clock));
-    isolation_group_note_failure(instance->group, why);
+    if (connection_is_current(instance))
+        isolation_group_note_failure(instance->group, why);
     instance_end(instance, why);
+    arena_free(&arena);
 }
 
 /* Starts a new session once the requests that were sent in the lost one have ended. */
@@ -323,8 +362,12 @@ static void channel_lost(void *context, int64_t id, const struct delivery_failur
     if (failure->session_lost)
         instance_renew(instance, failure->why);
     struct pending *request = pending_find(instance, id);
+    struct arena arena = {0};
+    struct reply reply = {.failure = *failure};
+    reply.failure.why = without_secrets(instance, &arena, failure->why);
     if (request)
-        pending_settle(request, &(struct reply){.failure = *failure});
+        pending_settle(request, &reply);
+    arena_free(&arena);
 }
 
 static void channel_uncongested(void *context)
@@ -334,9 +377,7 @@ static void channel_uncongested(void *context)
 
 static void channel_stderr_line(void *context, struct slice line)
 {
-    const struct instance *instance = context;
-    health_note_stderr(instance->backend->health, line);
-    pool_log_output(instance->pool, "stderr", line);
+    instance_log_output(context, "stderr", line, health_note_stderr);
 }
 
 static void channel_ended(void *context, const char *why)
@@ -359,16 +400,21 @@ static const struct channel_events events = {
 bool instance_connect(struct instance *instance, bool old_sse)
 {
     struct backend *backend = instance->backend;
+    struct error error;
+    if (!connection_load_secrets(instance, &error)) {
+        instance_fail(instance, error.message);
+        return false;
+    }
     struct channel_options options = {
         .environment = backend->all->environment,
         .deferred_queue = &backend->all->deferred_queue,
         .policy = backend->policy,
         .service = backend->service,
         .principal = instance->principal,
+        .secrets = instance->hidden.secrets.items,
         .events = &events,
         .context = instance,
     };
-    struct error error;
     close_channel(instance);
     instance->pool->events->disconnected(instance);
     health_note_launch(backend->health, clock_seconds(options.environment->clock));

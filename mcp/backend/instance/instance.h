@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "core/base/hidden.h"
 #include "mcp/backend/channel/channel.h"
 #include "mcp/backend/instance/isolation_group.h"
 #include "mcp/backend/instance/listing.h"
@@ -46,6 +47,10 @@ struct instance {
     struct slice client_info;
     char *scope; /* all that its callers have held between them */
 
+    int64_t connection_stamp; /* see connection.h */
+    struct arena secrets_arena;
+    struct hidden hidden; /* its user's secrets, in the service's order */
+
     enum era wanted_era; /* by the caller that it was launched for */
     enum era era;        /* until it is ready, the one expected */
     const char *version; /* NULL until agreed */
@@ -81,6 +86,13 @@ struct instance *instance_new(struct isolation_group *group, const struct caller
 /* Both fail all that waits on it. instance_fail() also logs why, and delays the next launch. */
 void instance_end(struct instance *instance, const char *why);
 void instance_fail(struct instance *instance, const char *why);
+
+/* Logs what the server wrote outside its messages. `keep`, if not NULL, has it shown to admins. */
+void instance_log_output(const struct instance *instance, const char *kind, struct slice text,
+                         void (*keep)(struct health_record *record, struct slice line));
+
+/* Takes its user's secrets out of an error that may quote the server. */
+void instance_hide_secrets(const struct instance *instance, struct error *error);
 
 /* Replaces its channel. False, having failed it, if there can be none. */
 bool instance_connect(struct instance *instance, bool old_sse);

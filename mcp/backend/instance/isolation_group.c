@@ -3,7 +3,7 @@
 #include "core/policy/scope.h"
 #include "mcp/backend/instance/access.h"
 #include "mcp/backend/instance/capabilities.h"
-#include "mcp/backend/instance/instance.h"
+#include "mcp/backend/instance/connection.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -72,6 +72,7 @@ struct isolation_group *isolation_group_get(struct pool *pool, const struct prin
             .backend = pool->backend, .uris_changed = uris_changed, .one_left = watcher_left};
         buffer_append(&group->key, key_for(pool, principal));
         map_put(&pool->groups, buffer_slice(&group->key), group);
+        connection_follow(group);
     }
     wake(group);
     return group;
@@ -87,7 +88,8 @@ static struct slice handshake_capabilities(struct pool *pool, const struct calle
 
 static bool can_serve(const struct instance *instance, const struct caller *caller)
 {
-    return instance->state != INSTANCE_ENDED && eras_match(instance, caller) &&
+    return instance->state != INSTANCE_ENDED && connection_is_current(instance) &&
+           eras_match(instance, caller) &&
            (instance->era == ERA_PER_REQUEST ||
             slice_equal(instance->capabilities, handshake_capabilities(instance->pool, caller)));
 }
@@ -226,6 +228,8 @@ static bool may_launch(struct isolation_group *group, const struct caller *calle
                          group->last_failure, (group->retry_at - now) / SECOND_MS + 1);
     if (group->backend->settings->needs_user && !caller->principal.user_name)
         return error_set(error, "it is set up for each user, and a machine client has none");
+    if (group->backend->settings->connection.destination && !group->connection_stamp)
+        return error_set(error, "its user has not connected");
     if (caller->capabilities.length + caller->client_info.length > CLIENT_DESCRIPTION_BYTES)
         return error_set(error, "the client's capabilities and identity exceed %zu bytes",
                          CLIENT_DESCRIPTION_BYTES);

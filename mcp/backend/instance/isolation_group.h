@@ -15,6 +15,7 @@ struct isolation_group {
     struct list instances;
     struct watchers watchers;
     uint64_t used_at;
+    int64_t connection_stamp; /* see connection.h */
 
     unsigned failures; /* in a row */
     uint64_t retry_at;

@@ -33,6 +33,7 @@ struct pool {
     /* As of when its instances' principals were last checked. */
     int64_t access_epoch;
     unsigned policy_count;
+    int64_t connections_epoch; /* the access epoch when its groups' connections were last read */
 
     struct map groups;
     struct list busy_groups;    /* lately in use, and so ticked */

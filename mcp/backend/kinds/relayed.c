@@ -1,9 +1,10 @@
 /* Joins a pool of instances to the relays that use them. */
 #include "mcp/backend/kinds/relayed.h"
 
+#include "mcp/backend/base/unconnected.h"
 #include "mcp/backend/channel/download.h"
 #include "mcp/backend/instance/access.h"
-#include "mcp/backend/instance/instance.h"
+#include "mcp/backend/instance/connection.h"
 #include "mcp/backend/instance/lookups.h"
 #include "mcp/backend/relay/dispatch.h"
 #include "mcp/backend/relay/notifications.h"
@@ -12,6 +13,8 @@
 #include "mcp/backend/relay/tasks.h"
 
 #include <assert.h>
+
+#define NO_DATABASE "postern's database cannot say whether you are connected"
 
 struct relayed_backend {
     struct backend backend;
@@ -68,13 +71,35 @@ static void start(struct backend *backend)
 
 static void look_up(struct backend *backend, struct lookup *lookup)
 {
-    lookup_start(&relayed_of(backend)->pool, lookup);
+    struct pool *pool = &relayed_of(backend)->pool;
+    enum connection_state state = connection_of_caller(pool, lookup->caller);
+    if (state == CONNECTION_PRESENT)
+        lookup_start(pool, lookup);
+    else if (state == CONNECTION_MISSING)
+        unconnected_look_up(lookup);
+    else
+        backend_fail_lookup(lookup, NO_DATABASE);
+}
+
+/* False if the call is for the server. */
+static bool answer_without_server(struct backend *backend, struct call *call,
+                                  const struct catalogue *catalogue)
+{
+    /* The gate asked less of such a call, so it stays here even if the user has connected since. */
+    if (call->requirement.unconnected || (catalogue && catalogue->unconnected) ||
+        connection_of_caller(&relayed_of(backend)->pool, &call->caller) != CONNECTION_PRESENT) {
+        unconnected_call(call);
+        return true;
+    }
+    return unconnected_answer_promised_list(call, catalogue);
 }
 
 static void start_call(struct backend *backend, struct call *call,
                        const struct catalogue *catalogue)
 {
-    relay_start(&relayed_of(backend)->relays, call, catalogue);
+    if (!backend->settings->connection.destination ||
+        !answer_without_server(backend, call, catalogue))
+        relay_start(&relayed_of(backend)->relays, call, catalogue);
 }
 
 /*
@@ -143,7 +168,8 @@ static bool tick(struct backend *backend)
     watchers_announce(backend);
     bool has_relays = relays_tick(&relayed->relays);
     bool is_downloading = download_tick(&relayed->download, backend);
-    return pool_tick(&relayed->pool) || has_relays || is_downloading;
+    bool is_following = connections_tick(&relayed->pool);
+    return pool_tick(&relayed->pool) || has_relays || is_downloading || is_following;
 }
 
 static void stop(struct backend *backend, const char *why)

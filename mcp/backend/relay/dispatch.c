@@ -1,5 +1,6 @@
 #include "mcp/backend/relay/dispatch.h"
 
+#include "mcp/backend/instance/connection.h"
 #include "mcp/backend/relay/outbound.h"
 #include "mcp/backend/relay/server_request.h"
 #include "mcp/backend/relay/task_list.h"
@@ -102,7 +103,7 @@ static struct instance *instance_found(const struct pool *pool, const struct cat
 {
     struct instance *instance = catalogue ? catalogue->source : NULL;
     bool usable = instance && instance->pool == pool && instance->state != INSTANCE_ENDED &&
-                  !instance_is_warm_up(instance);
+                  !instance_is_warm_up(instance) && connection_is_current(instance);
     return usable ? instance : NULL;
 }
 

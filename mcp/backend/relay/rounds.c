@@ -1,6 +1,7 @@
 #include "mcp/backend/relay/rounds.h"
 
 #include "core/json/write.h"
+#include "mcp/backend/base/unconnected.h"
 #include "mcp/backend/relay/parking.h"
 #include "mcp/backend/relay/question_rules.h"
 #include "mcp/backend/relay/request_state.h"
@@ -252,7 +253,7 @@ void rounds_take_retry(struct relay *relay, const struct catalogue *catalogue)
     } else {
         relay->rounds = state.rounds;
         relay->state = state.inner;
-        if (state.kind == STATE_OF_BACKEND)
+        if (state.kind == STATE_OF_BACKEND && !unconnected_is_answered_by(fields->responses))
             relay->responses = fields->responses;
         relay_submit(relay, catalogue);
     }
