@@ -10,6 +10,7 @@ static const struct route routes[] = {
     {"/register/", HTTP_GET | HTTP_PUT | HTTP_DELETE, LANE_PAGE, EXPOSE_PUBLIC,
      registration_endpoint},
     {"/device_authorization", HTTP_POST, LANE_PAGE, EXPOSE_PUBLIC, device_authorization_endpoint},
+    {"/par", HTTP_POST, LANE_PAGE, EXPOSE_PUBLIC, push_endpoint},
     {"/token", HTTP_POST, LANE_TOKEN, EXPOSE_PUBLIC, token_endpoint},
     {"/revoke", HTTP_POST, LANE_TOKEN, EXPOSE_PUBLIC, revoke_endpoint},
     {"/introspect", HTTP_POST, LANE_TOKEN, EXPOSE_SERVER, introspect_endpoint},

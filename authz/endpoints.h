@@ -9,6 +9,7 @@ http_handler metadata_endpoint;
 http_handler jwks_endpoint;
 http_handler register_endpoint;
 http_handler registration_endpoint;
+http_handler push_endpoint;
 http_handler token_endpoint;
 http_handler revoke_endpoint;
 http_handler introspect_endpoint;

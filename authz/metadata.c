@@ -21,16 +21,9 @@ static const struct endpoint {
     {"revocation_endpoint", "/revoke", ANY_CLIENT},
     {"introspection_endpoint", "/introspect", CONFIDENTIAL_CLIENTS},
     {"device_authorization_endpoint", "/device_authorization", NO_CLIENTS}, /* as at /token */
+    {"pushed_authorization_request_endpoint", "/par", NO_CLIENTS},
     {"jwks_uri", "/jwks.json", NO_CLIENTS},
 };
-
-static json_t *signing_algorithms(void)
-{
-    json_t *names = json_array();
-    for (size_t i = 0; jws_algorithm_at(i); i++)
-        json_array_append_new(names, json_string(jws_algorithm_at(i)->name));
-    return names;
-}
 
 static void add_endpoint(struct arena *arena, const char *issuer, const struct endpoint *endpoint,
                          json_t *metadata)
@@ -45,7 +38,7 @@ static void add_endpoint(struct arena *arena, const char *issuer, const struct e
                                   "client_secret_basic", "client_secret_post", "private_key_jwt"));
     json_object_set_new(
         metadata, arena_format(arena, "%s_auth_signing_alg_values_supported", endpoint->member),
-        signing_algorithms());
+        jws_algorithm_names());
 }
 
 static json_t *scopes_supported(const struct policy *policy)
@@ -71,6 +64,7 @@ static json_t *describe(struct arena *arena, const struct policy *policy)
     json_object_set_new(metadata, "response_modes_supported", json_pack("[s]", "query"));
     json_object_set_new(metadata, "grant_types_supported", token_grant_types());
     json_object_set_new(metadata, "code_challenge_methods_supported", json_pack("[s]", "S256"));
+    json_object_set_new(metadata, "dpop_signing_alg_values_supported", jws_algorithm_names());
     if (policy->iss_parameter)
         json_object_set_new(metadata, "authorization_response_iss_parameter_supported",
                             json_true());

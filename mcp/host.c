@@ -17,6 +17,12 @@ struct mcp_host {
 struct admitted {
     struct auth_context auth;
     uint64_t at;
+    struct proof_check *proof; /* NULL for a bearer token */
+
+    /* While the body waits for that check. */
+    struct mcp_host *host;
+    struct http_exchange *exchange;
+    struct holding body;
 };
 
 struct mcp_host *mcp_host_new(const struct mcp_environment *environment, struct backends *backends)
@@ -70,7 +76,7 @@ static void admit(void *context, struct http_exchange *exchange, const struct se
 
     struct admitted *admitted = arena_new(request->arena, sizeof *admitted);
     admitted->at = uv_now(environment->loop);
-    if (!gate_admit(environment, request, response, service, &admitted->auth)) {
+    if (!gate_admit(environment, request, response, service, &admitted->auth, &admitted->proof)) {
         http_exchange_reply(exchange);
     } else if (!refuse_malformed(exchange)) {
         http_exchange_set_user(exchange,
@@ -96,9 +102,9 @@ static enum verdict current_auth(struct mcp_host *host, struct http_exchange *ex
                                     &admitted->auth, auth);
 }
 
-static void serve(void *context, struct http_exchange *exchange)
+static void serve_admitted(struct mcp_host *host, struct http_exchange *exchange)
 {
-    struct mcp_host *host = context;
+    const struct admitted *admitted = http_exchange_state(exchange);
     const struct http_request *request = http_exchange_request(exchange);
     struct http_response *response = http_exchange_response(exchange);
     if (host->stopped) {
@@ -106,10 +112,14 @@ static void serve(void *context, struct http_exchange *exchange)
         http_exchange_reply(exchange);
         return;
     }
+    if (admitted->proof && !gate_confirm(host->front.environment, request, response,
+                                         &admitted->auth, admitted->proof)) {
+        http_exchange_reply(exchange);
+        return;
+    }
     struct auth_context auth;
     enum verdict verdict = current_auth(host, exchange, &auth);
     if (verdict != VERDICT_VALID) {
-        const struct admitted *admitted = http_exchange_state(exchange);
         gate_refuse(request, response, admitted->auth.service, verdict);
         http_exchange_reply(exchange);
     } else if (request->method == HTTP_POST) {
@@ -119,6 +129,47 @@ static void serve(void *context, struct http_exchange *exchange)
     } else {
         delete_serve(&host->sessions, exchange, &auth);
     }
+}
+
+static void stop_waiting(void *state)
+{
+    holding_set(&((struct admitted *)state)->body, 0);
+}
+
+static void proof_checked(void *state)
+{
+    struct admitted *admitted = state;
+    stop_waiting(admitted);
+    http_exchange_watch(admitted->exchange, NULL);
+    serve_admitted(admitted->host, admitted->exchange);
+}
+
+/* Meanwhile the body counts against its user, as that of an open call does. */
+static void wait_for_proof(struct mcp_host *host, struct http_exchange *exchange)
+{
+    struct admitted *admitted = http_exchange_state(exchange);
+    size_t bytes = http_exchange_request(exchange)->body.length;
+    admitted->body.share = budget_share(host->front.environment->budget, &admitted->auth.principal);
+    const char *problem = share_problem(admitted->body.share, bytes);
+    if (problem && bytes > SMALL_MESSAGE_BYTES) {
+        http_send_unavailable(http_exchange_response(exchange), problem);
+        http_exchange_reply(exchange);
+        return;
+    }
+    holding_set(&admitted->body, bytes);
+    admitted->host = host;
+    admitted->exchange = exchange;
+    http_exchange_watch(exchange, stop_waiting);
+    proof_check_notify(admitted->proof, proof_checked, admitted);
+}
+
+static void serve(void *host, struct http_exchange *exchange)
+{
+    const struct admitted *admitted = http_exchange_state(exchange);
+    if (admitted->proof && !proof_check_is_finished(admitted->proof))
+        wait_for_proof(host, exchange);
+    else
+        serve_admitted(host, exchange);
 }
 
 struct exchange_handler mcp_host_handler(struct mcp_host *host)

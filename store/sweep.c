@@ -1,9 +1,11 @@
 #include "store/sweep.h"
 
+#include "store/oauth/single_use.h"
 #include "store/settled_time.h"
 #include "store/sqlite/sql.h"
 
 #define TOKEN_BATCH 200
+#define USE_BATCH 1000
 #define AUDIT_BATCH 1000
 #define AUDIT_BATCHES 50
 #define ANONYMOUS_SHARE 10
@@ -41,7 +43,8 @@ static enum store_result sweep_tokens(struct database *database, void *context)
                 "DELETE FROM grant_record WHERE id = ?1"
                 " AND NOT EXISTS (SELECT 1 FROM token_record WHERE grant_id = ?1)",
                 SQL_VALUES(sql_integer(grants[i])));
-    return count == TOKEN_BATCH ? STORE_OK : STORE_NOT_FOUND;
+    int64_t uses = sql_forget_expired_uses(database, USE_BATCH);
+    return count == TOKEN_BATCH || uses == USE_BATCH ? STORE_OK : STORE_NOT_FOUND;
 }
 
 /* The condition of the index audit_anonymous. */

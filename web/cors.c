@@ -15,7 +15,8 @@ void cors_allow(struct http_response *response)
             return;
     http_add_header(response, "Access-Control-Allow-Origin", "*");
     http_add_header(response, "Access-Control-Expose-Headers",
-                    "WWW-Authenticate, Mcp-Session-Id, MCP-Protocol-Version, Retry-After");
+                    "WWW-Authenticate, Mcp-Session-Id, MCP-Protocol-Version, Retry-After, "
+                    "DPoP-Nonce");
 }
 
 /* The headers are echoed because "*" does not cover Authorization. */

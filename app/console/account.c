@@ -45,7 +45,7 @@ static void offer_services(struct page_request *page)
     for (size_t i = 0; i < policy->service_count; i++) {
         const struct service *service = &policy->services[i];
         scope_set allowed = service_scopes_allowed(service, &principal);
-        if (allowed)
+        if (allowed && !service->require_dpop)
             offer_token(page, service, allowed);
     }
 }
@@ -100,6 +100,8 @@ static const char *read_token(struct page_request *page, const struct service *s
     scope_set allowed = service ? service_scopes_allowed(service, &principal) : 0;
     if (!allowed)
         return "your account may use no such service; ask an administrator for access";
+    if (service->require_dpop)
+        return "this service takes no personal tokens, since it requires DPoP";
     struct strings asked = form_values(page->arena, &page->form, "scope");
     scope_set scopes = SCOPE_READ;
     for (size_t i = 0; i < asked.count; i++) {

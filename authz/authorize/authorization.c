@@ -95,6 +95,34 @@ static struct oauth_error read_protocol_parameters(const struct page_request *pa
                                 form_value(query, "code_challenge_method"));
 }
 
+/* RFC 9126 §6. */
+static struct oauth_error check_pushing(const struct page_request *page,
+                                        struct authorization *authorization)
+{
+    (void)page;
+    if (authorization->client.always_pushes && !authorization->is_pushed)
+        return invalid_request("this client must push its request to /par first");
+    return OAUTH_OK;
+}
+
+/* RFC 9449 §10 and §10.1. A pushed request may have named its key by a proof already. */
+static struct oauth_error read_dpop_jkt(const struct page_request *page,
+                                        struct authorization *authorization)
+{
+    const char *jkt = form_value(&page->form, "dpop_jkt");
+    if (!jkt)
+        return OAUTH_OK;
+    struct buffer hash = {0};
+    bool is_hash = base64url_decode(&hash, slice_of(jkt)) && hash.length == sizeof(struct digest);
+    buffer_free(&hash);
+    if (!is_hash)
+        return invalid_request("dpop_jkt must be a key's SHA-256 thumbprint, in base64url");
+    if (authorization->dpop_jkt && !text_equal(jkt, authorization->dpop_jkt))
+        return invalid_request("dpop_jkt is not the thumbprint of the DPoP proof's key");
+    authorization->dpop_jkt = jkt;
+    return OAUTH_OK;
+}
+
 static struct oauth_error read_resource_and_scope(const struct page_request *page,
                                                   struct authorization *authorization)
 {
@@ -136,23 +164,47 @@ static struct oauth_error check_size(const struct page_request *page,
     return OAUTH_OK;
 }
 
-struct oauth_error authorization_read(struct page_request *page,
-                                      struct authorization *authorization)
+static struct authorization authorization_new(const struct page_request *page)
+{
+    return (struct authorization){
+        .id = random_id(page->arena, ""),
+        .expires_at = clock_seconds(page->authz->clock) + PENDING_SECONDS,
+    };
+}
+
+/* All that follows the client and its redirect URI. */
+static struct oauth_error read_parameters(const struct page_request *page,
+                                          struct authorization *authorization)
 {
     /* The state comes first, since every error carries it back. */
     static struct oauth_error (*const steps[])(const struct page_request *,
                                                struct authorization *) = {
-        read_state,
-        read_protocol_parameters,
-        read_resource_and_scope,
-        read_prompt,
+        read_state,    check_pushing,           read_protocol_parameters,
+        read_dpop_jkt, read_resource_and_scope, read_prompt,
     };
-    *authorization = (struct authorization){
-        .id = random_id(page->arena, ""),
-        .expires_at = clock_seconds(page->authz->clock) + PENDING_SECONDS,
-    };
-    struct oauth_error error = read_client(page, authorization);
-    for (size_t i = 0; i < COUNT_OF(steps) && !error.code && !page->response->moved; i++)
+    struct oauth_error error = OAUTH_OK;
+    for (size_t i = 0; i < COUNT_OF(steps) && !error.code; i++)
         error = steps[i](page, authorization);
-    return error.code || page->response->moved ? error : check_size(page, authorization);
+    return error.code ? error : check_size(page, authorization);
+}
+
+struct oauth_error authorization_read(struct page_request *page,
+                                      struct authorization *authorization)
+{
+    *authorization = authorization_new(page);
+    struct oauth_error error = read_client(page, authorization);
+    return error.code || page->response->moved ? error : read_parameters(page, authorization);
+}
+
+struct oauth_error authorization_read_pushed(struct page_request *page, const struct client *client,
+                                             const char *dpop_jkt,
+                                             struct authorization *authorization)
+{
+    *authorization = authorization_new(page);
+    authorization->client = *client;
+    authorization->dpop_jkt = dpop_jkt;
+    authorization->is_pushed = true;
+    struct oauth_error error = authorization_set_redirect(page->arena, authorization,
+                                                          form_value(&page->form, "redirect_uri"));
+    return error.code ? error : read_parameters(page, authorization);
 }

@@ -30,6 +30,8 @@ struct authorization {
     struct redirect_target target;
     const char *state; /* or NULL */
     const char *challenge;
+    const char *dpop_jkt;          /* RFC 9449 §10; or NULL */
+    bool is_pushed;                /* it came through /par, and so gets one code at most */
     const char *scope;             /* as requested, unknown names included; or NULL */
     const struct service *service; /* NULL if the request leaves that open */
     int prompt;                    /* of enum prompt */
@@ -46,6 +48,11 @@ struct authorization {
 struct oauth_error authorization_read(struct page_request *page,
                                       struct authorization *authorization);
 
+/* Likewise for a form that `client` has pushed, with a proof of the key `dpop_jkt` or with NULL. */
+struct oauth_error authorization_read_pushed(struct page_request *page, const struct client *client,
+                                             const char *dpop_jkt,
+                                             struct authorization *authorization);
+
 const char *authorization_seal(const struct page_request *page,
                                const struct authorization *authorization);
 
@@ -56,6 +63,10 @@ const char *authorization_resume_path(const struct page_request *page,
 /* Opens the form's `pending`, and checks that its client and service are still what they were. */
 struct oauth_error authorization_unseal(const struct page_request *page,
                                         struct authorization *authorization);
+
+/* Likewise for a sealed request that came another way. */
+struct oauth_error authorization_open(const struct page_request *page, const char *sealed,
+                                      struct authorization *authorization);
 
 /* The freshness that the authorization resumed by `path` requires. Zero for any other path. */
 struct freshness authorization_freshness(const struct page_request *page, const char *path);

@@ -23,6 +23,8 @@ enum member {
     MEMBER_ID,
     MEMBER_EXCUSED_USER_ID,
     MEMBER_USER_CODE,
+    MEMBER_DPOP_JKT,
+    MEMBER_IS_PUSHED,
 };
 
 static const char *seal_members(const struct page_request *page, const json_t *members)
@@ -39,13 +41,14 @@ const char *authorization_seal(const struct page_request *page,
 {
     const struct service *service = authorization->service;
     json_t *members = memory_check(json_pack(
-        "[s s? s? s? s? s? s? s? i I I I s? s? s?]", authorization->client.id,
+        "[s s? s? s? s? s? s? s? i I I I s? s? s? s? b]", authorization->client.id,
         authorization->client.name, authorization->redirect_uri, authorization->state,
         authorization->challenge, authorization->scope, service ? service->name : NULL,
         service ? service->binding : NULL, authorization->prompt,
         (json_int_t)authorization->freshness.signed_in_after_ms,
         (json_int_t)authorization->freshness.max_age, (json_int_t)authorization->expires_at,
-        authorization->id, authorization->excused_user_id, authorization->user_code));
+        authorization->id, authorization->excused_user_id, authorization->user_code,
+        authorization->dpop_jkt, authorization->is_pushed));
     return seal_members(page, arena_json(page->arena, members));
 }
 
@@ -122,11 +125,19 @@ static struct oauth_error find_service(const struct page_request *page, const js
 struct oauth_error authorization_unseal(const struct page_request *page,
                                         struct authorization *authorization)
 {
-    const json_t *members = open_members(page, form_value(&page->form, "pending"));
+    return authorization_open(page, form_value(&page->form, "pending"), authorization);
+}
+
+struct oauth_error authorization_open(const struct page_request *page, const char *sealed,
+                                      struct authorization *authorization)
+{
+    const json_t *members = open_members(page, sealed);
     *authorization = (struct authorization){
         .id = text_at(members, MEMBER_ID),
         .state = text_at(members, MEMBER_STATE),
         .challenge = text_at(members, MEMBER_CHALLENGE),
+        .dpop_jkt = text_at(members, MEMBER_DPOP_JKT),
+        .is_pushed = json_is_true(json_array_get(members, MEMBER_IS_PUSHED)),
         .scope = text_at(members, MEMBER_SCOPE),
         .prompt = (int)integer_at(members, MEMBER_PROMPT),
         .freshness = freshness_in(members),

@@ -1,5 +1,6 @@
 #include "authz/authorize/consent.h"
 
+#include "authz/authorize/pushed_request.h"
 #include "authz/client/known_clients.h"
 #include "core/base/encoding.h"
 #include "core/crypto/random.h"
@@ -24,6 +25,8 @@ struct approval consent_approval(const struct page_request *page, const struct c
         .scope = scope_names(page->arena, authorization->service, scopes),
         .redirect_uri = authorization->redirect_uri,
         .challenge = authorization->challenge,
+        .dpop_jkt = authorization->dpop_jkt,
+        .pushed = pushed_request_use(page, authorization),
         .pending_limit = page->request->policy->limits.pending_logins,
     };
 }

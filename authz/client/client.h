@@ -17,6 +17,8 @@ struct client {
     const json_t *keys;               /* for private_key_jwt it has this JWK Set, */
     const char *keys_uri;             /* or this; else both are NULL */
     bool refreshes;
+    bool always_uses_dpop;        /* RFC 9449 §5.2 */
+    bool always_pushes;           /* RFC 9126 §6 */
     bool is_device;               /* by `client add --device` */
     const char *service;          /* of a machine client; otherwise NULL */
     const char *scope;            /* likewise */

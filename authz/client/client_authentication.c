@@ -120,6 +120,14 @@ static struct oauth_error check_secret(const struct client *client, const char *
                                                     : invalid_client("the client secret is wrong");
 }
 
+static struct oauth_error find_client(struct client_request *request, const char *client_id)
+{
+    if (request->endpoint->begins_login)
+        return client_resolve(request->authz, request->http, request->response, client_id,
+                              &request->client);
+    return client_find(request->authz, request->http, client_id, &request->client);
+}
+
 struct oauth_error client_authenticate(struct client_request *request)
 {
     struct credentials credentials = credentials_in_form(request);
@@ -129,7 +137,7 @@ struct oauth_error client_authenticate(struct client_request *request)
     if (!error.code && !credentials.client_id)
         error = add_owner_of_refresh_token(request, &credentials);
     if (!error.code)
-        error = client_find(request->authz, request->http, credentials.client_id, &request->client);
+        error = find_client(request, credentials.client_id);
     if (error.code)
         return error;
 

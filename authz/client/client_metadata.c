@@ -25,12 +25,13 @@ enum member_type {
     MEMBER_LINK, /* text that is dropped unless it is a web URL */
     MEMBER_LIST,
     MEMBER_OBJECT,
+    MEMBER_FLAG,
 };
 
 static const struct member {
     const char *name;
     enum member_type type;
-    bool echoed; /* decides nothing, and is kept as it came */
+    bool echoed; /* is kept as it came */
 } members[] = {
     {"client_name", MEMBER_TEXT, false},
     {"redirect_uris", MEMBER_LIST, false},
@@ -40,6 +41,8 @@ static const struct member {
     {"token_endpoint_auth_methods_supported", MEMBER_LIST, false},
     {"jwks", MEMBER_OBJECT, false},
     {"jwks_uri", MEMBER_TEXT, false},
+    {"dpop_bound_access_tokens", MEMBER_FLAG, true},
+    {"require_pushed_authorization_requests", MEMBER_FLAG, true},
     {"scope", MEMBER_TEXT, true},
     {"application_type", MEMBER_TEXT, true},
     {"client_uri", MEMBER_LINK, true},
@@ -77,6 +80,8 @@ static const char *type_wanted(struct arena *arena, const json_t *given,
     const json_t *value = json_object_get(given, member->name);
     if (member->type == MEMBER_OBJECT)
         return json_is_object(value) ? NULL : "an object";
+    if (member->type == MEMBER_FLAG)
+        return json_is_boolean(value) ? NULL : "true or false";
     if (member->type != MEMBER_LIST)
         return json_is_string(value) ? NULL : "a string";
     size_t strings = client_metadata_list(arena, given, member->name).count;

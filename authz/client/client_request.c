@@ -1,7 +1,9 @@
 #include "authz/client/client_request.h"
 
 #include "authz/client/client_authentication.h"
+#include "authz/client/client_proof.h"
 #include "store/audit/audit.h"
+#include "web/dpop.h"
 
 #include <assert.h>
 
@@ -26,6 +28,13 @@ static void refuse(const struct client_request *request, struct oauth_error erro
     if (error.status == 401 && http_credentials(request->http, "Basic"))
         http_add_header(request->response, "WWW-Authenticate", "Basic realm=\"postern\"");
     oauth_send_error(request->response, error);
+    if (dpop_asks_for_nonce(error.code))
+        return;
+    /* After a 503, the same request may be sent again. */
+    if (request->proof && error.status != 503) {
+        struct single_use use = client_proof_anonymous_use(request->proof);
+        store_spend_later(request->authz->store, &use);
+    }
 
     /* The id is that of a client we know, or NULL: an unknown one may be a misplaced secret. */
     const char *detail = arena_format(request->arena, "%s: %s", error.code, error.description);
@@ -33,6 +42,19 @@ static void refuse(const struct client_request *request, struct oauth_error erro
                       &(struct audit_event){.event = request->endpoint->refusal,
                                             .client_id = request->client.id,
                                             .detail = detail});
+}
+
+/*
+ * A nonce is asked for first, so that the client's assertion is still unspent when it tries again.
+ * Any other fault of the proof is told once the audit log can name the client.
+ */
+static struct oauth_error authenticate(struct client_request *request)
+{
+    struct oauth_error of_proof = client_proof_check(request);
+    if (dpop_asks_for_nonce(of_proof.code))
+        return of_proof;
+    struct oauth_error error = client_authenticate(request);
+    return error.code ? error : of_proof;
 }
 
 void client_request_serve(struct authz *authz, const struct http_request *http,
@@ -51,7 +73,7 @@ void client_request_serve(struct authz *authz, const struct http_request *http,
     if (!error.code && endpoint->check)
         error = endpoint->check(&request);
     if (!error.code)
-        error = client_authenticate(&request);
+        error = authenticate(&request);
     if (response->moved)
         return;
     if (!error.code)

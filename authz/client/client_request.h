@@ -1,7 +1,8 @@
-/* A form that a client POSTs, with its credentials, to /token, /revoke or /introspect. */
+/* A form that a client POSTs, with its credentials, to /token or a similar endpoint. */
 #pragma once
 
 #include "authz/client/client.h"
+#include "core/crypto/dpop_proof.h"
 #include "web/form.h"
 
 struct client_request {
@@ -12,8 +13,9 @@ struct client_request {
     struct arena *arena;
     const struct policy *policy;
     int64_t now;
-    struct form form;     /* nothing in it is repeated but "resource" */
-    struct client client; /* authenticated */
+    struct form form;               /* nothing in it is repeated but "resource" */
+    struct client client;           /* authenticated */
+    const struct dpop_proof *proof; /* verified but not yet spent; NULL if none was sent */
 };
 
 typedef struct oauth_error client_request_handler(const struct client_request *request);
@@ -22,6 +24,8 @@ struct client_endpoint {
     client_request_handler *check;  /* of the form alone, before the client is known; or NULL */
     client_request_handler *handle; /* sends the response itself, unless it returns an error */
     const char *refusal;            /* the event under which an error is audited */
+    bool takes_proof;               /* it reads the DPoP header */
+    bool begins_login;              /* a client's metadata document is fetched, as for /authorize */
 };
 
 /* Reads the form, authenticates the client, lets `endpoint` answer, and sends any error. */

@@ -1,5 +1,6 @@
 #include "authz/token/access_token.h"
 
+#include "authz/client/client_proof.h"
 #include "core/crypto/random.h"
 #include "core/json/write.h"
 #include "core/policy/scope.h"
@@ -51,7 +52,33 @@ static scope_set scopes_wanted(const struct policy *policy, const struct service
                  : 0;
 }
 
-/* RFC 9068 §2.2. */
+/*
+ * RFC 9449 §5. The gate enforces requireDpop for the services that it guards. A server hosted
+ * elsewhere may check only the signature, so no bearer token is issued for it.
+ */
+static struct oauth_error bind_to_key(const struct client_request *request,
+                                      const struct service *service, struct new_tokens *record)
+{
+    const struct dpop_proof *proof = request->proof;
+    if (!proof && request->client.always_uses_dpop)
+        return client_proof_refuse(request->arena,
+                                   "it is missing, and the client has dpop_bound_access_tokens");
+    if (!proof && service->require_dpop && service->backend.kind == BACKEND_ELSEWHERE)
+        return client_proof_refuse(request->arena, "it is missing, and the resource requires one");
+    if (!proof)
+        return OAUTH_OK;
+    record->dpop_jkt = proof->jkt;
+    record->may_change_key = !request->client.is_public;
+    record->proof = (struct single_use){
+        .id = proof->id,
+        .expires_at = proof->expires_at,
+        .holder = principal_subject(request->arena, &record->grant->principal),
+        .limit = request->policy->limits.proofs_per_user,
+    };
+    return OAUTH_OK;
+}
+
+/* RFC 9068 §2.2, RFC 9449 §6.1. */
 static struct oauth_error sign(const struct client_request *request, const struct service *service,
                                struct minted *minted)
 {
@@ -71,6 +98,11 @@ static struct oauth_error sign(const struct client_request *request, const struc
     write_integer(&claims, "iat", record->issued_at);
     write_integer(&claims, "exp", record->access_expires_at);
     write_text(&claims, "jti", random_id(arena, ""));
+    if (record->dpop_jkt) {
+        write_object(&claims, "cnf");
+        write_text(&claims, "jkt", record->dpop_jkt);
+        write_object_end(&claims);
+    }
     write_object_end(&claims);
     struct signed_token token =
         keyring_sign(request->authz->keyring, arena, "at+jwt", buffer_slice(&claims));
@@ -110,5 +142,6 @@ struct oauth_error access_token_mint(const struct client_request *request,
         .refresh_expires_at = request->now + policy->tokens.refresh_idle_seconds,
         .limits = &policy->limits,
     };
-    return sign(request, service, minted);
+    error = bind_to_key(request, service, &minted->record);
+    return error.code ? error : sign(request, service, minted);
 }

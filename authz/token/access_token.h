@@ -11,7 +11,8 @@ struct minted {
 
 /*
  * Signs a token for `grant`, narrowed by the current policy and by `scope`, which may be NULL. The
- * "resource" of the request may only confirm the service. The token has yet to be recorded.
+ * "resource" of the request may only confirm the service. The token is bound to the key of the
+ * request's DPoP proof, if it has one, and has yet to be recorded.
  */
 struct oauth_error access_token_mint(const struct client_request *request,
                                      const struct grant *grant, const char *scope,

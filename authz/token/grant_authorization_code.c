@@ -22,6 +22,9 @@ static struct oauth_error check_code(const struct client_request *request,
         return invalid_request("code_verifier is missing");
     if (!pkce_verify(code->challenge, verifier))
         return invalid_grant("code_verifier does not match code_challenge");
+    /* RFC 9449 §10. */
+    if (code->dpop_jkt && !(request->proof && text_equal(request->proof->jkt, code->dpop_jkt)))
+        return invalid_grant("the code needs a DPoP proof of the key that dpop_jkt named");
     return OAUTH_OK;
 }
 

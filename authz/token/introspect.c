@@ -14,14 +14,17 @@ static json_t *describe(const struct client_request *request, const struct acces
         access->expires_at <= request->now)
         return NULL;
     scope_set held = service_scopes_held(service, principal, access->scope);
-    if (!held)
+    if (!held || (service->require_dpop && !access->dpop_jkt))
         return NULL;
-    return json_pack("{sb ss ss ss ss ss* ss* ss sI}", "active", true, "token_type", "Bearer",
+    /* RFC 9449 §6.2. The server that asks has the proof, and checks it. */
+    json_t *confirmation = access->dpop_jkt ? json_pack("{ss}", "jkt", access->dpop_jkt) : NULL;
+    const char *type = access->dpop_jkt ? "DPoP" : "Bearer";
+    return json_pack("{sb ss ss ss ss ss* ss* ss sI so*}", "active", true, "token_type", type,
                      "iss", request->policy->issuer, "aud", service->url, "sub",
                      principal_subject(request->arena, principal), "username", principal->user_name,
                      "client_id", principal->client_id, "scope",
                      scope_names(request->arena, service, held), "exp",
-                     (json_int_t)access->expires_at);
+                     (json_int_t)access->expires_at, "cnf", confirmation);
 }
 
 static struct oauth_error introspect(const struct client_request *request)
@@ -51,6 +54,7 @@ static struct oauth_error introspect(const struct client_request *request)
 void introspect_endpoint(void *context, const struct http_request *request,
                          struct http_response *response)
 {
-    static const struct client_endpoint endpoint = {NULL, introspect, "introspection.refused"};
+    static const struct client_endpoint endpoint = {.handle = introspect,
+                                                    .refusal = "introspection.refused"};
     client_request_serve(context, request, response, &endpoint);
 }

@@ -24,6 +24,7 @@ static struct oauth_error revoke_token(const struct client_request *request)
 void revoke_endpoint(void *context, const struct http_request *request,
                      struct http_response *response)
 {
-    static const struct client_endpoint endpoint = {NULL, revoke_token, "revocation.refused"};
+    static const struct client_endpoint endpoint = {.handle = revoke_token,
+                                                    .refusal = "revocation.refused"};
     client_request_serve(context, request, response, &endpoint);
 }

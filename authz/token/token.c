@@ -2,9 +2,11 @@
 #include "authz/token/token.h"
 
 #include "authz/client/client_metadata.h"
+#include "authz/client/client_proof.h"
 #include "authz/endpoints.h"
 #include "authz/refresh_token.h"
 #include "core/json/write.h"
+#include "web/dpop.h"
 
 static const struct {
     const char *name;
@@ -43,6 +45,13 @@ struct oauth_error token_check_outcome(struct arena *arena, enum issue_outcome o
         return temporarily_unavailable("the user has just changed the grant's scopes");
     case ISSUE_KEY_DROPPED:
         return temporarily_unavailable("the signing key has just been dropped");
+    case ISSUE_WRONG_KEY:
+        return invalid_grant(
+            arena_format(arena, "%s needs a DPoP proof of the key that it is bound to", what));
+    case ISSUE_PROOF_REPLAYED:
+        return client_proof_refuse(arena, DPOP_REPLAYED);
+    case ISSUE_TOO_MANY_PROOFS:
+        return temporarily_unavailable(DPOP_NO_ROOM);
     case ISSUE_UNAVAILABLE:
         break;
     }
@@ -57,7 +66,7 @@ void token_send(const struct client_request *request, const struct minted *minte
     http_send(request->response, 200, "application/json", SLICE_ABSENT);
     write_object(body, NULL);
     write_text(body, "access_token", minted->access_token);
-    write_text(body, "token_type", "Bearer");
+    write_text(body, "token_type", record->dpop_jkt ? "DPoP" : "Bearer");
     write_integer(body, "expires_in", record->access_expires_at - record->issued_at);
     write_text(body, "scope", record->scope);
     write_text(body, "refresh_token", refresh_token);
@@ -117,6 +126,11 @@ static struct oauth_error dispatch(const struct client_request *request)
 void token_endpoint(void *context, const struct http_request *request,
                     struct http_response *response)
 {
-    static const struct client_endpoint endpoint = {check_grant_type, dispatch, "token.refused"};
+    static const struct client_endpoint endpoint = {
+        .check = check_grant_type,
+        .handle = dispatch,
+        .refusal = "token.refused",
+        .takes_proof = true,
+    };
     client_request_serve(context, request, response, &endpoint);
 }

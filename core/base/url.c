@@ -91,6 +91,17 @@ char *url_origin(struct arena *arena, const struct url *url)
     return arena_format(arena, "%s://%s:%d", url->scheme, url->host, url->port);
 }
 
+char *url_plain_path(struct arena *arena, const char *path)
+{
+    CURLU *parsed = memory_check(curl_url());
+    const char *text = arena_format(arena, "http://host%s", path);
+    char *plain = curl_url_set(parsed, CURLUPART_URL, text, 0) == CURLUE_OK
+                      ? part_of(arena, parsed, CURLUPART_PATH, CURLU_URLDECODE)
+                      : NULL;
+    curl_url_cleanup(parsed);
+    return plain;
+}
+
 bool url_is_origin(const struct url *url)
 {
     return text_equal(url->path, "/") && !url->query && !url->has_fragment && !url->has_userinfo;

@@ -22,6 +22,9 @@ bool url_parse(struct arena *arena, const char *text, struct url *url);
 /* "scheme://host[:port]" with no default port, as a browser writes Origin. */
 char *url_origin(struct arena *arena, const struct url *url);
 
+/* `path` with its dot segments removed and its escapes decoded. NULL if it cannot be. */
+char *url_plain_path(struct arena *arena, const char *path);
+
 /* Whether the URL is an origin and no more, apart from one trailing slash. */
 bool url_is_origin(const struct url *url);
 

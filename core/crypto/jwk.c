@@ -150,6 +150,36 @@ EVP_PKEY *jwk_import(struct arena *arena, const json_t *jwk)
     return key;
 }
 
+const char *jwk_thumbprint(struct arena *arena, const json_t *jwk)
+{
+    const char *type = json_member_text(jwk, "kty");
+    const char *required = text_equal(type, "RSA")  ? "e kty n"
+                           : text_equal(type, "EC") ? "crv kty x y"
+                                                    : "crv kty x";
+    struct strings names = strings_split(arena, required);
+    json_t *members = arena_json(arena, json_object());
+    for (size_t i = 0; i < names.count; i++) {
+        const char *value = json_member_text(jwk, names.items[i]);
+        if (!value)
+            return NULL;
+        json_object_set_new(members, names.items[i], json_string(value));
+    }
+    char *canonical = memory_check(json_dumps(members, JSON_COMPACT | JSON_SORT_KEYS));
+    struct digest thumbprint = digest_of(slice_of(canonical));
+    free(canonical);
+    return base64url_text(arena, digest_slice(&thumbprint));
+}
+
+bool jwk_is_private(const json_t *jwk)
+{
+    static const char *const names[] = {"d", "p", "q", "dp", "dq", "qi", "oth", "k"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (json_object_get(jwk, names[i]))
+            return true;
+    }
+    return false;
+}
+
 static const char *coordinate(struct arena *arena, const EVP_PKEY *key, const char *name)
 {
     unsigned char bytes[P256_COORDINATE_BYTES];
@@ -171,10 +201,7 @@ json_t *jwk_export(struct arena *arena, const EVP_PKEY *key)
                                               coordinate(arena, key, OSSL_PKEY_PARAM_EC_PUB_Y)));
     if (!jwk)
         return NULL;
-    char *canonical = memory_check(json_dumps(jwk, JSON_COMPACT | JSON_SORT_KEYS));
-    struct digest thumbprint = digest_of(slice_of(canonical));
-    free(canonical);
-    json_object_set_new(jwk, "kid", json_string(base64url_text(arena, digest_slice(&thumbprint))));
+    json_object_set_new(jwk, "kid", json_string(jwk_thumbprint(arena, jwk)));
     json_object_set_new(jwk, "use", json_string("sig"));
     json_object_set_new(jwk, "alg", json_string("ES256"));
     return jwk;
@@ -201,7 +228,7 @@ const char *jwk_set_accept(struct arena *arena, const json_t *given, size_t keys
     json_t *kept = arena_json(arena, json_array());
     for (size_t i = 0; i < json_array_size(keys); i++) {
         const json_t *jwk = json_array_get(keys, i);
-        if (json_object_get(jwk, "d") || json_object_get(jwk, "k"))
+        if (jwk_is_private(jwk))
             return "it holds a private key";
         if (json_array_size(kept) < keys_max && jwk_import(arena, jwk))
             json_array_append_new(kept, essential_members(jwk));

@@ -12,6 +12,12 @@ bool jwk_allows(const json_t *jwk, const struct jws_algorithm *algorithm);
 /* The public key, owned by `arena`. NULL if it allows no algorithm, or is malformed or weak. */
 EVP_PKEY *jwk_import(struct arena *arena, const json_t *jwk);
 
+/* RFC 7638, with SHA-256, in base64url. NULL if the key lacks a member that its type requires. */
+const char *jwk_thumbprint(struct arena *arena, const json_t *jwk);
+
+/* Whether it has any member of a private or symmetric key (RFC 7518 §6). */
+bool jwk_is_private(const json_t *jwk);
+
 /* The public half of a P-256 key, whose "kid" is its RFC 7638 thumbprint. NULL for another key. */
 json_t *jwk_export(struct arena *arena, const EVP_PKEY *key);
 

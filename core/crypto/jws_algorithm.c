@@ -31,3 +31,11 @@ const struct jws_algorithm *jws_algorithm_named(const char *name)
     }
     return NULL;
 }
+
+json_t *jws_algorithm_names(void)
+{
+    json_t *names = json_array();
+    for (size_t i = 0; i < COUNT_OF(algorithms); i++)
+        json_array_append_new(names, json_string(algorithms[i].name));
+    return names;
+}

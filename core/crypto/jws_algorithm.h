@@ -1,7 +1,7 @@
 /* The JWS algorithms (RFC 7518 §3.1) that postern accepts in a JWT from another party. */
 #pragma once
 
-#include <stddef.h>
+#include <jansson.h>
 
 enum jws_scheme {
     JWS_PKCS1, /* RFC 7518 §3.3 */
@@ -24,3 +24,6 @@ const struct jws_algorithm *jws_algorithm_at(size_t index);
 
 /* NULL if `name` is NULL or is not accepted. */
 const struct jws_algorithm *jws_algorithm_named(const char *name);
+
+/* Their names, as a new array. */
+json_t *jws_algorithm_names(void);

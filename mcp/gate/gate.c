@@ -4,13 +4,24 @@
 #include "mcp/gate/metadata.h"
 #include "mcp/gate/origin.h"
 #include "store/oauth/access.h"
+#include "web/dpop.h"
 
 /* How stale a grant's last-used time may be. */
 #define TOUCH_SECONDS 60
 
+/* RFC 9449 §7.1. */
+static const char *algs_parameter(struct arena *arena)
+{
+    const char *names = jws_algorithm_at(0)->name;
+    for (size_t i = 1; jws_algorithm_at(i); i++)
+        names = arena_format(arena, "%s %s", names, jws_algorithm_at(i)->name);
+    return arena_format(arena, "algs=\"%s\"", names);
+}
+
 /*
  * RFC 6750 §3. `error` is NULL when no token came. Free text goes last, because some clients find
- * `scope` by searching the header.
+ * `scope` by searching the header. For the same reason the challenge has one scheme: the client's
+ * own, if the service takes it. The metadata tells the others of DPoP.
  */
 static void challenge(const struct http_request *request, struct http_response *response,
                       const struct service *service, scope_set scopes, const char *error,
@@ -20,18 +31,25 @@ static void challenge(const struct http_request *request, struct http_response *
     const char *parameters =
         arena_format(arena, "resource_metadata=\"%s" METADATA_PATH "%s\", scope=\"%s\"",
                      request->base_url, service->path, scope_names(arena, service, scopes));
+    bool is_dpop = service->require_dpop || http_credentials(request, "DPoP");
+    if (is_dpop)
+        parameters = arena_format(arena, "%s, %s", parameters, algs_parameter(arena));
     if (error)
         parameters = arena_format(arena, "error=\"%s\", %s, error_description=\"%s\"", error,
                                   parameters, http_description(arena, description));
-    http_add_header(response, "WWW-Authenticate", arena_format(arena, "Bearer %s", parameters));
+    http_add_header(response, "WWW-Authenticate",
+                    arena_format(arena, "%s %s", is_dpop ? "DPoP" : "Bearer", parameters));
 }
 
 static void ask_for_token(const struct http_request *request, struct http_response *response,
                           const struct service *service)
 {
     challenge(request, response, service, service->initial_scopes, NULL, NULL);
-    http_send_error(response, 401, "unauthorized",
-                    "this service needs an access token, sent as Authorization: Bearer TOKEN");
+    http_send_error(
+        response, 401, "unauthorized",
+        arena_format(request->arena,
+                     "this service needs an access token, sent as Authorization: %s TOKEN",
+                     service->require_dpop ? "DPoP" : "Bearer"));
 }
 
 void gate_refuse(const struct http_request *request, struct http_response *response,
@@ -107,12 +125,70 @@ static void audit_refusal(const struct mcp_environment *environment,
         auth_context_audit_refusal(environment, auth, "access.refused", reason);
 }
 
+static void refuse_holder(const struct mcp_environment *environment,
+                          const struct http_request *request, struct http_response *response,
+                          const struct auth_context *auth, struct http_problem problem)
+{
+    if (!dpop_asks_for_nonce(problem.code))
+        auth_context_audit_refusal(environment, auth, "access.refused", problem.description);
+    challenge(request, response, auth->service, auth->service->initial_scopes, problem.code,
+              problem.description);
+    if (!auth->service->require_dpop && !http_credentials(request, "DPoP"))
+        http_add_header(response, "WWW-Authenticate",
+                        arena_format(request->arena, "DPoP %s", algs_parameter(request->arena)));
+    http_send_error(response, 401, problem.code, problem.description);
+}
+
+static void note_use(const struct mcp_environment *environment, const struct auth_context *auth)
+{
+    if (clock_seconds(environment->clock) - auth->last_used_at >= TOUCH_SECONDS)
+        store_touch_grant_later(environment->store, auth->grant_id);
+}
+
+/* RFC 9449 §7.1 and §7.2. The token's own record decides whether it needs a proof. */
+static bool admit_holder(const struct mcp_environment *environment,
+                         const struct http_request *request, struct http_response *response,
+                         const struct auth_context *auth, struct proof_check **proof)
+{
+    bool is_sent_as_bearer = http_credentials(request, "Bearer");
+    struct http_problem problem = {.code = "invalid_token"};
+    if (!auth->dpop_jkt && is_sent_as_bearer) {
+        note_use(environment, auth);
+        return true;
+    }
+    if (!auth->dpop_jkt)
+        problem.description = "the access token is bound to no key; send it as Bearer";
+    else if (is_sent_as_bearer)
+        problem.description = "the access token is bound to a key; send it as DPoP, with a proof";
+    else if ((*proof = proof_check_start(environment, request, response, auth, &problem)))
+        return true;
+    refuse_holder(environment, request, response, auth, problem);
+    return false;
+}
+
+bool gate_confirm(const struct mcp_environment *environment, const struct http_request *request,
+                  struct http_response *response, const struct auth_context *auth,
+                  const struct proof_check *proof)
+{
+    struct http_problem problem = proof_check_problem(proof);
+    if (!problem.code)
+        note_use(environment, auth);
+    else if (text_equal(problem.code, PROOF_UNAVAILABLE))
+        http_send_unavailable(response, problem.description);
+    else
+        refuse_holder(environment, request, response, auth, problem);
+    return !problem.code;
+}
+
 bool gate_admit(const struct mcp_environment *environment, const struct http_request *request,
                 struct http_response *response, const struct service *service,
-                struct auth_context *auth)
+                struct auth_context *auth, struct proof_check **proof)
 {
     /* RFC 6750 §2.1 alone: a token in the query or the body is no token. */
     const char *token = http_credentials(request, "Bearer");
+    if (!token)
+        token = http_credentials(request, "DPoP");
+    *proof = NULL;
     *auth = (struct auth_context){.policy = request->policy, .service = service, .has_token = true};
     enum verdict verdict = VERDICT_UNKNOWN;
     if (token) {
@@ -121,11 +197,8 @@ bool gate_admit(const struct mcp_environment *environment, const struct http_req
     }
 
     enum origin_check origin = check_origin(environment, request, auth, verdict);
-    if (origin == ORIGIN_ACCEPTED && verdict == VERDICT_VALID) {
-        if (clock_seconds(environment->clock) - auth->last_used_at >= TOUCH_SECONDS)
-            store_touch_grant_later(environment->store, auth->grant_id);
-        return true;
-    }
+    if (origin == ORIGIN_ACCEPTED && verdict == VERDICT_VALID)
+        return admit_holder(environment, request, response, auth, proof);
 
     if (origin == ORIGIN_UNAVAILABLE) {
         gate_refuse(request, response, service, VERDICT_UNAVAILABLE);

@@ -1,16 +1,22 @@
-/* The resource server's side of OAuth: bearer tokens (RFC 6750) and its metadata (RFC 9728). */
+/* The resource server's side of OAuth: bearer and DPoP tokens (RFC 6750, 9449), and metadata. */
 #pragma once
 
-#include "mcp/gate/auth_context.h"
+#include "mcp/gate/proof_check.h"
 #include "web/route.h"
 
 /*
  * Decides on the headers alone: Origin, then the token. Returns true with `auth`, which lives in
- * the request's arena, or false with the refusal in `response`.
+ * the request's arena, or false with the refusal in `response`. `proof` is set for a token that is
+ * bound to a key, and the request may then be served only after gate_confirm().
  */
 bool gate_admit(const struct mcp_environment *environment, const struct http_request *request,
                 struct http_response *response, const struct service *service,
-                struct auth_context *auth);
+                struct auth_context *auth, struct proof_check **proof);
+
+/* Once the proof's check has finished. False with the refusal in `response`. */
+bool gate_confirm(const struct mcp_environment *environment, const struct http_request *request,
+                  struct http_response *response, const struct auth_context *auth,
+                  const struct proof_check *proof);
 
 /* 401 with a challenge, or 503 for VERDICT_UNAVAILABLE. */
 void gate_refuse(const struct http_request *request, struct http_response *response,

@@ -1,5 +1,6 @@
 #include "mcp/gate/metadata.h"
 
+#include "core/crypto/jws_algorithm.h"
 #include "core/policy/scope.h"
 #include "mcp/gate/gate.h"
 
@@ -53,6 +54,9 @@ static void metadata_endpoint(void *context, const struct http_request *request,
                   "resource_name", service->name, "authorization_servers", request->policy->issuer,
                   "bearer_methods_supported", "header", "scopes_supported",
                   supported_scopes(request->arena, service));
+    json_object_set_new(document, "dpop_signing_alg_values_supported", jws_algorithm_names());
+    if (service->require_dpop)
+        json_object_set_new(document, "dpop_bound_access_tokens_required", json_true());
     http_send_json(response, 200, arena_json(request->arena, document));
 }
 

@@ -71,15 +71,16 @@ static enum store_result record_services(struct database *database, void *contex
             database,
             "INSERT INTO service_record"
             " (name, url, binding, identity, scopes, is_notes, allow_lists, destination,"
-            " secret_names, is_upstream)"
-            " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
+            " secret_names, is_upstream, requires_dpop)"
+            " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
             SQL_VALUES(
                 sql_text(service->name), sql_text(service->url), sql_text(service->binding),
                 sql_text(service->identity), sql_text(scope_names(&arena, service, SCOPE_ALL)),
                 sql_integer(service->backend.kind == BACKEND_NOTES),
                 sql_text(write_allow_lists(&arena, service)), sql_text(connection->destination),
                 sql_text(strings_join(&arena, connection_secret_names(&arena, connection), " ")),
-                sql_integer(service->backend.kind == BACKEND_HTTP)));
+                sql_integer(service->backend.kind == BACKEND_HTTP),
+                sql_integer(service->require_dpop)));
     }
     sql_run(database,
             "DELETE FROM tool_record WHERE service NOT IN (SELECT name FROM service_record)", NULL);
@@ -118,7 +119,7 @@ static enum store_result list_services(struct database *database, void *context)
     struct row *row = sql_first(database,
                                 "SELECT public_url, count(name) OVER (), name, url, binding,"
                                 " scopes, is_notes, allow_lists, destination, secret_names,"
-                                " is_upstream, vault_key_file"
+                                " is_upstream, vault_key_file, requires_dpop"
                                 " FROM server_record LEFT JOIN service_record s ORDER BY s.rowid",
                                 NULL);
     if (!row)
@@ -136,6 +137,7 @@ static enum store_result list_services(struct database *database, void *context)
             .destination = row_text(row, 8, arena),
             .secret_names = strings_split(arena, row_text(row, 9, arena)),
             .is_upstream = row_integer(row, 10),
+            .requires_dpop = row_integer(row, 12),
         };
         struct service *rules =
             read_rules(arena, items[i].scopes, row_integer(row, 6), row_text(row, 7, arena));

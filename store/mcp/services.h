@@ -15,6 +15,7 @@ struct served {
     const char *destination; /* of its connections; NULL if it has none */
     struct strings secret_names;
     bool is_upstream;
+    bool requires_dpop;
 };
 
 struct served_list {

@@ -6,9 +6,9 @@
 #define CLOCK_STEP_SECONDS 300
 
 /* A grant whose user or client is missing fails the comparison with 0, as a disabled one does. */
-#define SELECT_ACCESS(scope_and_expiry, tables, condition)                                         \
+#define SELECT_ACCESS(scope_expiry_and_key, tables, condition)                                     \
     "SELECT g.user_id, u.name, g.client_id, u.group_names, u.admin, g.id, g.service, "             \
-    "g.binding, " scope_and_expiry ", g.last_used_at, g.withdrawals, g.label FROM " tables         \
+    "g.binding, " scope_expiry_and_key ", g.last_used_at, g.withdrawals, g.label FROM " tables     \
     " LEFT JOIN user_record u ON u.id = g.user_id"                                                 \
     " LEFT JOIN client_record c ON c.client_id = g.client_id WHERE " condition                     \
     " AND (g.user_id IS NULL OR u.disabled = 0) AND (g.client_id IS NULL OR c.disabled = 0)"
@@ -36,9 +36,10 @@ static enum store_result read_access(struct row *row, const struct access_reques
         .binding = row_text(row, 7, arena),
         .scope = row_text(row, 8, arena),
         .expires_at = row_integer(row, 9),
-        .last_used_at = row_integer(row, 10),
-        .withdrawals = row_integer(row, 11),
-        .label = row_text(row, 12, arena),
+        .dpop_jkt = row_text(row, 10, arena),
+        .last_used_at = row_integer(row, 11),
+        .withdrawals = row_integer(row, 12),
+        .label = row_text(row, 13, arena),
     };
     return STORE_OK;
 }
@@ -46,7 +47,8 @@ static enum store_result read_access(struct row *row, const struct access_reques
 static enum store_result find_access(struct database *database, void *context)
 {
     static const char sql[] =
-        SELECT_ACCESS("t.scope, iif(t.kind = 'access' AND t.issued_at > ?2, 0, t.expires_at)",
+        SELECT_ACCESS("t.scope, iif(t.kind = 'access' AND t.issued_at > ?2, 0, t.expires_at),"
+                      " t.dpop_jkt",
                       "token_record t JOIN grant_record g ON g.id = t.grant_id",
                       "t.hash = ?1 AND t.kind IN ('access', 'personal')");
     const struct access_request *request = context;
@@ -68,7 +70,7 @@ static enum store_result find_grant_access(struct database *database, void *cont
     static const char sql[] =
         SELECT_ACCESS("g.scope, (SELECT coalesce(max(expires_at), 0) FROM (SELECT expires_at"
                       " FROM token_record WHERE grant_id = ?1 AND used_at_ms IS NULL"
-                      " ORDER BY id DESC LIMIT 64))",
+                      " ORDER BY id DESC LIMIT 64)), NULL",
                       "grant_record g", "g.id = ?1");
     const struct access_request *request = context;
     return read_access(sql_first(database, sql, SQL_VALUES(sql_integer(request->grant_id))),

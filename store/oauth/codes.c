@@ -99,6 +99,10 @@ static enum store_result create_code(struct database *database, void *context)
     enum store_result repeated = find_repeated(database, code);
     if (repeated != STORE_NOT_FOUND)
         return repeated;
+    enum spend_outcome spent =
+        approval->pushed ? sql_spend(database, approval->pushed) : SPEND_DONE;
+    if (spent != SPEND_DONE)
+        return spent == SPEND_REPEATED ? STORE_CONFLICT : STORE_BUSY;
 
     struct strings withdrawn = strings_split(code->arena, approval->withdrawn);
     for (size_t i = 0; i < withdrawn.count; i++)
@@ -107,12 +111,16 @@ static enum store_result create_code(struct database *database, void *context)
     make_room(database, approval);
     sql_run(database,
             "REPLACE INTO code_record (hash, user_id, client_id, service, binding, scope,"
-            " redirect_uri, challenge, expires_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+            " redirect_uri, challenge, expires_at, dpop_jkt)"
+            " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
             SQL_VALUES(sql_digest(&code->hash), sql_text(approval->user_id),
                        sql_text(approval->client_id), sql_text(approval->service),
                        sql_text(approval->binding), sql_text(approval->scope),
                        sql_text(approval->redirect_uri), sql_text(approval->challenge),
-                       sql_integer(now + CODE_SECONDS)));
+                       sql_integer(now + CODE_SECONDS), sql_text(approval->dpop_jkt)));
+    if (approval->pushed)
+        sql_audit(database, &(struct audit_event){"pushed_request.used", user_name,
+                                                  approval->client_id, approval->service, NULL});
     const char *event = approval->remembered ? "consent.remembered" : "consent.granted";
     sql_audit(database, &(struct audit_event){event, user_name, approval->client_id,
                                               approval->service, approval->scope});
@@ -142,7 +150,8 @@ static enum store_result find_code(struct database *database, void *context)
 {
     const struct code_query *query = context;
     struct row *row = sql_first(database,
-                                "SELECT 0, " GRANT_COLUMNS ", redirect_uri, challenge, grant_id"
+                                "SELECT 0, " GRANT_COLUMNS ", redirect_uri, challenge, grant_id,"
+                                " dpop_jkt"
                                 " FROM code_record g JOIN user_record u ON u.id = g.user_id"
                                 " WHERE hash = ?1 AND NOT u.disabled",
                                 SQL_VALUES(sql_digest(query->hash)));
@@ -153,6 +162,7 @@ static enum store_result find_code(struct database *database, void *context)
         .redirect_uri = row_text(row, GRANT_WIDTH, query->arena),
         .challenge = row_text(row, GRANT_WIDTH + 1, query->arena),
         .redeemed = !row_is_null(row, GRANT_WIDTH + 2),
+        .dpop_jkt = row_text(row, GRANT_WIDTH + 3, query->arena),
     };
     return STORE_OK;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "store/oauth/grants.h"
+#include "store/oauth/single_use.h"
 
 /* What a user allowed. Redeeming its code turns it into a grant. */
 struct approval {
@@ -10,18 +11,20 @@ struct approval {
     const char *service; /* the name */
     const char *binding;
     const char *scope;
-    const char *redirect_uri; /* as the request spelled it, port included */
-    const char *challenge;    /* S256 */
-    int64_t pending_limit;    /* of the user's unredeemed codes; the oldest beyond it go */
-    bool remembered;          /* the user was not asked this time */
-    const char *withdrawn;    /* scopes to take from the client's earlier grants, or NULL */
+    const char *redirect_uri;        /* as the request spelled it, port included */
+    const char *challenge;           /* S256 */
+    int64_t pending_limit;           /* of the user's unredeemed codes; the oldest beyond it go */
+    bool remembered;                 /* the user was not asked this time */
+    const char *withdrawn;           /* scopes to take from the client's earlier grants, or NULL */
+    const char *dpop_jkt;            /* the key that must redeem the code, or NULL */
+    const struct single_use *pushed; /* the request, if it came through /par */
 };
 
 /*
  * Stores `code`, which lives 60 seconds, and audits "consent.granted" or "consent.remembered".
  * Storing a code that is still waiting changes nothing. STORE_CONFLICT if the code has been
- * redeemed, or if the consent to be remembered has just been withdrawn. STORE_NOT_FOUND if the user
- * or the client is gone or disabled.
+ * redeemed, if the consent to be remembered has just been withdrawn, or if a pushed request has
+ * had its code. STORE_NOT_FOUND if the user or the client is gone or disabled.
  */
 enum store_result store_create_code(struct store *store, struct arena *arena,
                                     const struct approval *approval, const char *code);
@@ -40,6 +43,7 @@ struct stored_code {
     struct grant grant; /* that redeeming it creates; its id is 0 */
     const char *redirect_uri;
     const char *challenge;
+    const char *dpop_jkt;
     bool redeemed;
 };
 

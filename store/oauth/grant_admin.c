@@ -130,7 +130,8 @@ static enum store_result list_tokens(struct database *database, void *context)
     for (struct row *row =
              sql_first(database,
                        "SELECT t.id, t.kind, g.id, u.name, g.client_id, g.label, g.service,"
-                       " t.scope, t.issued_at, t.expires_at"
+                       " t.scope, t.issued_at, t.expires_at,"
+                       " CASE t.kind WHEN 'refresh' THEN g.dpop_jkt ELSE t.dpop_jkt END"
                        " FROM token_record t JOIN grant_record g ON g.id = t.grant_id" JOIN_USER
                        " WHERE" MATCHES_FILTER " AND" IS_LIVE " ORDER BY t.id DESC",
                        SQL_VALUES(sql_text(filter->user), sql_text(filter->client_id),
@@ -148,6 +149,7 @@ static enum store_result list_tokens(struct database *database, void *context)
             .scope = row_text(row, 7, arena),
             .issued_at = row_integer(row, 8),
             .expires_at = row_integer(row, 9),
+            .dpop_jkt = row_text(row, 10, arena),
         };
         *listing->tail = entry;
         listing->tail = &entry->next;

@@ -62,6 +62,7 @@ struct token_entry {
     const char *scope;
     int64_t issued_at;
     int64_t expires_at;
+    const char *dpop_jkt; /* NULL for a bearer token */
     struct token_entry *next;
 };
 

@@ -5,9 +5,12 @@
 
 struct issue {
     enum issue_outcome (*step)(struct database *database, struct issue *issue);
+    /* If set, it comes first, and may refuse before the proof counts against the grant's user. */
+    enum issue_outcome (*check)(struct database *database, struct issue *issue);
     const struct new_tokens *tokens;
     struct grant grant;
     const struct digest *presented; /* the hash of the code or refresh token */
+    bool is_refresh;
     int64_t grace_seconds;
     struct digest current;
     int64_t position; /* of the new access token among its grant's */
@@ -15,11 +18,24 @@ struct issue {
     struct write *write; /* if it is awaited in a second step */
 };
 
+static enum issue_outcome spend_proof(struct database *database, const struct new_tokens *tokens)
+{
+    enum spend_outcome spent = tokens->dpop_jkt ? sql_spend(database, &tokens->proof) : SPEND_DONE;
+    if (spent == SPEND_NO_ROOM)
+        return ISSUE_TOO_MANY_PROOFS;
+    return spent == SPEND_DONE ? ISSUE_DONE : ISSUE_PROOF_REPLAYED;
+}
+
 static enum store_result run_step(struct database *database, void *context)
 {
     struct issue *issue = context;
     const struct new_tokens *tokens = issue->tokens;
     issue->grant = *tokens->grant;
+    issue->outcome = issue->check ? issue->check(database, issue) : ISSUE_DONE;
+    if (issue->outcome == ISSUE_DONE)
+        issue->outcome = spend_proof(database, tokens);
+    if (issue->outcome != ISSUE_DONE)
+        return STORE_OK;
     issue->outcome = sql_claim_key(database, tokens->key_id, tokens->access_expires_at)
                          ? issue->step(database, issue)
                          : ISSUE_KEY_DROPPED;
@@ -46,18 +62,38 @@ static void take_position(struct database *database, struct issue *issue, int64_
                 SQL_VALUES(sql_integer(issue->grant.id), sql_integer(issue->position - limit)));
 }
 
+/* A machine client's grant has no refresh token to bind, and serves all of the client's keys. */
+static void bind_grant(struct database *database, const struct issue *issue)
+{
+    if (!issue->grant.principal.user_id)
+        return;
+    sql_run(database,
+            "UPDATE grant_record SET dpop_jkt = ?2,"
+            " was_unbound = CASE WHEN dpop_jkt IS NULL THEN ?3 ELSE was_unbound END"
+            " WHERE id = ?1 AND coalesce(dpop_jkt, '') != ?2",
+            SQL_VALUES(sql_integer(issue->grant.id), sql_text(issue->tokens->dpop_jkt),
+                       sql_integer(issue->is_refresh)));
+}
+
 static void add_access_token(struct database *database, const struct issue *issue,
                              const char *event)
 {
     const struct new_tokens *tokens = issue->tokens;
     sql_run(database,
             "INSERT INTO token_record (hash, kind, grant_id, scope, key_id, issued_at, expires_at,"
-            " position) VALUES (?1, 'access', ?2, ?3, ?4, ?5, ?6, ?7)",
+            " position, dpop_jkt) VALUES (?1, 'access', ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
             SQL_VALUES(sql_digest(&tokens->access_hash), sql_integer(issue->grant.id),
                        sql_text(tokens->scope), sql_text(tokens->key_id),
                        sql_integer(tokens->issued_at), sql_integer(tokens->access_expires_at),
-                       sql_integer(issue->position)));
-    sql_audit_grant(database, event, &issue->grant, tokens->scope);
+                       sql_integer(issue->position), sql_text(tokens->dpop_jkt)));
+    struct arena arena = {0};
+    const char *detail = tokens->scope;
+    if (tokens->dpop_jkt) {
+        bind_grant(database, issue);
+        detail = arena_format(&arena, "%s, bound to DPoP key %s", detail, tokens->dpop_jkt);
+    }
+    sql_audit_grant(database, event, &issue->grant, detail);
+    arena_free(&arena);
 }
 
 /*
@@ -156,6 +192,31 @@ static bool is_in_grace(struct database *database, const struct issue *issue, in
                                  sql_integer(issue->grace_seconds * 1000)));
 }
 
+/*
+ * RFC 9449 §5. Once a grant is bound it yields no bearer token, in the grace period or out of it.
+ *
+ * Whoever lacks the key cannot get the grant revoked for reuse, with one exception. A thief may
+ * have bound a stolen bearer token to a key of their own. Its owner's attempt is then the only
+ * sign.
+ */
+static enum issue_outcome check_refresh_key(struct database *database, struct issue *issue)
+{
+    const struct new_tokens *tokens = issue->tokens;
+    struct row *bound =
+        sql_first(database,
+                  "SELECT dpop_jkt = ?2, was_unbound = 1 AND NOT EXISTS (SELECT 1 FROM token_record"
+                  " WHERE hash = ?3 AND used_at_ms IS NULL) FROM grant_record"
+                  " WHERE id = ?1 AND dpop_jkt IS NOT NULL",
+                  SQL_VALUES(sql_integer(issue->grant.id), sql_text(tokens->dpop_jkt),
+                             sql_digest(issue->presented)));
+    if (!bound || row_integer(bound, 0) || (tokens->dpop_jkt && tokens->may_change_key))
+        return ISSUE_DONE;
+    if (!row_integer(bound, 1))
+        return ISSUE_WRONG_KEY;
+    sql_end_grant(database, &issue->grant, "a retired refresh token came without its DPoP key");
+    return ISSUE_REPLAYED;
+}
+
 static enum issue_outcome rotate_refresh(struct database *database, struct issue *issue)
 {
     int64_t now_ms = sql_now_ms(database);
@@ -200,8 +261,10 @@ enum issue_outcome store_rotate_refresh(struct store *store, const struct digest
                                         struct digest *current)
 {
     struct issue issue = {.step = rotate_refresh,
+                          .check = check_refresh_key,
                           .tokens = tokens,
                           .presented = presented,
+                          .is_refresh = true,
                           .grace_seconds = grace_seconds};
     enum issue_outcome outcome = run(store, &issue);
     *current = issue.current;

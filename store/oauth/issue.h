@@ -6,6 +6,7 @@
 
 #include "core/policy/limits.h"
 #include "store/oauth/grants.h"
+#include "store/oauth/single_use.h"
 
 /* A retired refresh token loses its grace once it is more than this many rotations behind. */
 #define GRACE_ROTATIONS_MAX 1000
@@ -19,6 +20,10 @@ struct new_tokens {
     int64_t access_expires_at;
     const struct token_hashes *refresh; /* NULL if the client does not refresh */
     int64_t refresh_expires_at;
+    const char *dpop_jkt;    /* the key to bind them to, or NULL */
+    struct single_use proof; /* of that key, which the same write spends */
+    bool may_change_key; /* RFC 9449 §5: a confidential client's refresh token is tied to no one key
+                          */
     const struct limits *limits; /* past them, the oldest grants and tokens are deleted */
 };
 
@@ -28,8 +33,11 @@ enum issue_outcome {
     ISSUE_SCOPE_CHANGED, /* the grant was widened or narrowed after it was read; likewise */
     ISSUE_GONE,          /* the code, grant or client no longer exists */
     ISSUE_EXPIRED,
-    ISSUE_SPENT,    /* a code that was sent to its client twice; its grant stands */
-    ISSUE_REPLAYED, /* and so the grant has been revoked */
+    ISSUE_SPENT,     /* a code that was sent to its client twice; its grant stands */
+    ISSUE_REPLAYED,  /* and so the grant has been revoked */
+    ISSUE_WRONG_KEY, /* the refresh token is bound to a DPoP key that was not proved */
+    ISSUE_PROOF_REPLAYED,
+    ISSUE_TOO_MANY_PROOFS,
     ISSUE_DONE,
 };
 

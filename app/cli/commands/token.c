@@ -65,6 +65,11 @@ static enum exit_status create(struct invocation *invocation)
     enum exit_status status = command_service_and_scope(invocation, &service, &token.scope);
     if (status != EXIT_DONE)
         return status;
+    if (service.requires_dpop)
+        log_warning(&invocation->log,
+                    "a personal token is a bearer token, so this one is refused while \"%s\" has "
+                    "\"requireDpop\"",
+                    service.name);
 
     struct user user;
     enum store_result result = store_find_user(invocation->store, &invocation->arena, name, &user);
@@ -108,11 +113,12 @@ const struct command command_token_create = {
 
 static json_t *describe(const struct token_entry *token)
 {
-    return json_pack("{sI ss sI ss? ss? ss ss sI sI ss?}", "id", (json_int_t)token->id, "kind",
+    return json_pack("{sI ss sI ss? ss? ss ss sI sI ss? ss?}", "id", (json_int_t)token->id, "kind",
                      token->kind, "grant_id", (json_int_t)token->grant_id, "user", token->user,
                      "client_id", token->client_id, "service", token->service, "scope",
                      token->scope, "issued_at", (json_int_t)token->issued_at, "expires_at",
-                     (json_int_t)token->expires_at, "label", token->label);
+                     (json_int_t)token->expires_at, "label", token->label, "dpop_jkt",
+                     token->dpop_jkt);
 }
 
 static enum exit_status list(struct invocation *invocation)

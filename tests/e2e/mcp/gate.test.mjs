@@ -153,6 +153,10 @@ test('resource metadata names the service, its issuer and its initial scopes', a
     resource_name: 'notes',
     authorization_servers: [server.url],
     bearer_methods_supported: ['header'],
+    dpop_signing_alg_values_supported: [
+      ...['RS256', 'ES256', 'RS384', 'RS512', 'PS256', 'PS384', 'PS512'],
+      ...['ES384', 'ES512', 'EdDSA', 'Ed25519'],
+    ],
     scopes_supported: ['notes:read'],
   };
   assert.deepEqual(await read(`${METADATA}/notes/mcp`), expected);

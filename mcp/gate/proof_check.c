@@ -1,0 +1,141 @@
+#include "mcp/gate/proof_check.h"
+
+#include "store/oauth/single_use.h"
+#include "web/dpop.h"
+
+#define BUSY "the server is busy; try again shortly"
+
+/* While it is running, a worker has `arena` and the members from `proof` to `problem`. */
+struct proof_check {
+    struct arena arena; /* holds this structure too */
+    struct store *store;
+    int64_t queued_at_ms;
+    struct job job;
+
+    struct dpop_proof proof;
+    struct single_use use;
+    struct spending *spending;
+    struct http_problem problem;
+
+    bool is_running;
+    bool has_request;
+    void (*finished)(void *context);
+    void *context;
+};
+
+static struct http_problem unavailable(const char *description)
+{
+    return (struct http_problem){PROOF_UNAVAILABLE, description};
+}
+
+static void await_spending(struct job *job)
+{
+    struct proof_check *check = CONTAINER_OF(job, struct proof_check, job);
+    enum spend_outcome spent = store_await_spend(check->spending);
+    if (spent == SPEND_DONE)
+        check->problem = (struct http_problem){0};
+    else if (spent == SPEND_REPEATED)
+        check->problem = dpop_refusal(&check->arena, DPOP_REPLAYED);
+    else if (spent == SPEND_NO_ROOM)
+        check->problem = unavailable(DPOP_NO_ROOM);
+}
+
+/* Only a signed proof is recorded, so that a stolen token cannot use up its user's limit. */
+static void verify(struct job *job)
+{
+    struct proof_check *check = CONTAINER_OF(job, struct proof_check, job);
+    check->problem = unavailable(verdict_reason(VERDICT_UNAVAILABLE));
+    if (store_is_locked_out(check->store, check->queued_at_ms))
+        return;
+    const char *reason = dpop_proof_verify(&check->arena, &check->proof);
+    if (reason) {
+        check->problem = dpop_refusal(&check->arena, reason);
+        return;
+    }
+    check->spending = store_begin_spend(check->store, &check->arena, &check->use);
+    job->continuation = await_spending;
+}
+
+static void free_if_unused(struct proof_check *check)
+{
+    if (check->is_running || check->has_request)
+        return;
+    struct arena arena = check->arena;
+    arena_free(&arena);
+}
+
+static void job_done(struct job *job)
+{
+    struct proof_check *check = CONTAINER_OF(job, struct proof_check, job);
+    check->is_running = false;
+    if (check->has_request && check->finished)
+        check->finished(check->context);
+    else
+        free_if_unused(check);
+}
+
+static void request_ended(void *context)
+{
+    struct proof_check *check = context;
+    check->has_request = false;
+    free_if_unused(check);
+}
+
+static struct proof_check *check_new(struct store *store, const struct http_request *request)
+{
+    struct arena arena = {0};
+    struct proof_check *check = arena_new(&arena, sizeof *check);
+    *check = (struct proof_check){
+        .arena = arena,
+        .store = store,
+        .queued_at_ms = clock_monotonic_ms(),
+        .job = {.work = verify, .done = job_done},
+        .problem = unavailable(BUSY), /* stays if the job is refused or displaced */
+        .has_request = true,
+    };
+    arena_defer(request->arena, request_ended, check);
+    return check;
+}
+
+struct proof_check *proof_check_start(const struct mcp_environment *environment,
+                                      const struct http_request *request,
+                                      struct http_response *response,
+                                      const struct auth_context *auth, struct http_problem *problem)
+{
+    struct proof_check *check = check_new(environment->store, request);
+    const struct dpop_request sent = {request, environment->sealer, &auth->token,
+                                      clock_seconds(environment->clock)};
+    *problem = dpop_read(&sent, response, &check->arena, &check->proof);
+    if (!problem->code && !text_equal(check->proof.jkt, auth->dpop_jkt))
+        *problem =
+            (struct http_problem){"invalid_token", "the access token is bound to another DPoP key"};
+    if (problem->code)
+        return NULL;
+
+    const char *subject = principal_subject(request->arena, &auth->principal);
+    check->use = (struct single_use){
+        .id = check->proof.id,
+        .expires_at = check->proof.expires_at,
+        .holder = arena_string(&check->arena, subject),
+        .limit = request->policy->limits.proofs_per_user,
+    };
+    check->job.sender.name = check->use.holder;
+    check->is_running = workers_submit(environment->workers, LANE_PROOF, &check->job);
+    return check;
+}
+
+bool proof_check_is_finished(const struct proof_check *check)
+{
+    return !check->is_running;
+}
+
+void proof_check_notify(struct proof_check *check, void (*finished)(void *context), void *context)
+{
+    check->finished = finished;
+    check->context = context;
+}
+
+struct http_problem proof_check_problem(const struct proof_check *check)
+{
+    return check->problem;
+}
