@@ -23,6 +23,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
   sqlite3>=3.38 libmicrohttpd>=0.9.75 gnutls libcrypto>=3.0 libssl libjwt jansson>=2.14
   libuv>=1.44 libcurl>=7.85 libargon2 libseccomp>=2.5)
+find_library(UNISTRING unistring REQUIRED) # it has no pkg-config file
 if(LIBRARIES_libjwt_VERSION VERSION_GREATER_EQUAL 3)
   add_compile_definitions(HAVE_LIBJWT_3)
 endif()
@@ -44,7 +45,7 @@ list(REMOVE_ITEM sources ${PROJECT_SOURCE_DIR}/app/cli/main.c)
 add_library(postern_parts STATIC ${sources})
 target_include_directories(postern_parts PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(postern_parts PUBLIC _GNU_SOURCE POSTERN_VERSION="${PROJECT_VERSION}")
-target_link_libraries(postern_parts PUBLIC PkgConfig::LIBRARIES Threads::Threads)
+target_link_libraries(postern_parts PUBLIC PkgConfig::LIBRARIES ${UNISTRING} Threads::Threads)
 embed(migrations migrations/*.sql)
 embed(templates web/templates/*)
 

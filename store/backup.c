@@ -298,6 +298,7 @@ static enum store_result note_restored(struct database *database, void *context)
     /* A link that was used after the backup would work again, and may still be in a mailbox. */
     sql_run(database, "DELETE FROM setup_record", NULL);
     sql_run(database, "DELETE FROM invitation_record", NULL);
+    sql_run(database, "DELETE FROM reset_record", NULL);
     sql_audit(database, &(struct audit_event){
                             .event = "backup.restored",
                             .detail = revoke_all ? "all access was revoked" : "access was kept",

@@ -29,7 +29,7 @@ bool store_unpack_backup(const char *file, const char *directory, const struct l
                          struct error *error);
 
 /*
- * Audits the restoration, and ends the links that create accounts. With `revoke_all`, every grant,
+ * Audits the restoration, and ends the links that set passwords. With `revoke_all`, every grant,
  * code and browser session is revoked too.
  */
 enum store_result store_note_restored(struct store *store, bool revoke_all);

@@ -9,14 +9,14 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-    &command_serve,        &command_check,         &command_status,       &command_reload,
-    &command_stdio,        &command_user_add,      &command_user_invite,  &command_user_list,
-    &command_user_passwd,  &command_user_groups,   &command_user_promote, &command_user_demote,
-    &command_user_disable, &command_user_enable,   &command_user_remove,  &command_client_add,
-    &command_client_list,  &command_client_remove, &command_token_create, &command_token_list,
-    &command_token_revoke, &command_grant_list,    &command_grant_revoke, &command_audit,
-    &command_key_list,     &command_key_rotate,    &command_backup,       &command_restore,
-    &command_doctor,       &command_lab,
+    &command_serve,       &command_check,        &command_status,        &command_reload,
+    &command_stdio,       &command_user_add,     &command_user_invite,   &command_user_list,
+    &command_user_passwd, &command_user_reset,   &command_user_groups,   &command_user_promote,
+    &command_user_demote, &command_user_disable, &command_user_enable,   &command_user_remove,
+    &command_client_add,  &command_client_list,  &command_client_remove, &command_token_create,
+    &command_token_list,  &command_token_revoke, &command_grant_list,    &command_grant_revoke,
+    &command_audit,       &command_key_list,     &command_key_rotate,    &command_backup,
+    &command_restore,     &command_doctor,       &command_lab,
 };
 
 /* Whether the command's name is `group`, or starts with it and a space. */

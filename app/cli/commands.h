@@ -14,6 +14,7 @@ extern const struct command command_user_add;
 extern const struct command command_user_invite;
 extern const struct command command_user_list;
 extern const struct command command_user_passwd;
+extern const struct command command_user_reset;
 extern const struct command command_user_groups;
 extern const struct command command_user_promote;
 extern const struct command command_user_demote;

@@ -9,7 +9,8 @@
 #include <termios.h>
 #include <unistd.h>
 
-#define LINE_BYTES_MAX 2048
+/* A line that is cut here is still too long for a password once it is composed. */
+#define LINE_BYTES_MAX 4096
 
 /* Unbuffered, so that no copy stays in stdio. NULL if interrupted, or if it holds NUL. */
 static const char *read_line(struct arena *arena)
@@ -78,7 +79,8 @@ enum exit_status password_prompt(struct invocation *invocation, const char **has
     const char *problem = password_problem(password);
     if (problem)
         return command_fail(EXIT_USAGE, "%s", problem);
-    if (!from_stdin && !text_equal(password, ask(arena, &normal, "Once more: ")))
+    const char *repeated = from_stdin ? password : ask(arena, &normal, "Once more: ");
+    if (!repeated || !password_is_same(password, repeated))
         return command_fail(EXIT_FAILED, "the two passwords differ");
     *hash = password_hash(arena, password);
     return *hash ? EXIT_DONE : command_fail(EXIT_FAILED, "there is no memory to hash the password");

@@ -76,7 +76,7 @@ static const char *new_password_problem(const struct page_request *page)
 {
     if (!account_has_password(page))
         return "your account does not sign in with one";
-    if (!text_equal(form_text(page, "new_password"), form_text(page, "repeated_password")))
+    if (!password_is_same(form_text(page, "new_password"), form_text(page, "repeated_password")))
         return "the two new passwords differ";
     return password_problem(form_text(page, "new_password"));
 }
@@ -95,6 +95,7 @@ void account_change_password(void *context, const struct http_request *request,
     struct attempt attempt = {
         .peer = request->peer,
         .name = page.user->name,
+        .password_hash = page.user->password_hash,
         .device = session_known_device(&page, page.user),
     };
     int64_t wait = throttle_wait(page.authz->throttle, &attempt);

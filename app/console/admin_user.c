@@ -2,9 +2,12 @@
 #include "app/console/guard.h"
 #include "app/console/handlers.h"
 #include "app/console/notice.h"
+#include "app/console/password_links.h"
 #include "app/console/view.h"
+#include "authz/login/session.h"
 #include "core/policy/groups.h"
 #include "core/policy/scope.h"
+#include "store/accounts/resets.h"
 #include "store/accounts/user_admin.h"
 
 #define NO_SUCH_USER "there is no such user"
@@ -49,6 +52,16 @@ static void describe_groups(struct page_request *page, const struct user *subjec
     page_set_text(page->values, "shown", shown ? shown : arena_format(page->arena, " %s", held));
 }
 
+/* A link to one's own account would get around the need for the current password. */
+static const char *why_no_reset(const struct page_request *page, const struct user *subject)
+{
+    if (page->request->policy->sso.passwords_off)
+        return "this server has no passwords";
+    if (text_equal(subject->id, page->user->id))
+        return "change your own password on your account page";
+    return reset_problem(subject);
+}
+
 static void send_user(struct page_request *page, unsigned status, const struct user *subject,
                       const char *problem)
 {
@@ -60,6 +73,8 @@ static void send_user(struct page_request *page, unsigned status, const struct u
     page_set_flag(values, "admin", subject->admin);
     page_set_flag(values, "disabled", subject->disabled);
     page_set_flag(values, "has_password", subject->password_hash);
+    page_set_flag(values, "has_factor", subject->has_factor);
+    page_set_flag(values, "may_reset", !why_no_reset(page, subject));
     describe_groups(page, subject);
     view_set_time(page, values, "created", subject->created_at);
 
@@ -190,5 +205,34 @@ void admin_change_groups(void *context, const struct http_request *request,
                         (struct notice){.done = "groups",
                                         .subject = subject.name,
                                         .detail = strings_join(page.arena, subject.groups, ", ")});
+    }
+}
+
+/* The reply to this POST is the only place where the link is ever shown. */
+void admin_reset_password(void *context, const struct http_request *request,
+                          struct http_response *response)
+{
+    struct page_request page;
+    struct user subject;
+    if (!guard_authorize(&page, context, request, response) || !find_subject(&page, &subject))
+        return;
+    const struct reset reset = {.name = subject.name,
+                                .clears_factors = view_field(&page, "second_factor") != NULL,
+                                .maker = page.user->name};
+    const char *problem = why_no_reset(&page, &subject);
+    const char *token = NULL;
+    if (problem) {
+        send_user(&page, 409, &subject, problem);
+    } else if (reset.clears_factors && !session_is_recent(&page)) {
+        const char *next = admin_user_url(&page, subject.name);
+        page_set_text(page.values, "sign_in_url", view_url(page.arena, "/login", "next", next));
+        send_user(&page, 403, &subject,
+                  "nothing was changed: sign in again to remove second factors");
+    } else if (guard_require_found(
+                   &page, store_create_reset(page.authz->store, page.arena, &reset, &token),
+                   "their account or yours changed meanwhile") &&
+               find_subject(&page, &subject)) {
+        page_set_text(page.values, "link", reset_link(page.arena, request->policy->issuer, token));
+        send_user(&page, 200, &subject, NULL);
     }
 }

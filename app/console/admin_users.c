@@ -1,8 +1,8 @@
 /* The list of users, and invitations. */
 #include "app/console/guard.h"
 #include "app/console/handlers.h"
-#include "app/console/invitation.h"
 #include "app/console/notice.h"
+#include "app/console/password_links.h"
 #include "app/console/view.h"
 #include "authz/login/sign_in.h"
 #include "core/policy/groups.h"

@@ -12,7 +12,7 @@ http_handler account_create_token;
 http_handler account_change_password;
 
 http_handler invitation_page;
-http_handler invitation_accept;
+http_handler reset_page;
 
 extern const struct pager admin_users_pager;
 
@@ -26,6 +26,7 @@ http_handler admin_withdraw_invitation;
 http_handler admin_user_page;
 http_handler admin_change_user;
 http_handler admin_change_groups;
+http_handler admin_reset_password;
 http_handler admin_clients_page;
 http_handler admin_client_page;
 http_handler admin_change_client;

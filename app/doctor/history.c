@@ -24,7 +24,9 @@ static const struct remedy {
      "allow its redirect URI under \"registration\", or register it with postern client add"},
     {"sign_in", 429, NULL, "wait; behind a proxy, check \"trustedProxies\""},
     {"sign_in", 0, NULL,
-     "the audit log has the cause under signin.failed; postern user passwd sets a password"},
+     "the audit log has the cause under signin.failed; postern user passwd or user reset replaces "
+     "a "
+     "lost password"},
     {NULL, 0, "invalid_client",
      "remove the server from the client and add it again; for a client that you registered, check "
      "its id and secret"},

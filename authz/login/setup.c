@@ -1,9 +1,9 @@
 #include "authz/login/setup.h"
 
 #include "authz/login/csrf.h"
+#include "authz/login/new_password.h"
 #include "authz/login/session.h"
 #include "authz/login/sign_in.h"
-#include "core/crypto/password.h"
 #include "core/crypto/random.h"
 #include "store/accounts/setup.h"
 #include "web/page.h"
@@ -52,6 +52,7 @@ static void send_form(struct page_request *page, unsigned status)
 {
     page_set_text(page->values, "token", form_value(&page->form, "token"));
     page_set_text(page->values, "username", sign_in_name(page));
+    page_set_flag(page->values, "asks_name", true);
     csrf_offer(page, NULL);
     page_send(page->response, status, "setup.html", page->values);
 }
@@ -63,18 +64,11 @@ void setup_page(void *context, const struct http_request *request, struct http_r
         send_form(&page, 200);
 }
 
-static void create_account(struct page_request *page, const char *name, const char *password)
+static void create_account(struct page_request *page, const char *name)
 {
-    struct user user = {
-        .name = name,
-        .password_hash = password_hash(page->arena, password),
-        .admin = true,
-    };
-    if (!user.password_hash) {
-        page_send_error(page->request, page->response, 503, "temporarily_unavailable",
-                        "there is too little memory to hash the password; try again in a moment");
+    struct user user = {.name = name, .password_hash = new_password_hash(page), .admin = true};
+    if (!user.password_hash)
         return;
-    }
     struct digest hash = token_hash(page);
     enum store_result result = store_finish_setup(page->authz->store, page->arena, &hash, &user);
     if (result == STORE_CONFLICT) {
@@ -100,12 +94,9 @@ void setup_submit(void *context, const struct http_request *request, struct http
         return;
     }
     const char *name = sign_in_name(&page);
-    const char *typed = form_value(&page.form, "password");
-    const char *password = typed ? typed : "";
     page_set_text(page.values, "name_problem", principal_name_problem(name));
-    page_set_text(page.values, "password_problem", password_problem(password));
-    if (principal_name_problem(name) || password_problem(password))
+    if (new_password_check(&page) && !principal_name_problem(name))
+        create_account(&page, name);
+    else
         send_form(&page, 400);
-    else if (!http_move_to_lane(request, response, LANE_PASSWORD))
-        create_account(&page, name, password);
 }

@@ -153,6 +153,7 @@ static void try_sign_in(struct page_request *page, const char *name, const struc
     struct attempt attempt = {
         .peer = page->request->peer,
         .name = name,
+        .password_hash = user ? user->password_hash : NULL,
         .device = user ? session_known_device(page, user) : NULL,
     };
     int64_t wait = throttle_wait(throttle, &attempt);

@@ -86,6 +86,10 @@ static int64_t *bucket_for(struct throttle *throttle, size_t rule, const struct 
         buffer_append(&key, (struct slice){(const char *)network.bytes, sizeof network.bytes});
     if (parts & KEY_NAME)
         buffer_append_text(&key, attempt->name);
+    if ((parts & KEY_NAME) && attempt->password_hash) {
+        buffer_append_byte(&key, '\0');
+        buffer_append_text(&key, attempt->password_hash);
+    }
     if (parts & KEY_DEVICE)
         buffer_append_text(&key, attempt->device);
     struct digest hash = digest_of(buffer_slice(&key));

@@ -1,6 +1,7 @@
 /*
- * How often a password may be guessed. The throttle never learns which names exist, so it cannot
- * reveal them. Its memory is fixed, and is lost on restart. Safe on any thread.
+ * How often a password may be guessed. A name that exists is counted as one that does not, so
+ * the throttle cannot reveal which do. Its memory is fixed, and is lost on restart. Safe on any
+ * thread.
  */
 #pragma once
 
@@ -15,6 +16,8 @@ void throttle_free(struct throttle *throttle);
 struct attempt {
     struct address peer;
     const char *name;
+    /* The account's, or NULL. A new password starts the name's counts afresh, whoever set it. */
+    const char *password_hash;
     /*
      * Set if this browser has proved that it signed in under this name before. Only its own
      * failures then count against it, so others cannot lock it out.

@@ -140,6 +140,8 @@ static enum store_result deprovision(struct database *database, void *context)
     sql_run(database, "DELETE FROM browser_session_record WHERE user_id = ?1", user);
     sql_run(database, "DELETE FROM invitation_record WHERE inviter = ?1",
             SQL_VALUES(sql_text(account->user->name)));
+    sql_run(database, "DELETE FROM reset_record WHERE maker = ?1 OR user_name = ?1",
+            SQL_VALUES(sql_text(account->user->name)));
     return STORE_OK;
 }
 

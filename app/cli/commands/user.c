@@ -1,11 +1,12 @@
 /* postern user ... */
 #include "app/cli/commands.h"
 #include "app/cli/password_prompt.h"
-#include "app/console/invitation.h"
+#include "app/console/password_links.h"
 #include "core/base/memory.h"
 #include "core/policy/groups.h"
 #include "mcp/backend/sandbox/homes.h"
 #include "store/accounts/invitations.h"
+#include "store/accounts/resets.h"
 #include "store/accounts/user_admin.h"
 
 #include <stdio.h>
@@ -74,25 +75,32 @@ const struct command command_user_add = {
     .run = add,
 };
 
-static enum exit_status invite(struct invocation *invocation)
+static enum exit_status find_public_url(struct invocation *invocation, const char **url)
 {
-    struct arena *arena = &invocation->arena;
-    struct user user;
-    enum exit_status status = read_new_user(invocation, &user);
-    if (status != EXIT_DONE)
-        return status;
     struct served_list served;
-    enum store_result result = store_list_services(invocation->store, arena, &served);
+    enum store_result result = store_list_services(invocation->store, &invocation->arena, &served);
     if (result != STORE_OK)
         return command_store_failed(result);
     if (!served.public_url)
         return command_fail(EXIT_FAILED, "no public URL is known in %s; run postern serve there",
                             command_data_directory(invocation));
+    *url = served.public_url;
+    return EXIT_DONE;
+}
+
+static enum exit_status invite(struct invocation *invocation)
+{
+    struct arena *arena = &invocation->arena;
+    struct user user;
+    const char *url = NULL;
+    enum exit_status status = read_new_user(invocation, &user);
+    if (status != EXIT_DONE || (status = find_public_url(invocation, &url)) != EXIT_DONE)
+        return status;
     const char *token = NULL;
     struct invitation invitation = {.name = user.name, .groups = user.groups, .admin = user.admin};
-    result = store_invite(invocation->store, arena, &invitation, &token);
+    enum store_result result = store_invite(invocation->store, arena, &invitation, &token);
     if (result == STORE_OK)
-        puts(invitation_link(arena, served.public_url, token));
+        puts(invitation_link(arena, url, token));
     return report(invocation, result);
 }
 
@@ -175,6 +183,46 @@ const struct command command_user_passwd = {
     .flags = (const struct flag[]){{.name = "password-stdin", .help = STDIN_HELP}, {0}},
     .uses_store = true,
     .run = set_password,
+};
+
+static enum exit_status reset_password(struct invocation *invocation)
+{
+    struct arena *arena = &invocation->arena;
+    struct user user;
+    enum store_result result =
+        store_find_user(invocation->store, arena, invocation->operand, &user);
+    if (result != STORE_OK)
+        return report(invocation, result);
+    if (reset_problem(&user))
+        return command_fail(EXIT_FAILED, "%s: %s", user.name, reset_problem(&user));
+    const char *url = NULL;
+    if (find_public_url(invocation, &url) != EXIT_DONE)
+        return EXIT_FAILED;
+    const struct reset reset = {.name = user.name,
+                                .clears_factors = flag_is_set(invocation, "second-factor")};
+    const char *token = NULL;
+    result = store_create_reset(invocation->store, arena, &reset, &token);
+    if (result == STORE_NOT_FOUND)
+        return command_fail(EXIT_FAILED, "the account changed meanwhile; try again");
+    if (result == STORE_OK)
+        puts(reset_link(arena, url, token));
+    return report(invocation, result);
+}
+
+static const struct flag reset_flags[] = {
+    {.name = "second-factor", .help = "also remove their passkeys, TOTP and recovery codes, now"},
+    {0},
+};
+
+const struct command command_user_reset = {
+    .name = "user reset",
+    .operand = "NAME",
+    .summary = "Print a link, good once and for a day, that sets a new password",
+    .examples = "postern user reset bob\n"
+                "postern user reset bob --second-factor\n",
+    .flags = reset_flags,
+    .uses_store = true,
+    .run = reset_password,
 };
 
 static enum exit_status change_groups(struct invocation *invocation)

@@ -56,6 +56,7 @@ const heading = (name, where = page) => where.getByRole('heading', { name }).wai
 async function fillIn(username, password, where = page) {
   await where.getByLabel('Username').fill(username);
   await where.getByLabel('Password').fill(password);
+  if (await where.getByLabel('Once more').count()) await where.getByLabel('Once more').fill(password);
   await where.keyboard.press('Enter');
 }
 

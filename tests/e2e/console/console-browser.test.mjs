@@ -142,13 +142,22 @@ test('an admin invites a user, who accepts', async () => {
   const guest = await (await chromium.newContext()).newPage();
   await guest.goto(await page.locator('pre.copy').innerText());
   await inspectPage(guest, 'invitation');
-  await guest.getByLabel('Password').fill(PASSWORD);
+  for (const label of ['Password', 'Once more']) await guest.getByLabel(label).fill(PASSWORD);
   await click('button', 'Create account', guest);
   await click('link', 'Account', guest);
   await guest.getByText('No app is connected').waitFor();
   await inspectPage(guest, 'account-empty');
   await click('button', 'Sign out', guest);
   await guest.getByRole('heading', { name: 'Sign in' }).waitFor();
+
+  await page.goto(`${server.url}/admin/user?name=carol`);
+  await page.getByText('Reset their password').click();
+  await click('button', 'Create reset link');
+  await page.getByText('Reset their password').click();
+  await inspect('admin-reset', 'Send this link to carol');
+  await guest.goto(await page.locator('pre.copy').innerText());
+  await inspectPage(guest, 'reset');
+  await click('link', 'Users');
 });
 
 test('an admin disables a user', async () => {

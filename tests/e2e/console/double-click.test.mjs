@@ -63,7 +63,7 @@ const refusedAtApp = () =>
 step('setup.html /setup', 'Create account, from the setup link', {
   async prepare() {
     await page.goto(server.setupLink);
-    await fill({ Username: 'alice', Password: PASSWORD });
+    await fill({ Username: 'alice', Password: PASSWORD, 'Once more': PASSWORD });
     return button('Create account');
   },
   says: 'Signed in as alice',
@@ -229,11 +229,32 @@ step('admin_users.html /admin/invite', 'Create link', {
 step('invitation.html /invite', 'Create account, from an invitation', {
   async prepare() {
     await page.goto(await shownSecret());
-    await fill({ Password: PASSWORD });
+    await fill({ Password: PASSWORD, 'Once more': PASSWORD });
     return button('Create account');
   },
   says: 'Signed in as carol',
   events: ['user.added', 'invitation.accepted', 'signin.succeeded'],
+});
+
+step('admin_user.html /admin/reset', 'Create reset link', {
+  async prepare() {
+    await open('/admin/user?name=alice');
+    await page.getByText('Reset their password').click();
+    return button('Create reset link');
+  },
+  says: 'Send this link to alice',
+  events: ['reset.created'],
+  check: async () => assert.equal((await fetch(await shownSecret())).status, 200),
+});
+
+step('reset.html /reset', 'Set password, from a reset link', {
+  async prepare() {
+    await page.goto(await server.admin(['user', 'reset', 'carol']));
+    await fill({ Password: NEW_PASSWORD, 'Once more': NEW_PASSWORD });
+    return button('Set password');
+  },
+  says: 'Signed in as carol',
+  events: ['password.changed', 'signin.succeeded'],
 });
 
 step('admin_user.html /admin/groups', 'Save groups', {
