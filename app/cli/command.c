@@ -44,26 +44,26 @@ enum exit_status command_store_failed(enum store_result result)
                                              : "the database failed");
 }
 
-static enum exit_status find_service(struct invocation *invocation, struct served *service)
+enum exit_status command_find_service(struct invocation *invocation, struct served_list *list,
+                                      struct served *service)
 {
     struct arena *arena = &invocation->arena;
     const char *name = flag_value(invocation, "service");
-    struct served_list list;
-    enum store_result result = store_list_services(invocation->store, arena, &list);
+    enum store_result result = store_list_services(invocation->store, arena, list);
     if (result != STORE_OK)
         return command_store_failed(result);
-    if (!list.count)
+    if (!list->count)
         return command_fail(EXIT_FAILED, "no service is known in %s; run postern serve there once",
                             command_data_directory(invocation));
-    const char **names = arena_array(arena, list.count, sizeof *names);
-    for (size_t i = 0; i < list.count; i++) {
-        *service = list.items[i];
+    const char **names = arena_array(arena, list->count, sizeof *names);
+    for (size_t i = 0; i < list->count; i++) {
+        *service = list->items[i];
         names[i] = service->name;
         if (text_equal(service->name, name))
             return EXIT_DONE;
     }
     return command_fail(EXIT_FAILED, "there is no service \"%s\"; the services are: %s", name,
-                        strings_join(arena, (struct strings){names, list.count}, ", "));
+                        strings_join(arena, (struct strings){names, list->count}, ", "));
 }
 
 enum exit_status command_service_and_scope(struct invocation *invocation, struct served *service,
@@ -71,7 +71,7 @@ enum exit_status command_service_and_scope(struct invocation *invocation, struct
 {
     struct arena *arena = &invocation->arena;
     *service = (struct served){0};
-    enum exit_status status = find_service(invocation, service);
+    enum exit_status status = command_find_service(invocation, &(struct served_list){0}, service);
     if (status != EXIT_DONE)
         return status;
     struct strings asked = strings_split(arena, flag_value(invocation, "scope"));

@@ -59,6 +59,10 @@ enum exit_status command_fail(enum exit_status status, const char *format, ...)
 /* For a result that store_is_unavailable(). */
 enum exit_status command_store_failed(enum store_result result);
 
+/* Finds --service in `list`, which it sets to what `serve` recorded. It explains a failure. */
+enum exit_status command_find_service(struct invocation *invocation, struct served_list *list,
+                                      struct served *service);
+
 /*
  * Reads --service and --scope against what `serve` recorded. The scope defaults to read, and
  * comes back with what it implies. Anything but EXIT_DONE has been explained on stderr.

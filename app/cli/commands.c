@@ -15,8 +15,9 @@ static const struct command *const commands[] = {
     &command_user_demote, &command_user_disable, &command_user_enable,   &command_user_remove,
     &command_client_add,  &command_client_list,  &command_client_remove, &command_token_create,
     &command_token_list,  &command_token_revoke, &command_grant_list,    &command_grant_revoke,
-    &command_audit,       &command_key_list,     &command_key_rotate,    &command_backup,
-    &command_restore,     &command_doctor,       &command_lab,
+    &command_secret_set,  &command_secret_list,  &command_secret_remove, &command_audit,
+    &command_key_list,    &command_key_rotate,   &command_backup,        &command_restore,
+    &command_doctor,      &command_lab,
 };
 
 /* Whether the command's name is `group`, or starts with it and a space. */

@@ -65,6 +65,14 @@ static const char *ask(struct arena *arena, const struct termios *normal, const 
     return answer;
 }
 
+const char *password_prompt_line(struct arena *arena, const char *question)
+{
+    struct termios normal;
+    const char *line = tcgetattr(STDIN_FILENO, &normal) == 0 ? ask(arena, &normal, question) : NULL;
+    /* A terminal drops what goes past its line of 4,095 bytes, and does not say so. */
+    return slice_of(line).length < LINE_BYTES_MAX - 1 ? line : NULL;
+}
+
 enum exit_status password_prompt(struct invocation *invocation, const char **hash)
 {
     struct arena *arena = &invocation->arena;

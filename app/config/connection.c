@@ -186,8 +186,7 @@ bool connections_complete(const struct config_options *options, struct config *c
     struct policy *policy = config->policy;
     policy->has_own_vault_key_file = policy->vault_key_file != NULL;
     if (!policy->vault_key_file)
-        policy->vault_key_file =
-            arena_format(&policy->arena, "%s/" VAULT_KEY_NAME, options->data_directory);
+        policy->vault_key_file = vault_default_key_file(&policy->arena, options->data_directory);
     const struct service *storing = NULL;
     const struct service *undecided = NULL;
     for (size_t i = policy->service_count; i-- > 0;) {

@@ -1,6 +1,7 @@
 /* A user's own grants: connected apps and personal tokens. */
 #include "app/console/account.h"
 
+#include "app/console/connections.h"
 #include "app/console/grants.h"
 #include "app/console/guard.h"
 #include "app/console/handlers.h"
@@ -73,7 +74,7 @@ void account_send(struct page_request *page, unsigned status)
     page_set_flag(page->values, "has_password", account_has_password(page));
     view_set_words(page->values, "groups", page->user->groups);
     offer_services(page);
-    if (refusals_offer(page))
+    if (connections_describe(page, page->user) && refusals_offer(page))
         view_send(page, status, "account.html", "account");
 }
 
@@ -90,6 +91,14 @@ void account_revoke(void *context, const struct http_request *request,
     struct page_request page;
     if (guard_authorize(&page, context, request, response))
         grants_revoke(&page, page.user, &account_pager);
+}
+
+void account_disconnect(void *context, const struct http_request *request,
+                        struct http_response *response)
+{
+    struct page_request page;
+    if (guard_authorize(&page, context, request, response))
+        connections_disconnect(&page, page.user, view_in_list(&page, &account_pager, "/account"));
 }
 
 /* Returns NULL, or what is wrong. The token is refused unless it can have every scope requested. */

@@ -5,6 +5,7 @@
 #include "app/console/handlers.h"
 #include "app/console/view.h"
 #include "store/audit/reports.h"
+#include "store/vault/vault.h"
 
 static const char *const kind_names[] = {
     [BACKEND_NOTES] = "Built in",
@@ -29,14 +30,19 @@ static void describe_service(struct page_request *page, struct backends *backend
     page_set_text(item, "name", service->name);
     page_set_text(item, "url", service->url);
     page_set_text(item, "kind", kind_names[backend->kind]);
-    page_set_text(item, "stopped", backend->problem);
+    struct error error;
+    const char *problem = backend->problem;
+    if (!problem && backend->connection.destination &&
+        !vault_open(page->authz->store, page->arena, page->request->policy->vault_key_file, &error))
+        problem = error.message;
+    page_set_text(item, "stopped", problem);
+    page_set_flag(item, "has_connections", backend->connection.destination);
     json_object_set_new(item, "sandboxed", json_boolean(backend->sandbox.enabled));
     json_object_set_new(item, "unconfined", json_boolean(service_is_unconfined_for_many(service)));
 
     struct backend_health health;
     bool is_relayed = backend->kind == BACKEND_STDIO || backend->kind == BACKEND_HTTP;
-    if (backend->problem || !is_relayed ||
-        !backends_health(backends, page->arena, service->name, &health))
+    if (problem || !is_relayed || !backends_health(backends, page->arena, service->name, &health))
         return;
     json_object_set_new(item, "state", json_pack("{sb}", state_names[health.state], true));
     view_set_number(item, "instances", (int64_t)health.running);

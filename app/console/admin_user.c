@@ -1,4 +1,5 @@
 /* One user: what they may reach, and the changes that an admin can make. */
+#include "app/console/connections.h"
 #include "app/console/guard.h"
 #include "app/console/handlers.h"
 #include "app/console/notice.h"
@@ -87,7 +88,9 @@ static void send_user(struct page_request *page, unsigned status, const struct u
         if (*names)
             view_set_words(page_add_item(values, "reach"), "scopes", strings_split(arena, names));
     }
-    view_send(page, status, "admin_user.html", "users");
+    page_set_text(values, "connections_of", subject->name);
+    if (connections_describe(page, subject))
+        view_send(page, status, "admin_user.html", "users");
 }
 
 /* The page that asks before a change whose button is named `ask`. False for any other word. */
@@ -235,4 +238,13 @@ void admin_reset_password(void *context, const struct http_request *request,
         page_set_text(page.values, "link", reset_link(page.arena, request->policy->issuer, token));
         send_user(&page, 200, &subject, NULL);
     }
+}
+
+void admin_disconnect(void *context, const struct http_request *request,
+                      struct http_response *response)
+{
+    struct page_request page;
+    struct user subject;
+    if (guard_authorize(&page, context, request, response) && find_subject(&page, &subject))
+        connections_disconnect(&page, &subject, admin_user_url(&page, subject.name));
 }

@@ -8,6 +8,7 @@ http_handler home_page;
 
 http_handler account_page;
 http_handler account_revoke;
+http_handler account_disconnect;
 http_handler account_create_token;
 http_handler account_change_password;
 
@@ -27,6 +28,7 @@ http_handler admin_user_page;
 http_handler admin_change_user;
 http_handler admin_change_groups;
 http_handler admin_reset_password;
+http_handler admin_disconnect;
 http_handler admin_clients_page;
 http_handler admin_client_page;
 http_handler admin_change_client;

@@ -4,6 +4,7 @@
 #include "app/console/handlers.h"
 #include "app/console/refusals.h"
 #include "app/console/view.h"
+#include "authz/connect/needed.h"
 #include "core/policy/scope.h"
 
 #include <stdlib.h>
@@ -41,13 +42,14 @@ static void set_configuration(json_t *item, const char *name, const char *root,
 
 /* The cause may quote the configuration or another user's data, so it is left to /admin. */
 static void describe_state(struct page_request *page, json_t *item, struct backends *backends,
-                           const struct service *service)
+                           const struct service *service, scope_set allowed)
 {
     struct backend_health health;
     bool is_failing = backends_health(backends, page->arena, service->name, &health) &&
                       health.state == BACKEND_FAILING;
     page_set_flag(item, "stopped", service->backend.problem);
     page_set_flag(item, "failing", is_failing && !service->backend.problem);
+    page_set_flag(item, "unconnected", connect_url_for_missing(page, service, allowed, NULL));
 }
 
 static void describe_service(struct page_request *page, struct backends *backends,
@@ -57,7 +59,7 @@ static void describe_service(struct page_request *page, struct backends *backend
     json_t *item = page_add_item(page->values, "services");
     page_set_text(item, "name", service->name);
     page_set_text(item, "url", url);
-    describe_state(page, item, backends, service);
+    describe_state(page, item, backends, service, allowed);
     page_set_text(item, "shell_name", shell_word(page->arena, service->name));
     page_set_text(item, "shell_url", shell_word(page->arena, url));
     struct strings scopes = strings_split(page->arena, scope_names(page->arena, service, allowed));

@@ -80,6 +80,13 @@ static void check_backend(struct backend_check *check)
     struct doctor *doctor = check->doctor;
     struct principal *principal = &check->caller.principal;
     const struct service *service = check->caller.service;
+    if (service->backend.connection.destination && !service->backend.problem) {
+        verdict_pass("backend",
+                     arena_format(doctor->arena,
+                                  "%s: not started, as it needs a user's own credentials",
+                                  service->name));
+        return;
+    }
     if (service->backend.needs_user && !principal->user_name && !service->backend.problem) {
         verdict_warn(&doctor->verdicts, "backend",
                      arena_format(doctor->arena, "%s: not started, as it differs for each user",

@@ -48,6 +48,10 @@ void doctor_start_backends(struct doctor *doctor, const struct policy *policy, c
 /* groups.c. Reads the lists of `policy`, or if that is NULL, those that were last served. */
 void doctor_check_groups(struct doctor *doctor, struct store *store, const struct policy *policy);
 
+/* vault.c. Likewise. Silent unless a service has connections. */
+void doctor_check_vault(struct doctor *doctor, struct store *store, const char *directory,
+                        const struct policy *policy);
+
 /* sandbox.c. Reads `policy`, or if that is NULL, what the server says. */
 void doctor_check_sandbox(struct doctor *doctor, const struct policy *policy);
 

@@ -2,6 +2,9 @@
 
 #include "store/mac_fingerprint.h"
 #include "store/oauth/signing_keys.h"
+#include "store/vault/vault.h"
+
+#include <unistd.h>
 
 struct sealer *keys_open_sealer(struct store *store, const char *directory, const struct log *log,
                                 struct error *error)
@@ -51,5 +54,25 @@ void keys_report_missing(struct store *store, struct keyring *keyring, const str
                         "the signing key %s is missing: its tokens still work here, but not "
                         "at a server that checks them by /jwks.json",
                         needed.items[i]);
+    arena_free(&arena);
+}
+
+void keys_prepare_vault(struct store *store, const char *directory, const struct policy *policy,
+                        const struct log *log)
+{
+    struct arena arena = {0};
+    struct error error;
+    for (size_t i = 0; i < policy->service_count; i++) {
+        const struct service *service = &policy->services[i];
+        if (service->backend.connection.destination &&
+            !vault_open(store, &arena, policy->vault_key_file, &error))
+            log_warning(log, "service \"%s\" is stopped: %s", service->name, error.message);
+    }
+    const char *usual = vault_default_key_file(&arena, directory);
+    if (policy->has_own_vault_key_file && access(usual, F_OK) == 0)
+        log_warning(log,
+                    "%s is still there, and so goes into backups; move it to the \"vaultKeyFile\", "
+                    "or delete it if it is a copy",
+                    usual);
     arena_free(&arena);
 }

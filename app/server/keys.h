@@ -3,6 +3,7 @@
 
 #include "core/crypto/keyring.h"
 #include "core/crypto/seal.h"
+#include "core/policy/policy.h"
 #include "store/store.h"
 
 /* Makes the MAC secret only for a store that never had one. NULL on failure. */
@@ -11,3 +12,10 @@ struct sealer *keys_open_sealer(struct store *store, const char *directory, cons
 
 /* Logs each key that is gone although a token that it signed is still valid. */
 void keys_report_missing(struct store *store, struct keyring *keyring, const struct log *log);
+
+/*
+ * If a service has connections: makes the vault's key on first use, and logs a key that is lost or
+ * wrong. That stops only those services.
+ */
+void keys_prepare_vault(struct store *store, const char *directory, const struct policy *policy,
+                        const struct log *log);

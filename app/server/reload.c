@@ -1,5 +1,6 @@
 #include "app/server/reload.h"
 
+#include "app/server/keys.h"
 #include "store/mcp/services.h"
 
 /* The socket stays as it is, so the new configuration has to describe that one. */
@@ -127,7 +128,9 @@ static void load(struct job *job)
 {
     struct reload *reload = CONTAINER_OF(job, struct reload, job);
     const struct log log = log_for(reload, &reload->pending);
-    config_load(reload->options, &log, &reload->fresh, &reload->pending.error);
+    if (config_load(reload->options, &log, &reload->fresh, &reload->pending.error))
+        keys_prepare_vault(reload->environment->store, reload->options->data_directory,
+                           reload->fresh.policy, &log);
 }
 
 /*

@@ -4,6 +4,7 @@
 #include "app/monitor/monitor.h"
 #include "app/server/control.h"
 #include "app/server/home_sweeper.h"
+#include "app/server/keys.h"
 #include "app/server/lock.h"
 #include "app/server/reload.h"
 #include "app/server/runtime.h"
@@ -223,6 +224,7 @@ static bool start(struct server *server, const struct clock *clock, struct error
     if (store_record_services(server->authz.store, server->config.policy) != STORE_OK)
         return error_set(error, "cannot write to the database");
     reload_warn_of_stopped(server->config.policy, server->log);
+    keys_prepare_vault(server->authz.store, directory, config->policy, server->log);
     apply_policy(server);
     if (!server->extension.stop)
         control_start(&server->control, directory);

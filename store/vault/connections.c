@@ -56,7 +56,8 @@ struct listing {
 };
 
 #define LISTED                                                                                     \
-    "SELECT u.name, c.service, c.kind, nullif(c.name, ''), c.destination, c.serial, c.created_at"  \
+    "SELECT u.name, c.service, c.kind, nullif(c.name, ''), c.destination, c.serial, c.created_at," \
+    " u.id"                                                                                        \
     " FROM user_record u JOIN connection_record c ON c.user_id = u.id"                             \
     " WHERE c.service = coalesce(?2, c.service) AND c.kind = coalesce(?3, c.kind)"                 \
     " AND c.name = coalesce(?4, c.name) AND ?5 IN (0, c.serial)"
@@ -75,6 +76,7 @@ static enum store_result list_connections(struct database *database, void *conte
          row; row = sql_next(row)) {
         struct connection_entry *entry = arena_new(arena, sizeof *entry);
         *entry = (struct connection_entry){
+            .user_id = row_text(row, 7, arena),
             .user = row_text(row, 0, arena),
             .service = row_text(row, 1, arena),
             .kind = row_text(row, 2, arena),
@@ -110,10 +112,8 @@ static enum store_result remove_connections(struct database *database, void *con
     list_connections(database, &(struct listing){&arena, removal->filter, &first});
     enum store_result result = first ? STORE_OK : STORE_NOT_FOUND;
     for (const struct connection_entry *entry = first; entry; entry = entry->next) {
-        sql_run(database,
-                "DELETE FROM connection_record WHERE serial = ?2"
-                " AND user_id = (SELECT id FROM user_record WHERE name = ?1)",
-                SQL_VALUES(sql_text(entry->user), sql_integer(entry->serial)));
+        sql_run(database, "DELETE FROM connection_record WHERE user_id = ?1 AND serial = ?2",
+                SQL_VALUES(sql_text(entry->user_id), sql_integer(entry->serial)));
         struct audit_event event = {
             .event = "connection.removed", .user = entry->user, .service = entry->service};
         event.detail = entry->name

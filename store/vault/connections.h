@@ -31,6 +31,7 @@ struct connection_filter {
 };
 
 struct connection_entry {
+    const char *user_id;
     const char *user;
     const char *service;
     const char *kind;

@@ -48,6 +48,11 @@ static struct sealer *load_sealer(const char *path, bool is_in_use, struct error
     return sealer;
 }
 
+const char *vault_default_key_file(struct arena *arena, const char *data_directory)
+{
+    return arena_format(arena, "%s/" VAULT_KEY_NAME, data_directory);
+}
+
 const struct vault *vault_open(struct store *store, struct arena *arena, const char *key_file,
                                struct error *error)
 {

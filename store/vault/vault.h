@@ -22,6 +22,9 @@ struct vault {
     const char *key_id;
 };
 
+/* Where the key is, unless vaultKeyFile says otherwise. */
+const char *vault_default_key_file(struct arena *arena, const char *data_directory);
+
 /*
  * Lives as long as `arena`. NULL, with the cause and the remedy, if the key is lost or wrong. The
  * message names the file, so it is for administrators.

@@ -20,12 +20,13 @@ static void check_service(struct arena *arena, const struct policy *policy,
     REQUIRE(!service->path || !strpbrk(service->url, " \"\\\r\n"));
     for (size_t i = 0; i < service->scope_count; i++)
         REQUIRE(!strpbrk(service->scopes[i].name, " \"\\\r\n"));
+    REQUIRE(!backend->connection.destination || (backend->needs_user && !backend->shared));
     if (backend->problem)
         return;
     REQUIRE(backend->kind != BACKEND_STDIO || backend->argument_count > 0);
     REQUIRE(backend->kind != BACKEND_HTTP || backend->url);
     for (size_t i = 0; i < backend->header_count; i++) {
-        const char *value = user_text_expand(arena, backend->headers[i].value, "alice");
+        const char *value = user_pair_expand(arena, backend, &backend->headers[i], "alice", NULL);
         REQUIRE(!strpbrk(backend->headers[i].name, ": \r\n") && !strpbrk(value, "\r\n"));
     }
     for (size_t i = 0; i < backend->argument_count; i++)

@@ -32,6 +32,11 @@ static void print_sandbox(struct arena *arena, const struct backend_settings *ba
 static void print_service(struct arena *arena, const struct service *service)
 {
     printf("%s: %s\n", service->name, service->url);
+    const struct connection_settings *connection = &service->backend.connection;
+    for (size_t i = 0; i < connection->secret_count; i++)
+        printf("  each user stores the secret \"%s\"\n", connection->secrets[i].name);
+    if (connection->oauth.enabled)
+        puts("  each user logs in at its upstream");
     if (service->backend.sandbox.enabled)
         print_sandbox(arena, &service->backend);
     else if (service_is_unconfined_for_many(service))

@@ -102,6 +102,11 @@ static enum exit_status read_flags(struct invocation *invocation, struct stored_
 
     struct served service = {0};
     enum exit_status status = command_service_and_scope(invocation, &service, &client->scope);
+    if (status == EXIT_DONE && service.destination)
+        return command_fail(EXIT_USAGE,
+                            "service \"%s\" works with each user's own credentials, and a machine "
+                            "client has no user; use a user's personal token instead",
+                            service.name);
     client->service = service.name;
     return status;
 }

@@ -76,8 +76,10 @@ static enum exit_status run_doctor(struct invocation *invocation)
     struct store *store = NULL;
     if (check_server(&doctor, command_data_directory(invocation), &store))
         check_from_outside(&doctor);
-    if (store)
+    if (store) {
         doctor_check_groups(&doctor, store, config.policy);
+        doctor_check_vault(&doctor, store, command_data_directory(invocation), config.policy);
+    }
     doctor_check_sandbox(&doctor, config.policy);
     /* The server's own report is shown too, since its sandbox and environment differ from ours. */
     doctor_report_backends(&doctor);

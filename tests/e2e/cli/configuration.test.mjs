@@ -96,7 +96,7 @@ test('a setting that cannot be honoured is an error, never a default', async () 
     [service({ settings: { readOnly: true } }), /unknown key "settings"/],
     [service({ type: 'stdio', transportType: 'sse' }), /"transportType" must be one of/],
     [service({ command: [] }), /must start with a program/],
-    [service({ oauth: {} }), /unknown key "oauth"/],
+    [service({ oauth: {} }), /"oauth" goes with "url"/],
     [service({ url: 'http://127.0.0.1:9/' }), /exactly one of/],
     [service({ type: 'http' }), /must be one of "stdio"/],
     [service({ sandboxEnabled: true }), /a client's sandbox.*"sandbox" in its place/],

@@ -22,6 +22,12 @@ import { CLIENT_ID, CLIENT_SECRET, realProvider } from '../support/servers/openi
 import { PASSWORD, ROOT, startPostern } from '../support/postern.mjs';
 
 const MS_BETWEEN_CLICKS = 100;
+const KEYED = {
+  command: 'cat',
+  sandbox: false,
+  env: { KEY: '${secret:key}' },
+  secrets: { key: { label: 'API key' } },
+};
 const NEW_PASSWORD = 'a new password';
 
 /** Of the round that is running. `posts` lists the paths that the current step has posted to. */
@@ -175,6 +181,46 @@ step('admin_grants.html /admin/revoke', 'Revoke, on the list of grants', {
   },
   says: 'Revoked. backup can no longer use notes as alice.',
   events: ['grant.revoked'],
+});
+
+step('connect.html /connect/keyed', 'Connect, with a key', {
+  async prepare() {
+    await open('/connect/keyed');
+    await fill({ 'API key': 'first key' });
+    return button('Connect');
+  },
+  says: 'Connected. Go back to your app',
+  events: ['connection.added'],
+});
+
+step('connections.html /account/disconnect', 'Disconnect, on the account page', {
+  async prepare() {
+    await open('/account');
+    return button('Disconnect', row('keyed'));
+  },
+  says: 'Nothing is stored for keyed',
+  events: ['connection.removed'],
+});
+
+step(null, 'Connect, after consent', {
+  async prepare() {
+    await openAuthorization({ resource: `${server.url}/keyed/mcp` });
+    await button('Allow').click();
+    await fill({ 'API key': 'second key' });
+    return button('Connect');
+  },
+  says: 'Back at the app',
+  events: ['connection.added', 'consent.granted'],
+  check: () => requestTokens(server, redemption(app.client, app.request, app.callbacks.at(-1))),
+});
+
+step('connections.html /admin/disconnect', "Disconnect, on a user's page", {
+  async prepare() {
+    await open('/admin/user?name=alice');
+    return button('Disconnect', row('keyed'));
+  },
+  says: 'Nothing is stored for keyed',
+  events: ['connection.removed'],
 });
 
 step('account.html /account/password', 'Change password', {
@@ -374,7 +420,7 @@ test('every form of every template has a step', () => {
     .filter((name) => name !== 'lab.html')
     .flatMap((name) =>
       [...readFileSync(join(folder, name), 'utf8').matchAll(/<form[^>]*method=.?post[^>]*>/gi)].map(
-        ([tag]) => `${name} ${tag.match(/action="([^"]*)"/)?.[1]}`,
+        ([tag]) => `${name} ${tag.match(/action="([^"]*)"/)?.[1].replace('{{name}}', 'keyed')}`,
       ),
     );
   assert.deepEqual(steps.flatMap(({ form }) => form ?? []).sort(), forms.sort());
@@ -391,7 +437,7 @@ for (const latency of [0, 200]) {
     before(async () => {
       [app, provider] = await Promise.all([startApp(), realProvider({})]);
       const sso = { issuer: provider.url, clientId: CLIENT_ID, clientSecret: CLIENT_SECRET };
-      const mcpServers = { notes: { builtin: 'notes' }, wiki: { builtin: 'notes' } };
+      const mcpServers = { notes: { builtin: 'notes' }, wiki: { builtin: 'notes' }, keyed: KEYED };
       server = await startPostern({ config: { mcpServers, sso }, users: {} });
       provider.serve(server.url);
       page = await chromium.newPage({ viewport: { width: 1100, height: 900 } });
