@@ -152,7 +152,10 @@ static void wait_for_proof(struct mcp_host *host, struct http_exchange *exchange
     admitted->body.share = budget_share(host->front.environment->budget, &admitted->auth.principal);
     const char *problem = share_problem(admitted->body.share, bytes);
     if (problem && bytes > SMALL_MESSAGE_BYTES) {
-        http_send_unavailable(http_exchange_response(exchange), problem);
+        struct http_response *response = http_exchange_response(exchange);
+        http_send_unavailable(response, problem);
+        if (share_room(admitted->body.share, bytes) == ROOM_NONE_FOR_USER)
+            response->status = 429;
         http_exchange_reply(exchange);
         return;
     }

@@ -9,7 +9,7 @@ static const struct {
     {"/jwks.json", KIND_DISCOVERY}, {"/register", KIND_REGISTER},
     {"/authorize", KIND_AUTHORIZE}, {"/consent", KIND_AUTHORIZE},
     {"/login", KIND_SIGN_IN},       {"/sso", KIND_SIGN_IN},
-    {"/device", KIND_AUTHORIZE},
+    {"/device", KIND_AUTHORIZE},    {"/par", KIND_AUTHORIZE},
 };
 
 enum request_kind request_kind_of(const struct http_answer *answer)

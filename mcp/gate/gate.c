@@ -170,14 +170,17 @@ bool gate_confirm(const struct mcp_environment *environment, const struct http_r
                   struct http_response *response, const struct auth_context *auth,
                   const struct proof_check *proof)
 {
-    struct http_problem problem = proof_check_problem(proof);
-    if (!problem.code)
+    struct http_problem problem;
+    unsigned status = proof_check_status(proof, &problem);
+    if (status == 200) {
         note_use(environment, auth);
-    else if (text_equal(problem.code, PROOF_UNAVAILABLE))
-        http_send_unavailable(response, problem.description);
-    else
+    } else if (status == 401) {
         refuse_holder(environment, request, response, auth, problem);
-    return !problem.code;
+    } else {
+        http_send_unavailable(response, problem.description);
+        response->status = status;
+    }
+    return status == 200;
 }
 
 bool gate_admit(const struct mcp_environment *environment, const struct http_request *request,

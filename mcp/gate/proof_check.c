@@ -3,8 +3,6 @@
 #include "store/oauth/single_use.h"
 #include "web/dpop.h"
 
-#define BUSY "the server is busy; try again shortly"
-
 /* While it is running, a worker has `arena` and the members from `proof` to `problem`. */
 struct proof_check {
     struct arena arena; /* holds this structure too */
@@ -15,6 +13,7 @@ struct proof_check {
     struct dpop_proof proof;
     struct single_use use;
     struct spending *spending;
+    unsigned status;
     struct http_problem problem;
 
     bool is_running;
@@ -23,9 +22,16 @@ struct proof_check {
     void *context;
 };
 
-static struct http_problem unavailable(const char *description)
+static void refuse(struct proof_check *check, const char *reason)
 {
-    return (struct http_problem){PROOF_UNAVAILABLE, description};
+    check->status = 401;
+    check->problem = dpop_refusal(&check->arena, reason);
+}
+
+static void postpone(struct proof_check *check, unsigned status, const char *description)
+{
+    check->status = status;
+    check->problem.description = description;
 }
 
 static void await_spending(struct job *job)
@@ -33,23 +39,23 @@ static void await_spending(struct job *job)
     struct proof_check *check = CONTAINER_OF(job, struct proof_check, job);
     enum spend_outcome spent = store_await_spend(check->spending);
     if (spent == SPEND_DONE)
-        check->problem = (struct http_problem){0};
+        check->status = 200;
     else if (spent == SPEND_REPEATED)
-        check->problem = dpop_refusal(&check->arena, DPOP_REPLAYED);
+        refuse(check, DPOP_REPLAYED);
     else if (spent == SPEND_NO_ROOM)
-        check->problem = unavailable(DPOP_NO_ROOM);
+        postpone(check, 429, DPOP_NO_ROOM);
 }
 
 /* Only a signed proof is recorded, so that a stolen token cannot use up its user's limit. */
 static void verify(struct job *job)
 {
     struct proof_check *check = CONTAINER_OF(job, struct proof_check, job);
-    check->problem = unavailable(verdict_reason(VERDICT_UNAVAILABLE));
+    postpone(check, 503, verdict_reason(VERDICT_UNAVAILABLE));
     if (store_is_locked_out(check->store, check->queued_at_ms))
         return;
     const char *reason = dpop_proof_verify(&check->arena, &check->proof);
     if (reason) {
-        check->problem = dpop_refusal(&check->arena, reason);
+        refuse(check, reason);
         return;
     }
     check->spending = store_begin_spend(check->store, &check->arena, &check->use);
@@ -58,10 +64,8 @@ static void verify(struct job *job)
 
 static void free_if_unused(struct proof_check *check)
 {
-    if (check->is_running || check->has_request)
-        return;
-    struct arena arena = check->arena;
-    arena_free(&arena);
+    if (!check->is_running && !check->has_request)
+        arena_free(&check->arena);
 }
 
 static void job_done(struct job *job)
@@ -90,9 +94,10 @@ static struct proof_check *check_new(struct store *store, const struct http_requ
         .store = store,
         .queued_at_ms = clock_monotonic_ms(),
         .job = {.work = verify, .done = job_done},
-        .problem = unavailable(BUSY), /* stays if the job is refused or displaced */
         .has_request = true,
     };
+    /* This stands if the job is refused or displaced. */
+    postpone(check, 503, "the server is busy; try again shortly");
     arena_defer(request->arena, request_ended, check);
     return check;
 }
@@ -135,7 +140,8 @@ void proof_check_notify(struct proof_check *check, void (*finished)(void *contex
     check->context = context;
 }
 
-struct http_problem proof_check_problem(const struct proof_check *check)
+unsigned proof_check_status(const struct proof_check *check, struct http_problem *problem)
 {
-    return check->problem;
+    *problem = check->problem;
+    return check->status;
 }

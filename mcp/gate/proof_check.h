@@ -24,7 +24,5 @@ bool proof_check_is_finished(const struct proof_check *check);
 /* Calls `finished(context)` on a later turn of the loop, unless the request has ended by then. */
 void proof_check_notify(struct proof_check *check, void (*finished)(void *context), void *context);
 
-/* Once it has finished. The code is NULL if the proof holds, and may be PROOF_UNAVAILABLE. */
-struct http_problem proof_check_problem(const struct proof_check *check);
-
-#define PROOF_UNAVAILABLE "temporarily_unavailable"
+/* Once it has finished: 200 if the proof holds, or else 401, 429 or 503 with `problem`. */
+unsigned proof_check_status(const struct proof_check *check, struct http_problem *problem);
