@@ -1,8 +1,8 @@
 /*
  * The whole server over a loopback socket, with the notes and a relayed server of each era
  * (child.c). Each part of an input is one request: "METHOD target", header lines, an empty line and
- * a body. "$" and a capital stands for a valid secret or a usual header, so that inputs get past
- * authentication and through whole flows.
+ * a body. "$" and a capital or a digit stands for a valid secret or a usual header, so that inputs
+ * get past authentication and through whole flows.
  */
 #include "core/crypto/password.h"
 #include "core/crypto/random.h"
@@ -57,6 +57,7 @@ static const struct {
     unsigned char letter;
     const char *mark;
 } handed_out[] = {
+    {'1', "\"request_uri\":\""},
     {'A', "\"access_token\":\""},
     {'B', "Set-Cookie: "},
     {'C', "?code="},

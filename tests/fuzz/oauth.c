@@ -3,12 +3,13 @@
 #include "authz/client/redirect_uri.h"
 #include "core/base/encoding.h"
 #include "core/base/json.h"
-#include "core/crypto/foreign_jwt.h"
+#include "core/crypto/dpop_proof.h"
 #include "core/crypto/jwk.h"
 #include "core/crypto/seal.h"
 #include "core/crypto/signature.h"
 #include "tests/fuzz/fuzz.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -190,6 +191,59 @@ void fuzz_jwt(struct arena *arena, struct slice input)
     REQUIRE(!verifies(arena, forgery, keys));
     REQUIRE(!verifies(arena, genuine,
                       arena_json(arena, json_loadb(forged.data, forged.length, 0, NULL))));
+}
+
+/* Whatever holds must be recent, for this request, and of the key that signed it. */
+static bool proof_holds(struct arena *arena, const char *text, const char *jkt)
+{
+    static const char *const origin = "https://postern.test";
+    const struct dpop_expectation expected = {"POST", {&origin, 1}, "/token", NULL, NOW};
+    struct dpop_proof proof;
+    if (dpop_proof_read(arena, text, &expected, &proof) || dpop_proof_verify(arena, &proof))
+        return false;
+    const char *target = foreign_jwt_text(&proof.jwt, "htu");
+    REQUIRE(text_equal(proof.jkt, jkt));
+    REQUIRE(text_equal(json_member_text(proof.jwt.header, "typ"), "dpop+jwt"));
+    REQUIRE(text_equal(json_member_text(proof.jwt.header, "alg"), "ES256"));
+    REQUIRE(text_equal(foreign_jwt_text(&proof.jwt, "htm"), "POST"));
+    REQUIRE(strncasecmp(target, "https://", 8) == 0);
+    REQUIRE(slice_is_caseless(split_uri(target).host, "postern.test"));
+    REQUIRE(proof.expires_at > NOW && proof.expires_at <= NOW + DPOP_PROOF_SECONDS + LEEWAY);
+    return true;
+}
+
+static const char *join_with_key(struct arena *arena, const char *header, struct slice claims,
+                                 const char *jwk)
+{
+    const char *mark = strstr(header, "$K");
+    if (mark)
+        header = arena_format(arena, "%.*s%s%s", (int)(mark - header), header, jwk, mark + 2);
+    return join(arena, slice_of(header), claims);
+}
+
+/* Parts: a header, in which $K is the signer's JWK, and claims. Then a forged ES256 signature. */
+void fuzz_dpop(struct arena *arena, struct slice input)
+{
+    static EVP_PKEY *key;
+    static const char *jwk;
+    static const char *jkt;
+    if (!key) {
+        key = EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-256");
+        const json_t *exported = jwk_export(arena, key);
+        jwk = memory_check(json_dumps(exported, JSON_COMPACT));
+        jkt = memory_check(strdup(json_member_text(exported, "kid")));
+        const char *header = "{\"typ\":\"dpop+jwt\",\"alg\":\"ES256\",\"jwk\":$K}";
+        const char *good = "{\"jti\":\"1\",\"htm\":\"POST\",\"iat\":1800000000,"
+                           "\"htu\":\"https://postern.test/token\"}";
+        const char *text = join_with_key(arena, header, slice_of(good), jwk);
+        REQUIRE(proof_holds(arena, sign(arena, key, text), jkt));
+    }
+    REQUIRE(!proof_holds(arena, arena_text(arena, input), jkt));
+    const char *header = fuzz_text(arena, &input);
+    const char *signed_part = join_with_key(arena, header, fuzz_part(arena, &input), jwk);
+    const char *forged = base64url_text(arena, fuzz_part(arena, &input));
+    if (proof_holds(arena, sign(arena, key, signed_part), jkt))
+        REQUIRE(!proof_holds(arena, arena_format(arena, "%s.%s", signed_part, forged), jkt));
 }
 
 static void check_encodings(struct arena *arena, struct slice bytes)

@@ -42,7 +42,7 @@ static void end_grant(struct model *model, size_t index, bool was_live)
 
 enum verdict model_authorize(const struct model *model, const struct model_grant *wanted)
 {
-    if (!may_act(model, (struct model_caller){wanted->client, true}))
+    if (!may_act(model, (struct model_caller){.client = wanted->client, .authentic = true}))
         return VERDICT_BAD_CLIENT;
     if (!model->users[wanted->user].signed_in)
         return VERDICT_SIGN_IN;
@@ -61,10 +61,12 @@ void model_issue_code(struct model *model, const struct model_grant *wanted)
     model->grants[model->grant_count++].expires_at = model->now + MODEL_CODE_LIFE;
 }
 
-static void issue_access(struct model *model, size_t grant, bool read_only)
+static void issue_access(struct model *model, size_t grant, bool read_only, size_t key)
 {
+    model->grants[grant].key = key;
     model->access[model->access_count++] = (struct model_access){
         .grant = grant,
+        .key = key,
         .writes = model->grants[grant].writes && !read_only,
         .expires_at = model->now + MODEL_ACCESS_LIFE,
     };
@@ -86,6 +88,8 @@ enum verdict model_redeem(struct model *model, struct model_caller caller, size_
         return VERDICT_GONE;
     if (grant->client != caller.client || !proves)
         return VERDICT_NOT_YOURS;
+    if (grant->named_key && grant->named_key != caller.key)
+        return VERDICT_WRONG_KEY;
     if (grant->redeemed) {
         end_grant(model, code, grant_is_live(model, code));
         return VERDICT_CODE_REPLAYED;
@@ -93,7 +97,7 @@ enum verdict model_redeem(struct model *model, struct model_caller caller, size_
     if (grant->expires_at <= model->now)
         return VERDICT_EXPIRED;
     grant->redeemed = true;
-    issue_access(model, code, false);
+    issue_access(model, code, false, caller.key);
     if (model->clients[grant->client].refreshes)
         issue_refresh(model, code);
     return VERDICT_REDEEMED;
@@ -110,13 +114,18 @@ enum verdict model_refresh(struct model *model, struct model_caller caller, size
         return VERDICT_GONE;
     if (grant->client != caller.client)
         return VERDICT_NOT_YOURS;
-    if (token != grant->current && presented->used_at + MODEL_GRACE <= model->now) {
+    bool may_change_key = caller.key && !model->clients[grant->client].is_public;
+    bool lacks_key = grant->key && grant->key != caller.key && !may_change_key;
+    if (lacks_key && !(grant->was_unbound && token != grant->current))
+        return VERDICT_WRONG_KEY;
+    if (lacks_key || (token != grant->current && presented->used_at + MODEL_GRACE <= model->now)) {
         end_grant(model, presented->grant, grant_is_live(model, presented->grant));
         return VERDICT_REFRESH_REPLAYED;
     }
     if (grant->expires_at <= model->now)
         return VERDICT_EXPIRED;
-    issue_access(model, presented->grant, read_only);
+    grant->was_unbound |= !grant->key;
+    issue_access(model, presented->grant, read_only, caller.key);
     if (token != grant->current)
         return VERDICT_IN_GRACE;
     presented->used_at = model->now;
@@ -209,9 +218,10 @@ void model_remove_client(struct model *model, size_t client)
         model->grants[i].ended |= model->grants[i].client == client;
 }
 
-bool model_admits(const struct model *model, size_t token, size_t service)
+bool model_admits(const struct model *model, size_t token, size_t service, size_t key)
 {
     const struct model_grant *grant = &model->grants[model->access[token].grant];
     return access_is_live(model, &model->access[token]) && grant->service == service &&
-           !model->users[grant->user].disabled && !model->clients[grant->client].disabled;
+           model->access[token].key == key && !model->users[grant->user].disabled &&
+           !model->clients[grant->client].disabled;
 }

@@ -15,6 +15,7 @@
 #define MODEL_REFRESH_LIFE 620
 
 #define MODEL_USERS 2
+#define MODEL_KEYS 2 /* for DPoP. They count from 1, and 0 stands for none */
 #define MODEL_CAPACITY 512
 
 struct model_user {
@@ -23,6 +24,7 @@ struct model_user {
 };
 
 struct model_client {
+    bool is_public;
     bool refreshes;
     bool on_https;
     bool disabled;
@@ -37,15 +39,19 @@ struct model_grant {
     bool writes;
     bool redeemed;
     bool ended;
-    bool doubtful;   /* a waiting code, if a dead grant was revoked that may have been swept */
-    long expires_at; /* of the code, and then of the current refresh token */
-    size_t current;  /* among `refresh`, if the client refreshes */
+    bool doubtful;    /* a waiting code, if a dead grant was revoked that may have been swept */
+    long expires_at;  /* of the code, and then of the current refresh token */
+    size_t current;   /* among `refresh`, if the client refreshes */
+    size_t named_key; /* by the request, for its code */
+    size_t key;       /* that the grant is bound to */
+    bool was_unbound; /* it had bearer refresh tokens before that */
 };
 
 struct model_access {
     size_t grant;
     bool writes;
     bool revoked;
+    size_t key;
     long expires_at;
 };
 
@@ -78,6 +84,7 @@ enum verdict {
     VERDICT_REVOKED,
     VERDICT_IGNORED, /* the revocation of a dead token, which may have been forgotten */
     VERDICT_NOT_YOURS,
+    VERDICT_WRONG_KEY,
     VERDICT_GONE,
     VERDICT_EXPIRED,
     VERDICT_CODE_REPLAYED,
@@ -89,6 +96,7 @@ enum verdict {
 struct model_caller {
     size_t client;
     bool authentic;
+    size_t key; /* of its proof */
 };
 
 enum verdict model_authorize(const struct model *model, const struct model_grant *wanted);
@@ -111,4 +119,5 @@ void model_disable_user(struct model *model, size_t user, bool disabled);
 void model_disable_client(struct model *model, size_t client, bool disabled);
 void model_remove_client(struct model *model, size_t client);
 
-bool model_admits(const struct model *model, size_t token, size_t service);
+/* `key` is that of the proof, or 0 for a request in the Bearer scheme. */
+bool model_admits(const struct model *model, size_t token, size_t service, size_t key);

@@ -5,6 +5,7 @@
 #include "core/base/memory.h"
 #include "tests/unit/local_server.h"
 #include "tests/unit/oauth_model.h"
+#include "tests/unit/proof_key.h"
 #include "tests/unit/support.h"
 
 #include <sqlite3.h>
@@ -35,6 +36,9 @@ struct world {
     const char *codes[MODEL_CAPACITY];
     const char *access[MODEL_CAPACITY];
     const char *refresh[MODEL_CAPACITY];
+    struct proof_key keys[1 + MODEL_KEYS];
+    const char *spent_path; /* of the last call that a proof opened */
+    const char *spent_credentials;
 
     struct local_server local;
     struct arena arena;
@@ -108,20 +112,48 @@ static const char *scope_of(struct world *world, size_t service, bool writes)
     return writes ? TEXT("%s:read %s:write", name, name) : TEXT("%s:read", name);
 }
 
-static void try_token(struct world *world, size_t token, size_t service)
+/* Empty for no key. */
+static const char *proof_header(struct world *world, size_t key, const char *path,
+                                const char *token)
 {
-    const struct model *model = &world->model;
-    struct local_reply reply = ask(
-        world, TEXT("POST /%s/mcp", services[service]),
-        TEXT(JSON "Authorization: Bearer %s\r\nMCP-Protocol-Version: 2026-07-28\r\n"
+    int64_t now = world->started_at_ms / 1000 + world->model.now;
+    return key ? proof_key_header(&world->keys[key], &world->arena, path, token, now) : "";
+}
+
+/* Mostly `usual`, and otherwise any key or none. */
+static size_t pick_key(struct world *world, size_t usual)
+{
+    return one_in(world, 5) ? pick(world, 1 + MODEL_KEYS) : usual;
+}
+
+static struct local_reply call_whoami(struct world *world, const char *path,
+                                      const char *credentials)
+{
+    return ask(
+        world, TEXT("POST %s", path),
+        TEXT(JSON "%sMCP-Protocol-Version: 2026-07-28\r\n"
                   "Mcp-Method: tools/call\r\nMcp-Name: whoami\r\n",
-             world->access[token]),
+             credentials),
         "{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"tools/call\",\"params\":{\"name\":\"whoami\","
         "\"_meta\":{\"io.modelcontextprotocol/protocolVersion\":\"2026-07-28\","
         "\"io.modelcontextprotocol/clientCapabilities\":{}}}}");
-    if (!model_admits(model, token, service)) {
+}
+
+static void try_token(struct world *world, size_t token, size_t service, size_t key)
+{
+    const struct model *model = &world->model;
+    const char *path = TEXT("/%s/mcp", services[service]);
+    const char *credentials =
+        TEXT("Authorization: %s %s\r\n%s", key ? "DPoP" : "Bearer", world->access[token],
+             proof_header(world, key, path, world->access[token]));
+    struct local_reply reply = call_whoami(world, path, credentials);
+    if (!model_admits(model, token, service, key)) {
         EXPECT(reply.status == 401);
         return;
+    }
+    if (key) {
+        world->spent_path = path;
+        world->spent_credentials = credentials;
     }
     const char *user = user_names[model->grants[model->access[token].grant].user];
     const char *scope = scope_of(world, service, model->access[token].writes);
@@ -131,7 +163,8 @@ static void try_token(struct world *world, size_t token, size_t service)
 
 static void try_at_its_service(struct world *world, size_t token)
 {
-    try_token(world, token, world->model.grants[world->model.access[token].grant].service);
+    const struct model_access *access = &world->model.access[token];
+    try_token(world, token, world->model.grants[access->grant].service, access->key);
 }
 
 /* Its latest token shows whether the grant still stands. */
@@ -152,11 +185,20 @@ static void try_latest(struct world *world)
         try_at_its_service(world, token);
 }
 
+static void try_spent_proof(struct world *world)
+{
+    if (world->spent_path)
+        EXPECT(call_whoami(world, world->spent_path, world->spent_credentials).status == 401);
+}
+
 static void step_call(struct world *world)
 {
-    if (world->model.access_count)
-        try_token(world, pick_recent(world, world->model.access_count),
-                  pick(world, COUNT_OF(services)));
+    if (!world->model.access_count)
+        return;
+    size_t token = pick_recent(world, world->model.access_count);
+    size_t service = pick(world, COUNT_OF(services));
+    try_token(world, token, service, pick(world, 1 + MODEL_KEYS));
+    try_spent_proof(world);
 }
 
 static const char *redirect_uri(const struct model_client *client)
@@ -170,7 +212,7 @@ static void step_register(struct world *world)
     struct model_client *client = &world->model.clients[index];
     client->refreshes = !one_in(world, 5);
     client->on_https = one_in(world, 2);
-    bool is_public = one_in(world, 2);
+    bool is_public = client->is_public = one_in(world, 2);
     struct local_reply reply =
         ask(world, "POST /register", JSON,
             TEXT("{\"redirect_uris\":[\"%s\"],\"token_endpoint_auth_method\":\"%s\","
@@ -198,6 +240,38 @@ static struct local_reply consent(struct world *world, struct local_reply page,
                     wanted->writes ? "write" : "read"));
 }
 
+static struct local_reply post(struct world *world, const char *path, struct model_caller caller,
+                               const char *form)
+{
+    const char *secret = caller.authentic ? world->secrets[caller.client] : "wrong";
+    return ask(world, TEXT("POST %s", path),
+               TEXT(FORM "%s", proof_header(world, caller.key, path, NULL)),
+               TEXT("%s&client_id=%s&client_secret=%s", form, world->client_ids[caller.client],
+                    secret ? secret : ""));
+}
+
+/* The query of /authorize. A pushed request names its key by a proof, and any other by dpop_jkt. */
+static const char *authorization_query(struct world *world, const struct model_grant *wanted,
+                                       bool pushes)
+{
+    const char *service = services[wanted->service];
+    const char *query =
+        TEXT("response_type=code&code_challenge_method=S256&code_challenge=" CHALLENGE
+             "&redirect_uri=%s&resource=" LOCAL_ISSUER "/%s/mcp&scope=%s:%s",
+             redirect_uri(&world->model.clients[wanted->client]), service, service,
+             wanted->writes ? "write" : "read");
+    if (pushes) {
+        struct model_caller caller = {wanted->client, true, wanted->named_key};
+        struct local_reply reply = post(world, "/par", caller, query);
+        bool is_refused = model_authorize(&world->model, wanted) == VERDICT_BAD_CLIENT;
+        EXPECT(reply.status == (is_refused ? 401 : 201));
+        query = TEXT("request_uri=%s", is_refused ? "none" : member(world, reply, "request_uri"));
+    } else if (wanted->named_key) {
+        query = TEXT("%s&dpop_jkt=%s", query, world->keys[wanted->named_key].jkt);
+    }
+    return TEXT("%s&client_id=%s", query, world->client_ids[wanted->client]);
+}
+
 static void step_authorize(struct world *world)
 {
     struct model *model = &world->model;
@@ -206,16 +280,12 @@ static void step_authorize(struct world *world)
     wanted.client = pick_recent(world, model->client_count);
     wanted.service = pick(world, COUNT_OF(services));
     wanted.writes = one_in(world, 2);
-    const char *service = services[wanted.service];
+    wanted.named_key = one_in(world, 2) ? pick(world, 1 + MODEL_KEYS) : 0;
+    bool pushes = one_in(world, 3);
     const char *back = redirect_uri(&model->clients[wanted.client]);
-    struct local_reply reply = ask(
-        world,
-        TEXT(
-            "GET /authorize?response_type=code&code_challenge_method=S256&code_challenge=" CHALLENGE
-            "&client_id=%s&redirect_uri=%s&resource=" LOCAL_ISSUER "/%s/mcp&scope=%s:%s",
-            world->client_ids[wanted.client], back, service, service,
-            wanted.writes ? "write" : "read"),
-        TEXT("Cookie: %s\r\n", world->sessions[wanted.user]), "");
+    const char *line = TEXT("GET /authorize?%s", authorization_query(world, &wanted, pushes));
+    const char *cookie = TEXT("Cookie: %s\r\n", world->sessions[wanted.user]);
+    struct local_reply reply = ask(world, line, cookie, "");
     enum verdict verdict = model_authorize(model, &wanted);
     world->verdicts[verdict]++;
     EXPECT((verdict == VERDICT_BAD_CLIENT) == (reply.status >= 400));
@@ -236,24 +306,18 @@ static void step_authorize(struct world *world)
     if (code) {
         world->codes[model->grant_count] = code;
         model_issue_code(model, &wanted);
+        EXPECT(!pushes || ask(world, line, cookie, "").status == 400);
     }
 }
 
-/* Mostly the grant's own client, with its own secret. */
-static struct model_caller pick_caller(struct world *world, size_t grant)
+/* Mostly the grant's own client, with its own secret and key. */
+static struct model_caller pick_caller(struct world *world, size_t index)
 {
-    size_t client = one_in(world, 8) ? pick_recent(world, world->model.client_count)
-                                     : world->model.grants[grant].client;
-    return (struct model_caller){client, !one_in(world, 16)};
-}
-
-static struct local_reply post(struct world *world, const char *line, struct model_caller caller,
-                               const char *form)
-{
-    const char *secret = caller.authentic ? world->secrets[caller.client] : "wrong";
-    return ask(world, line, FORM,
-               TEXT("%s&client_id=%s&client_secret=%s", form, world->client_ids[caller.client],
-                    secret ? secret : ""));
+    const struct model_grant *grant = &world->model.grants[index];
+    size_t client =
+        one_in(world, 8) ? pick_recent(world, world->model.client_count) : grant->client;
+    size_t key = pick_key(world, grant->redeemed ? grant->key : grant->named_key);
+    return (struct model_caller){client, !one_in(world, 16), key};
 }
 
 /* False if it is a refusal. */
@@ -279,6 +343,7 @@ static void take_tokens(struct world *world, struct local_reply reply, enum verd
     world->access[model->access_count - 1] = member(world, reply, "access_token");
     EXPECT(
         text_equal(member(world, reply, "scope"), scope_of(world, grant->service, access->writes)));
+    EXPECT(text_equal(member(world, reply, "token_type"), access->key ? "DPoP" : "Bearer"));
     EXPECT(!!refresh == model->clients[grant->client].refreshes);
     if (!refresh)
         return;
@@ -301,7 +366,7 @@ static void step_redeem(struct world *world)
     bool right_uri = !one_in(world, 10);
     const char *back = redirect_uri(&model->clients[model->grants[code].client]);
     struct local_reply reply =
-        post(world, "POST /token", caller,
+        post(world, "/token", caller,
              TEXT("grant_type=authorization_code&code=%s&code_verifier=%s&redirect_uri=%s%s",
                   world->codes[code], right_verifier ? VERIFIER : WRONG_VERIFIER, back,
                   right_uri ? "" : "/elsewhere"));
@@ -326,7 +391,7 @@ static void step_refresh(struct world *world)
                         : one_in(world, 2) ? TEXT("%s:read+%s:write", name, name)
                                            : "";
     struct local_reply reply = post(
-        world, "POST /token", caller,
+        world, "/token", caller,
         TEXT("grant_type=refresh_token&refresh_token=%s&scope=%s", world->refresh[token], scope));
     enum verdict verdict = model_refresh(model, caller, token, read_only);
     if (expect_answer(world, reply, verdict))
@@ -345,7 +410,7 @@ static void step_revoke(struct world *world)
     size_t grant = is_access ? model->access[token].grant : model->refresh[token].grant;
     struct model_caller caller = pick_caller(world, grant);
     const char *form = TEXT("token=%s", is_access ? world->access[token] : world->refresh[token]);
-    expect_answer(world, post(world, "POST /revoke", caller, form),
+    expect_answer(world, post(world, "/revoke", caller, form),
                   (is_access ? model_revoke_access : model_revoke_refresh)(model, caller, token));
     try_grant(world, grant);
 }
@@ -406,6 +471,7 @@ static void step_restart(struct world *world)
 {
     set_clock(world);
     local_server_restart(&world->local);
+    try_spent_proof(world);
 }
 
 static const struct {
@@ -443,6 +509,8 @@ static void play(struct world *world, long seed)
                STORE_OK);
         sign_in(world, i);
     }
+    for (size_t key = 1; key <= MODEL_KEYS; key++)
+        world->keys[key] = proof_key_new(&world->arena);
     step_register(world);
     for (int step = 0; step < STEPS; step++) {
         world->step = TEXT("MODEL_FIRST_SEED=%ld, step %d, at %ld s", seed, step, world->model.now);
