@@ -23,6 +23,18 @@ static bool has_reached_both(const siginfo_t *received)
     return received->si_signo == SIGINT && received->si_code == SI_KERNEL;
 }
 
+static _Noreturn void supervise(pid_t command, const sigset_t *awaited)
+{
+    for (;;) {
+        siginfo_t received;
+        int number = sigwaitinfo(awaited, &received);
+        if (number == SIGCHLD)
+            reap(command);
+        else if (number > 0 && !has_reached_both(&received))
+            kill(command, number);
+    }
+}
+
 void init_fork_if_first(void)
 {
     if (getpid() != 1)
@@ -37,13 +49,7 @@ void init_fork_if_first(void)
     pid_t command = fork();
     if (command < 0)
         _exit((int)command_fail(EXIT_FAILED, "cannot start a process: %m"));
-    while (command > 0) {
-        siginfo_t received;
-        int number = sigwaitinfo(&awaited, &received);
-        if (number == SIGCHLD)
-            reap(command);
-        else if (number > 0 && !has_reached_both(&received))
-            kill(command, number);
-    }
+    if (command > 0)
+        supervise(command, &awaited);
     sigprocmask(SIG_SETMASK, &usual, NULL);
 }

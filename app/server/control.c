@@ -45,11 +45,10 @@ static void answer(struct peer *peer, const json_t *value)
 void control_report_reload(struct control *control)
 {
     struct arena arena = {0};
-    const struct reload_outcome *outcome = &control->reload->last;
     LIST_EACH (link, &control->peers) {
         struct peer *peer = CONTAINER_OF(link, struct peer, link);
-        if (peer->awaited_reload && peer->awaited_reload <= outcome->number)
-            answer(peer, status_of_reload(&arena, outcome));
+        if (peer->awaited_reload && peer->awaited_reload <= control->reload->last.number)
+            answer(peer, status_of_reload(&arena, control->reload));
     }
     arena_free(&arena);
 }

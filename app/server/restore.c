@@ -24,7 +24,7 @@
  * write-ahead log or its keys.
  */
 static const char *const parts[] = {
-    "keys",           "mac.key",        "vault.key",  "postern.db-journal",
+    "control",        "keys",           "mac.key",    "vault.key", "postern.db-journal",
     "postern.db-shm", "postern.db-wal", "postern.db",
 };
 

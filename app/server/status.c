@@ -17,21 +17,23 @@ void status_set_time(struct arena *arena, json_t *object, const char *name, int6
     page_set_text(object, name, seconds ? view_time(arena, seconds) : NULL);
 }
 
-json_t *status_of_reload(struct arena *arena, const struct reload_outcome *outcome)
+json_t *status_of_reload(struct arena *arena, const struct reload *reload)
 {
+    const struct reload_outcome *outcome = &reload->last;
     if (!outcome->number)
         return json_null();
     json_t *warnings = json_array();
-    json_t *reload = arena_json(arena, json_object());
-    status_set_time(arena, reload, "at", outcome->at);
-    page_set_flag(reload, "refused", outcome->refused);
-    page_set_text(reload, "error", outcome->refused ? outcome->error.message : NULL);
-    json_object_set_new(reload, "warnings", warnings);
+    json_t *last = arena_json(arena, json_object());
+    status_set_time(arena, last, "at", outcome->at);
+    page_set_text(last, "config", reload->options->file);
+    page_set_flag(last, "refused", outcome->refused);
+    page_set_text(last, "error", outcome->refused ? outcome->error.message : NULL);
+    json_object_set_new(last, "warnings", warnings);
     struct slice line;
     for (struct slice rest = buffer_slice(&outcome->warnings); slice_next(&rest, '\n', &line);)
         if (line.length)
             json_array_append_new(warnings, json_stringn(line.data, line.length));
-    return reload;
+    return last;
 }
 
 static void describe_service(struct arena *arena, json_t *item, struct backends *backends,
@@ -67,7 +69,7 @@ json_t *status_of_server(struct arena *arena, const struct reload *reload,
     page_set_text(status, "listen",
                   arena_format(arena, "%s:%d", config->listen.host, config->listen.port));
     page_set_text(status, "config", reload->options->file);
-    json_object_set(status, "last_reload", status_of_reload(arena, &reload->last));
+    json_object_set(status, "last_reload", status_of_reload(arena, reload));
     for (size_t i = 0; i < policy->service_count; i++)
         describe_service(arena, page_add_item(status, "services"), backends, &policy->services[i]);
     return status;

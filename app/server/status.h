@@ -7,7 +7,7 @@
 /* The results belong to the arena. */
 json_t *status_of_server(struct arena *arena, const struct reload *reload,
                          struct backends *backends);
-json_t *status_of_reload(struct arena *arena, const struct reload_outcome *outcome);
+json_t *status_of_reload(struct arena *arena, const struct reload *reload);
 
 /* In the form of the other commands' JSON; null for 0. */
 void status_set_time(struct arena *arena, json_t *object, const char *name, int64_t seconds);

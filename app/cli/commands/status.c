@@ -99,7 +99,10 @@ static enum exit_status reload(struct invocation *invocation)
         return command_fail(EXIT_USAGE,
                             "the reload was refused, and the old configuration stays in force: %s",
                             json_member_text(outcome, "error"));
-    puts("The configuration was reloaded.");
+    const char *file = json_member_text(outcome, "config");
+    printf("The configuration was reloaded from %s.\n",
+           file ? text_visible(&invocation->arena, file, FACT_BYTES)
+                : "the server's command line; it was given no --config");
     return EXIT_DONE;
 }
 

@@ -222,7 +222,7 @@ test('--help says which options repeat, and how to see the version', async () =>
 
 test('each of these commands shows an example in its --help', async () => {
   const commands = (await run(['--help'])).stdout.match(/(?<=^ {2})(user|token|grant) \w+/gm);
-  assert.equal(commands.length, 15);
+  assert.equal(commands.length, 16);
   for (const command of commands) {
     const { stdout } = await run([...words(command), '--help']);
     assert.ok(stdout.includes(`Examples:\n  postern ${command}`), command);

@@ -58,7 +58,7 @@ test('reload reports a refusal, which status shows until a reload succeeds', asy
   assert.match(await server.admin(['status']), /^Last reload +refused at .*postern\.json:1:/m);
 
   const applied = await reload({ logFormat: 'json', mcpServers: { ...SERVICES, diary: { builtin: 'notes' } } });
-  assert.deepEqual([applied.status, applied.stdout], [0, 'The configuration was reloaded.\n']);
+  assert.deepEqual([applied.status, applied.stdout], [0, `The configuration was reloaded from ${server.configFile}.\n`]);
   assert.match(applied.stderr, /"logFormat".* takes a restart/);
   await server.token('bob', 'diary');
   const { last_reload: last } = await json('status');

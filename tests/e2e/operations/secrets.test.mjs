@@ -140,7 +140,7 @@ test('no secret reaches the database, the log, the audit, the metrics or a backe
     backend.intercept = ({ url, rawHeaders }) => void received[name].push(url, rawHeaders);
   }
   const env = { OWN_VARIABLE: secrets.ownVariable, UPSTREAM_KEY: upstreamKey };
-  const { server } = await testbed.start({ users: {}, env, config: { metrics: { tokenFile } } });
+  const { server } = await testbed.start({ users: {}, env, config: { logRequests: true, metrics: { tokenFile } } });
 
   const browser = await useAccounts(server, secrets);
   for (const service of Object.keys(KINDS)) await useService(testbed, service, browser, secrets);
