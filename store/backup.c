@@ -22,7 +22,7 @@
 
 #define MARK "postern backup 1"
 #define TRAILER_BYTES (sizeof MARK - 1 + sizeof(struct digest))
-#define KEY_BYTES_MAX 4096
+#define KEY_BYTES_MAX 65536 /* a certificate's key comes with its chain */
 
 struct work {
     struct arena arena;
@@ -36,12 +36,22 @@ static const char *path_of(struct work *work, const char *name)
     return arena_format(&work->arena, "%s/%s", work->directory, name);
 }
 
+static bool is_acme_name(const char *name)
+{
+    if (!slice_starts_with(slice_of(name), "acme/"))
+        return false;
+    const char *file = name + strlen("acme/");
+    return text_equal(file, "account.key") ||
+           (slice_ends_with(slice_of(file), ".pem") &&
+            !file[strspn(file, "abcdefghijklmnopqrstuvwxyz0123456789-.")]);
+}
+
 /* A name in a backup becomes a path, so only the exact names of key files are accepted. */
 static bool is_key_name(const char *name)
 {
     struct slice stem = slice_after(slice_of(name), strlen("keys/"));
     int64_t number = 0;
-    return text_equal(name, "mac.key") || text_equal(name, VAULT_KEY_NAME) ||
+    return text_equal(name, "mac.key") || text_equal(name, VAULT_KEY_NAME) || is_acme_name(name) ||
            (slice_starts_with(slice_of(name), "keys/") && slice_ends_with(stem, ".pem") &&
             slice_to_integer(slice_first(stem, stem.length - strlen(".pem")), &number));
 }
@@ -125,15 +135,15 @@ static bool add_key(struct work *work, struct database *copy, const char *name)
     return done;
 }
 
-static bool add_signing_keys(struct work *work, struct database *copy)
+static bool add_folder(struct work *work, struct database *copy, const char *folder)
 {
-    DIR *keys = opendir(path_of(work, "keys"));
+    DIR *keys = opendir(path_of(work, folder));
     if (!keys)
         return errno == ENOENT ||
-               error_set(work->error, "cannot read %s/keys: %m", work->directory);
+               error_set(work->error, "cannot read %s/%s: %m", work->directory, folder);
     bool done = true;
     for (const struct dirent *entry; done && (entry = readdir(keys));) {
-        const char *name = arena_format(&work->arena, "keys/%s", entry->d_name);
+        const char *name = arena_format(&work->arena, "%s/%s", folder, entry->d_name);
         done = !is_key_name(name) || add_key(work, copy, name);
     }
     closedir(keys);
@@ -149,7 +159,7 @@ static bool add_keys(struct work *work, const char *draft)
     sql_run(copy, "PRAGMA journal_mode = OFF", NULL);
     sql_run(copy, "CREATE TABLE backup_file (name TEXT PRIMARY KEY, contents BLOB NOT NULL)", NULL);
     bool added = add_key(work, copy, "mac.key") && add_key(work, copy, VAULT_KEY_NAME) &&
-                 add_signing_keys(work, copy);
+                 add_folder(work, copy, "keys") && add_folder(work, copy, "acme");
     return close_database(work, copy, "store the keys") && added;
 }
 
@@ -278,6 +288,7 @@ bool store_unpack_backup(const char *file, const char *directory, const struct l
     struct database *database = NULL;
     bool done = unpack_database(&work, file) &&
                 file_make_private_directory(path_of(&work, "keys"), error) &&
+                file_make_private_directory(path_of(&work, "acme"), error) &&
                 (database = open_database(&work, path_of(&work, "postern.db")));
     if (done) {
         bool unpacked = is_sound(&work, database) && unpack_keys(&work, database);

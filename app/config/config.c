@@ -12,6 +12,7 @@
 #include "app/config/service.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:8750"
+#define ACME_LISTEN ":443"
 
 /* The first segments of our own routes. */
 static const char reserved_segments[] = ".well-known authorize token register revoke introspect "
@@ -44,7 +45,7 @@ static bool check_public_url(struct config *config, struct error *error)
     return true;
 }
 
-static bool apply_addresses(const struct config_options *options, const struct config_file *file,
+static bool apply_addresses(const struct config_options *options, struct config_file *file,
                             struct config *config, struct error *error)
 {
     struct arena *arena = &config->policy->arena;
@@ -55,7 +56,12 @@ static bool apply_addresses(const struct config_options *options, const struct c
     config->tls_key = arena_string(arena, options->tls_key ? options->tls_key : file->tls.key);
     if (!config->tls_certificate != !config->tls_key)
         return error_set(error, "TLS needs both a certificate (--tls-cert) and a key (--tls-key)");
-    return listen_address_parse(arena, listen ? listen : DEFAULT_LISTEN, &config->listen, error) &&
+    bool uses_acme = acme_is_wanted(options, file);
+    if (uses_acme && !acme_apply(options, file, listen != NULL, config, error))
+        return false;
+    if (!listen)
+        listen = uses_acme ? ACME_LISTEN : DEFAULT_LISTEN;
+    return listen_address_parse(arena, listen, &config->listen, error) &&
            check_public_url(config, error);
 }
 

@@ -1,6 +1,7 @@
 /* Builds a policy from the configuration file and the command line, which overrides the file. */
 #pragma once
 
+#include "app/acme/settings.h"
 #include "core/base/log.h"
 #include "core/policy/policy.h"
 #include "web/server/listener.h"
@@ -13,6 +14,8 @@ struct config_options {
     const char *public_url;
     const char *tls_certificate;
     const char *tls_key;
+    bool acme;
+    bool may_use_acme; /* other commands than serve and check ignore the file's "acme" */
     struct strings allow;
     bool sandbox;
     bool bundle;
@@ -31,6 +34,7 @@ struct config {
     struct listen_address listen;
     const char *tls_certificate;
     const char *tls_key;
+    struct acme_settings acme;
     bool json_log;
     bool log_requests;
 

@@ -57,9 +57,9 @@ static bool folder_contains(struct arena *arena, const char *folder, const char 
 /* A database server that is given postern.db could write itself a token. */
 static bool is_secret_in(struct arena *arena, const char *path, const char *data)
 {
-    static const char *const secrets[] = {"postern.db*", "mac.key",          "keys",
-                                          "vault.key",   "format-*.backup*", "before-restore-*",
-                                          ".restore-*"};
+    static const char *const secrets[] = {
+        "postern.db*",      "mac.key",          "keys",       "vault.key",
+        "format-*.backup*", "before-restore-*", ".restore-*", "acme"};
     for (size_t i = 0; i < COUNT_OF(secrets); i++) {
         const char *pattern = arena_format(arena, "%s/%s", as_pattern(arena, data), secrets[i]);
         if (fnmatch(pattern, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0)

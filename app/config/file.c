@@ -309,6 +309,7 @@ static const struct setting top_level[] = {
     {"publicUrl", read_text, offsetof(struct config_file, public_url)},
     {"listen", read_text, offsetof(struct config_file, listen)},
     {"tls", read_tls, offsetof(struct config_file, tls)},
+    {"acme", read_acme, offsetof(struct config_file, acme)},
     {"logFormat", read_log_format, offsetof(struct config_file, json_log)},
     {"logRequests", read_boolean, offsetof(struct config_file, log_requests)},
     {"shutdownSeconds", read_shutdown_seconds, 0},

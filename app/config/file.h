@@ -1,6 +1,7 @@
 /* The top level of the configuration file. Private to this folder. */
 #pragma once
 
+#include "app/config/acme.h"
 #include "app/config/service.h"
 #include "core/policy/policy.h"
 
@@ -15,6 +16,7 @@ struct config_file {
     const char *public_url;
     const char *listen;
     struct tls_files tls;
+    struct acme_section acme;
     bool json_log;
     bool log_requests;
     struct stream_settings streams;

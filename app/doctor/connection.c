@@ -82,17 +82,24 @@ static bool check_certificate(struct doctor *doctor)
 {
     const struct doctor_response *echo = &doctor->echo;
     struct verdicts *verdicts = &doctor->verdicts;
-    if (echo->failure == FAILURE_NO_TLS)
+    if (doctor->uses_acme && echo->failure != FAILURE_NONE)
         return verdict_fail(verdicts, "certificate", echo->why,
-                            "the port must speak TLS 1.2 or later: give serve --tls-cert and "
-                            "--tls-key, or put a proxy with a certificate for this name there");
+                            "mend the check \"acme\" if it failed, and see that the name leads to "
+                            "postern itself. For a staging or private authority, give --ca-file");
+    if (echo->failure == FAILURE_NO_TLS)
+        return verdict_fail(
+            verdicts, "certificate", echo->why,
+            "the port must speak TLS 1.2 or later: give serve --acme, or --tls-cert and "
+            "--tls-key, or put a proxy with a certificate for this name there");
     if (echo->failure == FAILURE_BAD_CERTIFICATE)
         return verdict_fail(verdicts, "certificate", echo->why,
                             "install a current certificate for this name with its whole chain "
                             "(fullchain.pem). For an authority of your own, give --ca-file");
     int64_t days = (echo->certificate_expires_at - clock_seconds(doctor->clock)) / DAY_SECONDS;
     const char *finding = arena_format(doctor->arena, "valid for %lld more days", (long long)days);
-    if (echo->certificate_expires_at > 0 && days < RENEWAL_DAYS)
+    if (doctor->uses_acme) /* that check has the dates, and a short lifetime is no fault */
+        finding = "valid";
+    else if (echo->certificate_expires_at > 0 && days < RENEWAL_DAYS)
         return verdict_warn(verdicts, "certificate", finding,
                             "renew it; postern's own TLS notices new files by itself");
     if (doctor->ca_file)

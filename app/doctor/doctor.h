@@ -14,9 +14,13 @@ struct doctor {
     const char *ticket; /* for app/monitor/probe.h */
     struct verdicts verdicts;
 
+    bool uses_acme;              /* set by doctor_check_acme() */
     struct url url;              /* set by doctor_check_name() */
     struct doctor_response echo; /* set by doctor_check_connection() */
 };
+
+/* acme.c. Silent unless the server obtains its own certificate. */
+bool doctor_check_acme(struct doctor *doctor, const char *data_directory);
 
 /* connection.c: DNS, TCP, TLS and who answers. Each check needs the one before it to pass. */
 bool doctor_check_name(struct doctor *doctor);

@@ -127,6 +127,11 @@ void metrics_write(struct buffer *out, const struct monitor *monitor,
     begin_family(&text, "loop_longest_stall_seconds", "gauge",
                  "The longest turn of the event loop since the start.");
     add_seconds(&text, "", monitor->stalls.longest_ns);
+    if (monitor->tls) {
+        begin_family(&text, "certificate_expiry_timestamp_seconds", "gauge",
+                     "When the certificate in use expires, in Unix time.");
+        add_sample(&text, "", (uint64_t)tls_expires_at(monitor->tls));
+    }
     write_requests(&text, traffic);
     begin_family(&text, "http_request_duration_seconds", "histogram",
                  "From a request's first line to its response's headers.");

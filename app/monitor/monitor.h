@@ -6,12 +6,14 @@
 #include "app/monitor/stall_meter.h"
 #include "mcp/backend/backends.h"
 #include "web/fetch_gate.h"
+#include "web/server/tls.h"
 
-/* The owner sets the first three members and zeroes the rest. Only the event loop touches it. */
+/* The owner sets the first four members and zeroes the rest. Only the event loop touches it. */
 struct monitor {
     const struct mcp_environment *environment;
     struct backends *backends;
     struct fetch_gate *fetches;
+    struct tls *tls; /* NULL for plain HTTP */
     struct traffic traffic;
     struct attempt_budget budget;
     struct stall_meter stalls; /* the owner starts and stops it */

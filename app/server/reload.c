@@ -3,6 +3,19 @@
 #include "app/server/keys.h"
 #include "store/mcp/services.h"
 
+/* ACME's settings may change, but it stays on or off. */
+static void keep_acme(const struct acme_settings *old, struct config *fresh, const struct log *log)
+{
+    struct arena *arena = &fresh->policy->arena;
+    if (!old->name == !fresh->acme.name)
+        return;
+    log_warning(log, "turning \"acme\" on or off takes a restart");
+    fresh->acme.name = arena_string(arena, old->name);
+    fresh->acme.directory = arena_string(arena, old->directory);
+    fresh->acme.email = arena_string(arena, old->email);
+    fresh->acme.ca_file = arena_string(arena, old->ca_file);
+}
+
 /* The socket stays as it is, so the new configuration has to describe that one. */
 static void keep_listener(const struct config *old, struct config *fresh, const struct log *log)
 {
@@ -16,7 +29,8 @@ static void keep_listener(const struct config *old, struct config *fresh, const 
         (struct listen_address){arena_string(arena, old->listen.host), old->listen.port};
     fresh->tls_certificate = arena_string(arena, old->tls_certificate);
     fresh->tls_key = arena_string(arena, old->tls_key);
-    if (!fresh->public_url && !url_host_is_loopback(old->listen.host))
+    keep_acme(&old->acme, fresh, log);
+    if (!fresh->public_url && (old->acme.name || !url_host_is_loopback(old->listen.host)))
         fresh->public_url = arena_string(arena, old->public_url);
 }
 

@@ -1,5 +1,6 @@
 #include "app/server/restore.h"
 
+#include "app/acme/files.h"
 #include "app/server/lock.h"
 #include "core/base/file.h"
 #include "core/base/folder.h"
@@ -156,7 +157,8 @@ bool restore_backup(struct restoration *restoration, struct arena *arena, struct
     bool done = stage && store_unpack_backup(restoration->file, stage, restoration->log, error) &&
                 prepare_database(restoration, arena, stage, error) &&
                 prepare_keys(restoration, arena, stage, error) &&
-                is_unused(arena, directory, error) && swap_files(restoration, arena, stage, error);
+                is_unused(arena, directory, error) && acme_files_adopt(stage, directory, error) &&
+                swap_files(restoration, arena, stage, error);
     if (stage)
         folder_remove(stage);
     if (done)

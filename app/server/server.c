@@ -1,5 +1,7 @@
 #include "app/server/server.h"
 
+#include "app/acme/acme.h"
+#include "app/acme/files.h"
 #include "app/console/console.h"
 #include "app/monitor/monitor.h"
 #include "app/server/control.h"
@@ -39,6 +41,7 @@ struct server {
     struct monitor monitor;
     struct route_table tables[6];
     struct tls *tls;
+    struct acme *acme;
     struct http_server *http;
     struct sweeper *sweeper;
     struct home_sweeper home_sweeper;
@@ -61,7 +64,10 @@ static void apply_policy(struct server *server)
 
 static void apply_reload(struct reload *reload)
 {
-    apply_policy(CONTAINER_OF(reload, struct server, reload));
+    struct server *server = CONTAINER_OF(reload, struct server, reload);
+    apply_policy(server);
+    if (server->acme)
+        acme_configure(server->acme, &server->config.acme, server->config.policy);
 }
 
 static void report_reload(struct reload *reload)
@@ -75,6 +81,7 @@ static json_t *describe(struct control *control, struct arena *arena)
     json_t *status = status_of_server(arena, &server->reload, server->runtime->backends);
     status_set_time(arena, status, "started_at", server->started_at);
     page_set_flag(status, "stopping", server->shutdown.begun);
+    json_object_set(status, "certificate", status_of_certificate(arena, server->tls, server->acme));
     return status;
 }
 
@@ -145,6 +152,7 @@ static void build_parts(struct server *server)
     server->console = (struct console){&server->authz, server->runtime->backends};
     server->host = mcp_host_new(environment, server->runtime->backends);
     server->monitor.environment = environment;
+    server->monitor.tls = server->tls;
     server->monitor.backends = server->runtime->backends;
     server->monitor.fetches = server->authz.fetches;
     server->sweeper = sweeper_start(environment);
@@ -177,6 +185,7 @@ static void close_parts(struct server *server)
     control_stop(&server->control);
     uv_close((uv_handle_t *)&server->shutdown.timer, NULL);
     mcp_host_stop(server->host);
+    acme_stop(server->acme);
     runtime_stop(server->runtime);
     if (server->http)
         http_server_stop(server->http);
@@ -203,6 +212,19 @@ static void server_close(struct server *server)
     free(server);
 }
 
+/* Without ACME, doctor must not find the record of an earlier server's orders. */
+static bool start_acme(struct server *server, struct error *error)
+{
+    const struct config *config = &server->config;
+    if (!config->acme.name) {
+        acme_files_remove_state(server->options->data_directory);
+        return true;
+    }
+    server->acme = acme_start(&server->runtime->environment, server->tls, &config->acme,
+                              config->policy, error);
+    return server->acme != NULL;
+}
+
 static bool start(struct server *server, const struct clock *clock, struct error *error)
 {
     const char *directory = server->options->data_directory;
@@ -210,6 +232,8 @@ static bool start(struct server *server, const struct clock *clock, struct error
     if (config->tls_key &&
         !(server->tls = tls_open(config->tls_certificate, config->tls_key, server->log, error)))
         return false;
+    if (config->acme.name)
+        server->tls = tls_new(server->log);
     if (!file_make_private_directory(directory, error) ||
         (server->lock = server_lock(directory, error)) < 0 ||
         !(server->runtime = runtime_open(directory, clock, server->log, error)))
@@ -228,7 +252,7 @@ static bool start(struct server *server, const struct clock *clock, struct error
     apply_policy(server);
     if (!server->extension.stop)
         control_start(&server->control, directory);
-    return true;
+    return start_acme(server, error);
 }
 
 struct server *server_open(const struct config_options *options, struct config *config,

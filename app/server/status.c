@@ -36,6 +36,24 @@ json_t *status_of_reload(struct arena *arena, const struct reload *reload)
     return last;
 }
 
+json_t *status_of_certificate(struct arena *arena, struct tls *tls, struct acme *acme)
+{
+    if (!tls)
+        return json_null();
+    struct acme_state state = {0};
+    int64_t expires_at = tls_expires_at(tls);
+    json_t *certificate = arena_json(arena, json_object());
+    page_set_text(certificate, "summary",
+                  acme ? acme_describe(acme, arena, &state)
+                       : arena_format(arena, "it expires at %s UTC", view_time(arena, expires_at)));
+    page_set_flag(certificate, "acme", acme != NULL);
+    status_set_time(arena, certificate, "expires_at", expires_at);
+    status_set_time(arena, certificate, "renews_at", state.renew_at);
+    page_set_text(certificate, "problem", state.reason[0] ? state.reason : NULL);
+    page_set_text(certificate, "cure", state.cure[0] ? state.cure : NULL);
+    return certificate;
+}
+
 static void describe_service(struct arena *arena, json_t *item, struct backends *backends,
                              const struct service *service)
 {

@@ -1,6 +1,7 @@
 /* What the running server says of itself, as `postern status --json` prints it. */
 #pragma once
 
+#include "app/acme/acme.h"
 #include "app/server/reload.h"
 #include "mcp/backend/backends.h"
 
@@ -8,6 +9,9 @@
 json_t *status_of_server(struct arena *arena, const struct reload *reload,
                          struct backends *backends);
 json_t *status_of_reload(struct arena *arena, const struct reload *reload);
+
+/* Null if `tls` is NULL. `acme` may be NULL. */
+json_t *status_of_certificate(struct arena *arena, struct tls *tls, struct acme *acme);
 
 /* In the form of the other commands' JSON; null for 0. */
 void status_set_time(struct arena *arena, json_t *object, const char *name, int64_t seconds);

@@ -99,6 +99,11 @@ char *base64url_text(struct arena *arena, struct slice bytes)
     return text;
 }
 
+bool base64url_is_text(const char *text)
+{
+    return *text && !text[strspn(text, url_alphabet)];
+}
+
 void percent_encode(struct buffer *out, struct slice bytes)
 {
     static const char hexadecimal[] = "0123456789ABCDEF";

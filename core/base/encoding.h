@@ -13,6 +13,9 @@ void base64url_encode(struct buffer *out, struct slice bytes);
 bool base64url_decode(struct buffer *out, struct slice text);
 char *base64url_text(struct arena *arena, struct slice bytes);
 
+/* Whether `text` is not empty, and has only characters of that alphabet. */
+bool base64url_is_text(const char *text);
+
 /* Escapes all but the unreserved characters of RFC 3986 §2.3. */
 void percent_encode(struct buffer *out, struct slice bytes);
 

@@ -67,15 +67,15 @@ static bool sync_directory(const char *path)
     return done;
 }
 
-bool file_create_private(const char *path, struct slice contents, struct error *error)
+static bool write_private(const char *path, struct slice contents,
+                          int (*publish)(const char *, const char *), struct error *error)
 {
     struct arena arena = {0};
     const char *directory = dirname(arena_string(&arena, path));
     char *draft = arena_format(&arena, "%s/.draft-XXXXXX", directory);
     int descriptor = mkostemp(draft, O_CLOEXEC);
-    /* Unlike rename(), link() never replaces, so two processes that race agree on one file. */
     bool done = descriptor >= 0 && file_write_all(descriptor, contents) && fsync(descriptor) == 0 &&
-                link(draft, path) == 0 && sync_directory(directory);
+                publish(draft, path) == 0 && sync_directory(directory);
     int cause = errno;
     if (descriptor >= 0) {
         close(descriptor);
@@ -84,6 +84,17 @@ bool file_create_private(const char *path, struct slice contents, struct error *
     arena_free(&arena);
     errno = cause;
     return done || error_set(error, "cannot create %s: %m", path);
+}
+
+/* Unlike rename(), link() never replaces, so two processes that race agree on one file. */
+bool file_create_private(const char *path, struct slice contents, struct error *error)
+{
+    return write_private(path, contents, link, error);
+}
+
+bool file_replace_private(const char *path, struct slice contents, struct error *error)
+{
+    return write_private(path, contents, rename, error);
 }
 
 bool file_make_private_directory(const char *path, struct error *error)

@@ -13,6 +13,9 @@ bool file_read(const char *path, struct buffer *contents, struct error *error);
  */
 bool file_create_private(const char *path, struct slice contents, struct error *error);
 
+/* The same, but it takes the place of an existing file. */
+bool file_replace_private(const char *path, struct slice contents, struct error *error);
+
 /* Creates the directory and any missing parents, with mode 0700. */
 bool file_make_private_directory(const char *path, struct error *error);
 

@@ -10,14 +10,13 @@
 #include "core/base/json.h"
 #include "core/base/memory.h"
 #include "core/crypto/jwk.h"
+#include "core/crypto/private_key.h"
 #include "core/crypto/signature.h"
 #include "core/json/write.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <openssl/err.h>
-#include <openssl/pem.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -75,16 +74,6 @@ static void release_files(struct key_files *files)
     free(files);
 }
 
-static EVP_PKEY *parse_key(struct slice pem)
-{
-    char no_passphrase[] = ""; /* without one, OpenSSL would ask at the terminal */
-    BIO *source = memory_check(BIO_new_mem_buf(pem.data, (int)pem.length));
-    EVP_PKEY *key = PEM_read_bio_PrivateKey(source, NULL, NULL, no_passphrase);
-    BIO_free(source);
-    ERR_clear_error();
-    return key;
-}
-
 static bool read_key(const struct keyring *keyring, struct key_files *files, int64_t created_at,
                      struct error *error)
 {
@@ -96,12 +85,11 @@ static bool read_key(const struct keyring *keyring, struct key_files *files, int
         return just_removed;
     }
     struct signing_key *key = arena_new(&files->arena, sizeof *key);
-    EVP_PKEY *private = parse_key(buffer_slice(&pem));
+    EVP_PKEY *private = private_key_parse(&files->arena, buffer_slice(&pem));
     buffer_wipe(&pem);
     json_t *jwk = private ? jwk_export(&files->arena, private) : NULL;
     key->signer = jwk ? signature_prepare(private) : NULL;
     arena_defer(&files->arena, release_signer, key->signer);
-    EVP_PKEY_free(private);
     if (!jwk)
         return error_set(error, "%s is not a P-256 private key; restore it or remove it", path);
     if (!key->signer)
@@ -191,20 +179,9 @@ static bool create_key(const struct keyring *keyring, int64_t newest, struct err
     int64_t now = clock_seconds(keyring->clock);
     struct arena arena = {0};
     const char *path = key_path(keyring, &arena, now > newest ? now : newest + 1);
-    EVP_PKEY *key = EVP_PKEY_Q_keygen(NULL, NULL, "EC", "P-256");
-    BIO *memory = memory_check(BIO_new(BIO_s_secmem()));
-    bool created = false;
-    if (key && PEM_write_bio_PrivateKey(memory, key, NULL, NULL, 0, NULL, NULL) == 1) {
-        char *pem = NULL;
-        long length = BIO_get_mem_data(memory, &pem);
-        /* If another process took the name just now, its key is as new as ours. */
-        created = file_create_private(path, (struct slice){pem, (size_t)length}, error) ||
-                  errno == EEXIST;
-    } else {
-        error_set(error, "OpenSSL cannot generate a P-256 key");
-    }
-    BIO_free(memory);
-    EVP_PKEY_free(key);
+    struct slice pem = private_key_generate(&arena, error);
+    /* If another process took the name just now, its key is as new as ours. */
+    bool created = pem.data && (file_create_private(path, pem, error) || errno == EEXIST);
     arena_free(&arena);
     return created;
 }

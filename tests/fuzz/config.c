@@ -49,7 +49,8 @@ void fuzz_config(struct arena *arena, struct slice input)
     struct slice json = config_text_to_json(arena, text);
     REQUIRE(json.length == text.length && (!json_scan(text, NULL).data || slice_equal(json, text)));
 
-    const struct config_options options = {.file = FILE_NAME, .data_directory = "/var/lib/postern"};
+    const struct config_options options = {
+        .file = FILE_NAME, .data_directory = "/var/lib/postern", .may_use_acme = true};
     const struct log log = {0};
     struct config config;
     struct error error = {{0}};
@@ -59,6 +60,8 @@ void fuzz_config(struct arena *arena, struct slice input)
     REQUIRE(loaded ? config.policy != NULL : !config.policy && error.message[0]);
     if (!loaded)
         return;
+    const char *name = config.acme.name; /* it becomes part of a path and of an X.509 extension */
+    REQUIRE(!name || (!config.tls_key && name[0] != '.' && !strpbrk(name, "/,:@ ")));
     config.listen.port += !config.listen.port; /* as binding it would */
     config_resolve_urls(&config);
     check_policy(arena, config.policy);

@@ -87,7 +87,7 @@ static void certificate_checked(struct job *job)
 static bool begin_certificate_check(struct http_server *server)
 {
     struct acceptor *acceptor = &server->acceptor;
-    if (!server->parts.tls || acceptor->checking)
+    if (!tls_has_files(server->parts.tls) || acceptor->checking)
         return false;
     acceptor->certificate_check =
         (struct job){.work = check_certificate, .done = certificate_checked};

@@ -110,7 +110,7 @@ static const struct holder *first_to_lose_connection(const struct capacity *capa
 static void evict(struct http_server *server, struct http_socket *socket, struct slice reply)
 {
     bool is_answerable = socket->exchange ? socket->exchange->phase < PHASE_SENDING : !socket->used;
-    if (is_answerable && !socket->identity)
+    if (is_answerable && !server->parts.tls)
         send(socket->descriptor, reply.data, reply.length, MSG_DONTWAIT | MSG_NOSIGNAL);
     list_remove(&socket->wait);
     socket->closing = true;

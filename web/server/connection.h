@@ -86,7 +86,7 @@ struct http_socket {
     struct link answer;  /* in the server's `answered` */
     struct link wait;
     uint64_t waiting_since; /* loop time */
-    struct tls_identity *identity;
+    struct tls_session tls;
     struct link handshake; /* until its TLS handshake is complete */
     struct http_exchange *exchange;
 };

@@ -16,7 +16,7 @@ static gnutls_session_t session_of(const struct http_socket *socket)
 
 void handshake_begin(struct http_server *server, struct http_socket *socket)
 {
-    socket->identity = tls_identify(server->parts.tls, session_of(socket));
+    tls_begin(server->parts.tls, session_of(socket), &socket->tls);
     list_append(&server->running_handshakes, &socket->handshake);
 }
 

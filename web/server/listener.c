@@ -55,6 +55,19 @@ static int bound_port(int descriptor)
     return ntohs(bound.sin6_port);
 }
 
+static const char *cure_for(int cause)
+{
+    if (cause == EACCES)
+        return "a low port needs CAP_NET_BIND_SERVICE, which postern's systemd unit has. Without "
+               "the "
+               "unit, run: sudo setcap cap_net_bind_service=ep \"$(command -v postern)\". Or "
+               "forward the port to another, and give that to --listen";
+    if (cause == EADDRINUSE)
+        return "stop the program that has the port (sudo ss -ltnp names it), or choose another "
+               "address with --listen";
+    return "choose another address with --listen";
+}
+
 int listener_open(struct listen_address *address, struct error *error)
 {
     struct arena arena = {0};
@@ -79,8 +92,8 @@ int listener_open(struct listen_address *address, struct error *error)
     if (descriptor >= 0)
         address->port = bound_port(descriptor);
     else
-        error_set(error, "cannot listen on %s:%d: %m; choose another address with --listen",
-                  address->host, address->port);
+        error_set(error, "cannot listen on %s:%d: %m; %s", address->host, address->port,
+                  cure_for(errno));
     freeaddrinfo(candidates);
     return descriptor;
 }

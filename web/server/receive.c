@@ -267,6 +267,8 @@ enum MHD_Result receive_request(void *server, struct MHD_Connection *connection,
     struct http_exchange *exchange = *context;
     if (!exchange || exchange->abandoned || ((struct http_server *)server)->stopping)
         return MHD_NO;
+    if (exchange->socket->tls.is_validation)
+        return MHD_NO;
     if (exchange->phase == PHASE_HEADERS)
         return receive_headers(exchange, method, version);
     if (*upload_size) {

@@ -106,14 +106,14 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
         epoll_ctl(server->hangup_descriptor, EPOLL_CTL_DEL, socket->descriptor, NULL);
     list_remove(&socket->handshake);
     list_remove(&socket->answer);
-    tls_identity_release(socket->identity);
+    tls_end(&socket->tls);
     capacity_close(server, socket);
     free(socket);
 }
 
 /*
  * libmicrohttpd wants a certificate or this callback, which has no argument to find ours by. So
- * each session gets its credentials in on_connection(), and one that did not would fail here.
+ * each session gets its credentials in tls.c, and one that did not would fail here.
  */
 static int offer_no_certificate(gnutls_session_t session, const gnutls_datum_t *authorities,
                                 int authority_count, const gnutls_pk_algorithm_t *algorithms,

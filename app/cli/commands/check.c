@@ -58,6 +58,8 @@ static enum exit_status check(struct invocation *invocation)
         else
             print_service(&invocation->arena, service);
     }
+    if (config.acme.name)
+        printf("certificate: for %s, from %s\n", config.acme.name, config.acme.directory);
     if (config.policy->sso.problem)
         status =
             command_fail(EXIT_USAGE, "single sign-on cannot work: %s", config.policy->sso.problem);

@@ -74,7 +74,10 @@ static enum exit_status run_doctor(struct invocation *invocation)
         .ca_file = flag_value(invocation, "ca-file"),
     };
     struct store *store = NULL;
-    if (check_server(&doctor, command_data_directory(invocation), &store))
+    const char *directory = command_data_directory(invocation);
+    bool is_up = check_server(&doctor, directory, &store);
+    doctor_check_acme(&doctor, directory);
+    if (is_up)
         check_from_outside(&doctor);
     if (store) {
         doctor_check_groups(&doctor, store, config.policy);

@@ -22,8 +22,8 @@ static void announce(struct server *server, struct arena *arena)
     const char *setup_link = server_setup_link(server, arena);
     struct buffer text = {0};
     buffer_append_text(&text, arena_format(arena, "listening on %s://%s:%d\n",
-                                           config->tls_key ? "https" : "http", config->listen.host,
-                                           config->listen.port));
+                                           config->tls_key || config->acme.name ? "https" : "http",
+                                           config->listen.host, config->listen.port));
     for (size_t i = 0; i < config->policy->service_count; i++) {
         const struct service *service = &config->policy->services[i];
         buffer_append_text(&text, arena_format(arena, "%s: %s\n", service->name, service->url));
@@ -61,10 +61,11 @@ const struct command command_serve = {
     .name = "serve",
     .trailing = "COMMAND [ARG...]",
     .summary = "Serve MCP servers behind OAuth",
-    .examples = "postern serve\n"
-                "postern serve -- npx -y @modelcontextprotocol/server-filesystem ~/docs\n"
-                "postern serve --upstream http://127.0.0.1:9000/mcp --allow @staff\n"
-                "postern serve --config postern.json --public-url https://mcp.example.com\n",
+    .examples =
+        "postern serve\n"
+        "postern serve -- npx -y @modelcontextprotocol/server-filesystem ~/docs\n"
+        "postern serve --upstream http://127.0.0.1:9000/mcp --allow @staff\n"
+        "postern serve --public-url https://mcp.example.com --acme --sandbox --config mcp.json\n",
     .flags = serve_flags,
     .run = serve,
 };

@@ -47,6 +47,9 @@ static void print_server(struct arena *arena, const json_t *status)
                             (long long)json_integer_value(json_object_get(status, "pid"))));
     print_fact(arena, "Public URL", json_member_text(status, "public_url"));
     print_fact(arena, "Listening on", json_member_text(status, "listen"));
+    const json_t *certificate = json_object_get(status, "certificate");
+    print_fact(arena, "Certificate", json_member_text(certificate, "summary"));
+    print_fact(arena, "Cure", json_member_text(certificate, "cure"));
     print_fact(arena, "Configuration", json_member_text(status, "config"));
     print_last_reload(arena, json_object_get(status, "last_reload"));
 }
