@@ -26,11 +26,17 @@ const char *fuzz_directory(void);
 /* Until the next call the only files are `name`, and `other` under any other name; NULL ends it. */
 void sandbox_replace_files(const char *name, struct slice contents, struct slice other);
 
+/*
+ * Until the next call each fetch takes its response from the next part of `rest`: a line with the
+ * status, a line for each header that is wanted, and the body. NULL ends it.
+ */
+void sandbox_script_fetches(struct slice *rest);
+
 /* A member of every result of the one tool of child.c that is not read-only. */
 #define FUZZ_WRITTEN "writtenByWork"
 
 typedef void fuzz_target(struct arena *arena, struct slice input);
 
-fuzz_target fuzz_config, fuzz_dpop, fuzz_form, fuzz_headers, fuzz_http, fuzz_json, fuzz_jwt,
-    fuzz_lines, fuzz_message, fuzz_metadata, fuzz_mirror, fuzz_redirect, fuzz_seal, fuzz_sse,
-    fuzz_template;
+fuzz_target fuzz_acme, fuzz_config, fuzz_dpop, fuzz_form, fuzz_headers, fuzz_http, fuzz_json,
+    fuzz_jwt, fuzz_lines, fuzz_message, fuzz_metadata, fuzz_mirror, fuzz_redirect, fuzz_seal,
+    fuzz_sse, fuzz_template;

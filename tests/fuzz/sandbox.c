@@ -29,11 +29,26 @@ WRAPPED(realpath);
 WRAPPED(stat);
 WRAPPED(uv_spawn);
 
+static _Thread_local struct slice *responses;
+
+void sandbox_script_fetches(struct slice *rest)
+{
+    responses = rest;
+}
+
 struct fetched __wrap_fetch_json(struct arena *arena, const struct fetch_request *request)
 {
-    (void)arena;
-    (void)request;
-    return (struct fetched){.problem = "there is no network"};
+    struct slice rest = responses ? fuzz_part(arena, responses) : SLICE_ABSENT;
+    struct slice line;
+    int64_t status = 0;
+    if (!slice_next(&rest, '\n', &line) || !slice_to_integer(line, &status) || status < 100 ||
+        status > 999)
+        return (struct fetched){.problem = "there is no network"};
+    const char **headers = arena_array(arena, request->wanted_headers.count, sizeof *headers);
+    for (size_t i = 0; i < request->wanted_headers.count && slice_next(&rest, '\n', &line); i++)
+        headers[i] = line.length ? arena_text(arena, line) : NULL;
+    return (struct fetched){
+        .status = status, .headers = headers, .body = rest.data ? rest : SLICE("")};
 }
 
 CURL *__wrap_curl_easy_init(void)
