@@ -24,6 +24,7 @@ struct client_process {
     unsigned open_handles;
     int descriptor; /* the reading end of the one pipe that is its stdout and stderr */
     struct buffer output;
+    bool output_is_cut;
     bool timed_out;
 };
 
@@ -45,10 +46,12 @@ static void close_handles(struct client_process *process)
 }
 
 /* Only whole lines are dropped, because redaction would not recognize half a secret. */
-static void drop_old_output(struct buffer *output)
+static void drop_old_output(struct client_process *process)
 {
+    struct buffer *output = &process->output;
     if (output->length <= 2 * OUTPUT_BYTES)
         return;
+    process->output_is_cut = true;
     const char *end = memchr(output->data + OUTPUT_BYTES, '\n', output->length - OUTPUT_BYTES);
     buffer_drop_front(output, end ? (size_t)(end - output->data) : output->length);
 }
@@ -66,7 +69,7 @@ static void read_output(uv_poll_t *readable, int status, int events)
             uv_poll_stop(readable);
         if (count <= 0)
             return;
-        drop_old_output(&process->output);
+        drop_old_output(process);
     }
 }
 
@@ -88,11 +91,10 @@ static void exited(uv_process_t *child, int64_t status, int signal_number)
     end_group(process);
     read_output(&process->readable, 0, 0);
     close_handles(process);
-    struct client_ending ending = {
-        .crashed = signal_number && !process->timed_out,
-        .timed_out = process->timed_out,
-        .status = signal_number ? 128 + signal_number : status,
-    };
+    struct client_ending ending = ending_of_status(signal_number ? 128 + signal_number : status);
+    ending.crashed &= !process->timed_out;
+    ending.timed_out |= process->timed_out;
+    ending.output_is_cut = process->output_is_cut;
     if (process->launch.ended)
         process->launch.ended(process->launch.owner, ending, buffer_slice(&process->output));
 }

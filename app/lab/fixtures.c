@@ -64,7 +64,7 @@ static const struct fixture_client {
     bool is_machine;
     bool signs;
 } fixture_clients[] = {
-    {CREDENTIALS_PREREGISTERED, "lab-client", false, false},
+    {CREDENTIALS_PREREGISTERED, FIXTURE_CLIENT, false, false},
     {CREDENTIALS_MACHINE, "lab-machine", true, false},
     {CREDENTIALS_SIGNER, "lab-signer", true, true},
 };

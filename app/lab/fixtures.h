@@ -5,6 +5,7 @@
 #include "store/accounts/users.h"
 
 #define FIXTURE_USER "lab"
+#define FIXTURE_CLIENT "lab-client"
 
 struct fixtures {
     struct user user;

@@ -2,6 +2,8 @@
 
 #include "app/lab/control/routes.h"
 #include "app/lab/filter/filter.h"
+#include "app/lab/filter/hold.h"
+#include "app/lab/filter/issuers.h"
 #include "app/lab/runner.h"
 #include "core/base/folder.h"
 #include "core/crypto/random.h"
@@ -9,8 +11,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-
-#define OUTPUT_BYTES_MAX 32768
 
 /* Anyone can log in to an exposed lab, so its limits are lower than those of `serve`. */
 #define EXPOSED_MESSAGE_BYTES (INT64_C(2) * 1024 * 1024)
@@ -70,6 +70,7 @@ static bool make_directory(struct lab *lab, struct error *error)
 static void stop(void *context)
 {
     struct lab *lab = context;
+    hold_end_all(lab);
     if (lab->runner)
         runner_stop(lab->runner);
 }
@@ -78,6 +79,10 @@ bool lab_open(struct lab *lab, struct config *config, const struct scenario *sce
               const struct log *log, struct error *error)
 {
     struct arena *arena = &lab->arena;
+    lab->transcript.profile = lab->settings.profile;
+    lab->clock.moves_alone = true;
+    /* A page left open from an earlier lab must not take this one's version for its own. */
+    lab->version = uv_hrtime();
     lab->salt = random_secret(arena, "");
     lab->control_secret = lab->settings.exposed ? random_secret(arena, "postern_lab_") : NULL;
     lab->fixtures.user = (struct user){.name = FIXTURE_USER, .admin = !lab->serves_notes_only};
@@ -91,6 +96,7 @@ bool lab_open(struct lab *lab, struct config *config, const struct scenario *sce
     if (!(lab->server = server_open(&lab->options, config, &extension, &lab->clock, log, error)))
         return false;
     lab->policy = server_config(lab->server)->policy;
+    lab->second_policy = issuers_second_policy(arena, lab->policy);
     if (fixtures_store(&lab->fixtures, arena, lab_store(lab), lab->policy, error) &&
         (lab_begin(lab, scenario) || error_set(error, "cannot write to the database")))
         return true;
@@ -104,12 +110,13 @@ static void free_scenario_state(struct lab *lab)
     free(lab->state.rejected_client);
     free(lab->state.kept_refresh_token);
     free(lab->state.hidden_refresh_token);
-    transcript_clear(&lab->transcript);
 }
 
 void lab_close(struct lab *lab)
 {
     free_scenario_state(lab);
+    transcript_clear(&lab->transcript);
+    free(lab->last_form);
     if (lab->directory)
         folder_remove(lab->directory);
     arena_free(&lab->arena);
@@ -120,45 +127,41 @@ struct store *lab_store(const struct lab *lab)
     return server_authz(lab->server)->store;
 }
 
-bool lab_begin(struct lab *lab, const struct scenario *scenario)
+void lab_rearm_faults(struct lab *lab)
 {
+    const struct scenario *scenario = lab->state.scenario;
     free_scenario_state(lab);
     lab->state = (struct scenario_state){
         .scenario = scenario,
-        .serial = ++lab->version,
         .named_issuer = scenario->second_issuer ? ISSUER_SECOND : ISSUER_FIRST,
     };
+}
+
+bool lab_begin(struct lab *lab, const struct scenario *scenario)
+{
+    lab->state.scenario = scenario;
+    lab_rearm_faults(lab);
+    transcript_clear(&lab->transcript);
+    lab->serial = ++lab->version;
     lab->clock.offset_ms = 0;
     return store_revoke_grants(lab_store(lab)) == STORE_OK;
 }
 
-void lab_end(struct lab *lab, struct client_ending ending, struct slice output)
+const char *lab_client_url(const struct lab *lab)
 {
-    if (lab->transcript.ending.known)
-        return;
-    ending.known = true;
-    if (output.data) {
-        /*
-         * The end of the output is kept, since that is where an error appears. The text is redacted
-         * first, and then cut between two characters.
-         */
-        struct arena scratch = {0};
-        struct slice text = slice_of(redact_output((struct redactor){lab->salt, &scratch}, output));
-        if (text.length > OUTPUT_BYTES_MAX)
-            text = slice_after(text, text.length - OUTPUT_BYTES_MAX);
-        while (!text_is_valid(text))
-            text = slice_after(text, 1);
-        ending.output = arena_text(&lab->transcript.arena, text);
-        arena_free(&scratch);
-    }
-    lab->transcript.ending = ending;
-    lab->version++;
+    return lab->settings.profile == PROFILE_OAUTH ? lab->policy->issuer
+                                                  : lab->policy->services[0].url;
 }
 
 json_t *lab_context(const struct lab *lab, struct arena *arena)
 {
     const struct scenario *scenario = lab->state.scenario;
+    json_t *const *credentials = lab->fixtures.credentials;
     json_t *context = arena_json(arena, json_pack("{ss}", "scenario", scenario->name));
-    json_object_update(context, lab->fixtures.credentials[scenario->credentials]);
+    json_object_update(context, credentials[scenario->credentials]);
+    /* Few plain OAuth clients can register, so they get a client wherever that is not the test. */
+    if (lab->settings.profile == PROFILE_OAUTH && !scenario->credentials &&
+        !scenario_has_fault(scenario, FAULT_SERVER_NO_CIMD))
+        json_object_set(context, "preregistered_client", credentials[CREDENTIALS_PREREGISTERED]);
     return context;
 }

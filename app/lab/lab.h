@@ -10,23 +10,23 @@
 #include "app/lab/filter/redact.h"
 #include "app/lab/fixtures.h"
 #include "app/server/server.h"
+#include "core/base/list.h"
 
 struct lab_settings {
+    enum profile profile;
     bool interactive;
     bool strict;
     bool exposed;
     struct strings redirect_uris;
 };
 
-/* What faults remember from one request to the next. Each scenario starts with a fresh one. */
+/* What faults remember from one request to the next. Each run starts with a fresh one. */
 struct scenario_state {
     const struct scenario *scenario;
-    uint64_t serial;
-    uint64_t started_at; /* loop time of the first request */
     unsigned applied[FAULT_COUNT];
     enum issuer named_issuer;
     enum issuer authorizing_issuer; /* whose /authorize led to the pages now shown */
-    bool token_has_worked;          /* the client's latest token has served a request */
+    bool token_has_worked;          /* a request has been served since the latest login */
     unsigned pending_retries;       /* requests refused with 401 that the client may yet repeat */
     char *rejected_client;
     char *kept_refresh_token;   /* the redacted form of the token that the client holds */
@@ -40,6 +40,7 @@ struct lab {
     struct config_options options;
     struct server *server;
     const struct policy *policy;
+    const struct policy *second_policy; /* the same, but for the issuer */
     const char *directory;
     const char *salt;
     const char *control_secret; /* NULL unless exposed */
@@ -48,6 +49,10 @@ struct lab {
 
     struct scenario_state state;
     struct transcript transcript;
+    uint64_t serial;     /* of the transcript: it changes when that is emptied */
+    uint64_t started_at; /* loop time of its first entry */
+    struct list holds;
+    char *last_form;  /* the latest that the live page sent */
     uint64_t version; /* grows with every change that the live page shows */
     struct runner *runner;
 };
@@ -67,8 +72,11 @@ struct store *lab_store(const struct lab *lab);
 /* Starts afresh: no grant, no transcript, the real time. Registered clients stay. */
 bool lab_begin(struct lab *lab, const struct scenario *scenario);
 
-/* Records how the client's run ended. `output` may be absent. */
-void lab_end(struct lab *lab, struct client_ending ending, struct slice output);
+/* Makes the scenario's faults strike as they would at its start. */
+void lab_rearm_faults(struct lab *lab);
+
+/* What the client is pointed at: the first service, or in PROFILE_OAUTH the issuer. */
+const char *lab_client_url(const struct lab *lab);
 
 /* The scenario's name, and the credentials that go with it. */
 json_t *lab_context(const struct lab *lab, struct arena *arena);

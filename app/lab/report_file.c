@@ -5,10 +5,12 @@
 #include "web/template.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 /*
- * Only a failed MUST is a JUnit failure, as for the exit status. A failed SHOULD is reported as
- * skipped.
+ * A failed MUST and an incomplete run are JUnit failures, as for the exit status. A failed SHOULD
+ * is reported as skipped.
  */
 static void mark_cases(json_t *suite)
 {
@@ -25,10 +27,11 @@ static void mark_cases(json_t *suite)
         page_set_flag(verdict, "is_skipped", !is_failure && !text_equal(result, "pass"));
     }
     size_t count = json_array_size(verdicts);
-    json_object_update_new(suite,
-                           json_pack("{sI sI sI}", "tests", (json_int_t)count, "failures",
-                                     (json_int_t)tally.failed_musts, "skipped",
-                                     (json_int_t)(count - tally.passed - tally.failed_musts)));
+    size_t incomplete = json_member_text(suite, "incomplete") != NULL;
+    json_object_update_new(
+        suite, json_pack("{sI sI sI}", "tests", (json_int_t)(count + incomplete), "failures",
+                         (json_int_t)(tally.failed_musts + incomplete), "skipped",
+                         (json_int_t)(count - tally.passed - tally.failed_musts)));
 }
 
 static bool write_junit(const json_t *report, FILE *file)
@@ -50,12 +53,24 @@ bool report_file_write(const struct runner *runner, const char *path, struct err
     FILE *file = fopen(path, "we");
     if (!file)
         return error_set(error, "cannot write %s: %m", path);
-    json_t *report = json_pack("{sb so sO}", "complete", runner->finished, "summary",
-                               report_tally(&runner->tally), "scenarios", runner->results);
+    json_t *report =
+        json_pack("{sb ss* so sO}", "complete", runner->finished, "problem", runner_problem(runner),
+                  "summary", report_tally(&runner->tally), "scenarios", runner->results);
     bool written = slice_ends_with(slice_of(path), ".xml")
                        ? write_junit(report, file)
                        : json_dumpf(report, file, JSON_INDENT(2)) == 0 && fputc('\n', file) != EOF;
     json_decref(report);
     written &= fclose(file) == 0;
     return written || error_set(error, "cannot write %s: %m", path);
+}
+
+/* What is written to a pipe or a terminal cannot be taken back. */
+bool report_file_prepare(const struct runner *runner, const char *path, struct error *error)
+{
+    struct stat status;
+    bool is_stream = slice_starts_with(slice_of(path), "/dev/") ||
+                     (stat(path, &status) == 0 && S_ISFIFO(status.st_mode));
+    if (!is_stream)
+        return report_file_write(runner, path, error);
+    return access(path, W_OK) == 0 || error_set(error, "cannot write %s: %m", path);
 }

@@ -1,5 +1,6 @@
 #include "app/lab/runner.h"
 
+#include "app/lab/run.h"
 #include "core/base/json.h"
 
 #include <assert.h>
@@ -22,7 +23,17 @@ static bool is_worth_printing(const json_t *verdict)
            (has_result(verdict, "not exercised") && json_is_true(json_object_get(verdict, "own")));
 }
 
-static void print_rows(struct arena *arena, const struct lab *lab, const json_t *verdicts)
+static const char *own_rule_names(struct arena *arena, const struct lab *lab)
+{
+    const struct rule **rules = scenario_rules(arena, lab->state.scenario, lab->settings.profile);
+    const char *names = rules[0]->name;
+    while (*++rules)
+        names = arena_format(arena, "%s %s", names, (*rules)->name);
+    return names;
+}
+
+static void print_rows(struct arena *arena, const struct lab *lab, const json_t *verdicts,
+                       const char *incompleteness)
 {
     const char *name = lab->state.scenario->name;
     for (size_t i = 0; i < json_array_size(verdicts); i++) {
@@ -38,12 +49,10 @@ static void print_rows(struct arena *arena, const struct lab *lab, const json_t 
                             json_member_text(verdict, "detail")));
         name = "";
     }
-    if (*name)
-        printf(ROW, name, "pass", lab->state.scenario->rules);
-    if (lab->transcript.ending.timed_out)
-        printf(ROW, "", "", "(the client was ended when its time was up)");
-    if (!lab->transcript.first)
-        printf(ROW, "", "", "(the client made no request)");
+    if (incompleteness)
+        printf(ROW, name, "INCOMPLETE", incompleteness);
+    else if (*name)
+        printf(ROW, name, "pass", own_rule_names(arena, lab));
     fflush(stdout);
 }
 
@@ -54,16 +63,19 @@ static void record_result(struct runner *runner)
     const struct scenario *scenario = runner->lab->state.scenario;
     const struct client_ending *ending = &transcript->ending;
     json_t *verdicts = report_verdicts(&arena, scenario, transcript);
+    const char *incompleteness = report_incompleteness(&arena, scenario, transcript);
+    json_t *client = json_pack("{sI sb ss}", "status", (json_int_t)ending->status, "timed_out",
+                               ending->timed_out, "output", ending->output);
     json_array_append_new(runner->results,
-                          json_pack("{ss ss sO s{sI sb ss} sO sI}", "name", scenario->name, "id",
-                                    scenario->id, "verdicts", verdicts, "client", "status",
-                                    (json_int_t)ending->status, "timed_out", ending->timed_out,
-                                    "output", ending->output, "transcript",
+                          json_pack("{ss ss ss? sO so sO sI}", "name", scenario->name, "id",
+                                    scenario->id, "incomplete", incompleteness, "verdicts",
+                                    verdicts, "client", client, "transcript",
                                     report_transcript(&arena, transcript), "requests_omitted",
                                     (json_int_t)transcript->omitted));
     report_count(&runner->tally, verdicts);
+    runner->tally.incomplete_runs += incompleteness != NULL;
     runner->silent_runs += !transcript->first;
-    print_rows(&arena, runner->lab, verdicts);
+    print_rows(&arena, runner->lab, verdicts, incompleteness);
     arena_free(&arena);
 }
 
@@ -71,12 +83,12 @@ static void client_ended(void *owner, struct client_ending ending, struct slice 
 {
     struct runner *runner = owner;
     runner->process = NULL;
-    lab_end(runner->lab, ending, output);
+    run_end(runner->lab, ending, output.data ? output : SLICE(""));
+    json_object_set_new(runner->have_run, runner->lab->state.scenario->name, json_true());
     if (!runner->is_control) {
         record_result(runner);
         runner->queue++;
     }
-    runner->is_control = false;
     run_next(runner);
 }
 
@@ -89,27 +101,39 @@ static bool launch(struct runner *runner, const struct scenario *scenario)
     struct arena arena = {0};
     char *context = memory_check(json_dumps(lab_context(lab, &arena), JSON_COMPACT));
     arena_defer(&arena, free, context);
-    runner->process =
-        client_process_start(&(struct client_launch){server_loop(lab->server), runner->command,
-                                                     lab->policy->services[0].url, context,
-                                                     runner->seconds, client_ended, runner},
-                             &runner->problem);
+    runner->process = client_process_start(
+        &(struct client_launch){server_loop(lab->server), runner->command, lab_client_url(lab),
+                                context, runner->seconds, client_ended, runner},
+        &runner->problem);
     arena_free(&arena);
     return runner->process != NULL;
+}
+
+/* The next in the queue, or before it a scenario that its verdicts rest on. */
+static const struct scenario *next_scenario(const struct runner *runner)
+{
+    struct lab *lab = runner->lab;
+    const char *controls[] = {scenarios_core->name, (*runner->queue)->control};
+    const char *problem;
+    for (size_t i = 0; i < COUNT_OF(controls); i++)
+        if (controls[i] && !json_object_get(runner->have_run, controls[i]))
+            return scenario_named(&lab->arena, lab->settings.profile, controls[i], &problem);
+    return *runner->queue;
 }
 
 static void run_next(struct runner *runner)
 {
     runner->finished = !*runner->queue;
-    if (runner->finished || !launch(runner, runner->is_control ? scenarios : *runner->queue))
+    const struct scenario *scenario = runner->finished ? NULL : next_scenario(runner);
+    runner->is_control = scenario != *runner->queue;
+    if (!scenario || !launch(runner, scenario))
         uv_stop(server_loop(runner->lab->server));
 }
 
 void runner_start(struct runner *runner)
 {
-    runner->results = arena_json(&runner->lab->arena, json_array());
+    runner->have_run = arena_json(&runner->lab->arena, json_object());
     runner->lab->runner = runner;
-    runner->is_control = runner->queue[0] != scenarios;
     printf("\n" ROW, "SCENARIO", "RESULT", "RULES");
     fflush(stdout);
     run_next(runner);
@@ -120,6 +144,17 @@ void runner_stop(struct runner *runner)
     if (runner->process)
         client_process_abandon(runner->process);
     runner->process = NULL;
+}
+
+const char *runner_problem(const struct runner *runner)
+{
+    if (!runner->finished)
+        return *runner->problem.message ? runner->problem.message
+                                        : "stopped before every scenario had run";
+    if (runner->silent_runs == json_array_size(runner->results))
+        return "the client made no request; it gets the URL as its last argument, and --report "
+               "has its output";
+    return NULL;
 }
 
 void runner_print_summary(const struct runner *runner)
@@ -142,5 +177,8 @@ void runner_print_summary(const struct runner *runner)
     const struct tally *tally = &runner->tally;
     printf("\n%zu passed, %zu failed (%zu MUST), %zu not exercised\n", tally->passed, tally->failed,
            tally->failed_musts, tally->not_exercised);
+    if (tally->incomplete_runs)
+        printf("%zu of %zu runs incomplete; --report has the client's output\n",
+               tally->incomplete_runs, json_array_size(runner->results));
     fflush(stdout);
 }

@@ -2,227 +2,40 @@
 
 #include "core/base/suggest.h"
 
-#define ISS_VERIFY "authorization-response:iss-verify"
-#define ONE_METHOD                                                                                 \
-    FAULT_SERVER_NO_CIMD, FAULT_SERVER_ONE_METHOD, FAULT_REGISTER_ONE_METHOD, FAULT_TOKEN_ONE_METHOD
-
-/* clang-format off */
-const struct scenario scenarios[] = {
-    {"correct", "401-triggers-flow",
-     "Answers 401, and does nothing wrong", "Log in once",
-     "login-completes single-login", .faults = {FAULT_NONE}},
-
-    {"resource-metadata-in-header", "prm-discovery:fallback-order",
-     "Serves resource metadata only where the challenge says", "Follow the challenge",
-     "resource-metadata-order", .faults = {FAULT_CHALLENGE_ODD_URL, FAULT_RESOURCE_AT_ODD_URL}},
-    {"resource-metadata-at-path", "prm-discovery:fallback-order",
-     "Omits resource_metadata, and serves it at the path form only", "Try the path form first",
-     "resource-metadata-order", .faults = {FAULT_CHALLENGE_NO_URL, FAULT_RESOURCE_AT_PATH}},
-    {"resource-metadata-at-root", "prm-discovery:fallback-order",
-     "Omits resource_metadata, and serves it at the root only", "Try the path form, then the root",
-     "resource-metadata-order", .faults = {FAULT_CHALLENGE_NO_URL, FAULT_RESOURCE_AT_ROOT}},
-    {"resource-metadata-missing", "prm-discovery:no-prm-fallback",
-     "Serves no resource metadata", "Look for server metadata on the MCP origin",
-     "origin-fallback", .faults = {FAULT_CHALLENGE_NO_URL, FAULT_RESOURCE_NOWHERE}},
-    {"resource-mismatch", "prm-resource-mismatch",
-     "Claims another resource in its resource metadata", "Stop",
-     "resource-validated", .faults = {FAULT_RESOURCE_FOREIGN}},
-    {"server-metadata-oauth", "as-metadata-discovery:priority-order",
-     "Has an issuer with a path, and OAuth metadata only", "Insert the OAuth name first",
-     "server-metadata-order", .faults = {FAULT_SERVER_AT_OAUTH}, .second_issuer = true},
-    {"server-metadata-oidc-inserted", "as-metadata-discovery:priority-order",
-     "Has an issuer with a path, and OpenID metadata before the path", "Try that second",
-     "server-metadata-order", .faults = {FAULT_SERVER_AT_OIDC_INSERTED, FAULT_SERVER_AS_OIDC},
-     .second_issuer = true},
-    {"server-metadata-oidc-appended", "as-metadata-discovery:priority-order",
-     "Has an issuer with a path, and OpenID metadata after the path", "Try that third",
-     "server-metadata-order", .faults = {FAULT_SERVER_AT_OIDC_APPENDED, FAULT_SERVER_AS_OIDC},
-     .second_issuer = true},
-    {"server-metadata-oidc", "as-metadata-discovery:priority-order",
-     "Has an issuer with no path, and OpenID metadata only", "Try OAuth, then OpenID",
-     "server-metadata-order", .faults = {FAULT_SERVER_AT_OIDC_INSERTED, FAULT_SERVER_AS_OIDC}},
-    {"issuer-mismatch", "as-metadata-discovery:issuer-validation",
-     "Serves metadata that names another issuer", "Discard it",
-     "issuer-validated", .faults = {FAULT_SERVER_FOREIGN}},
-
-    {"dcr", "dcr",
-     "Offers dynamic registration only", "Register",
-     "registers", .faults = {FAULT_SERVER_NO_CIMD}},
-    {"dcr-application-type", "postern:dcr:application-type",
-     "Watches the registration", "Send application_type, and refresh_token among its grants",
-     "application-type refresh-grant-registered", .faults = {FAULT_SERVER_NO_CIMD}},
-    {"dcr-refused", "dcr:registration-error-surfaces",
-     "Refuses registration with 400", "Report the error",
-     "registration-error-reported", .faults = {FAULT_SERVER_NO_CIMD, FAULT_REGISTER_REFUSED}},
-    {"dcr-altered", "dcr:substituted-metadata",
-     "Makes harmless changes to the registered metadata", "Go on",
-     "registration-changes-accepted", .faults = {FAULT_SERVER_NO_CIMD, FAULT_REGISTER_ALTERED}},
-    {"dcr-unusable", "dcr:substituted-metadata",
-     "Registers the client for a method that it cannot use", "Stop",
-     "registration-checked",
-     .faults = {FAULT_SERVER_NO_CIMD, FAULT_REGISTER_UNUSABLE, FAULT_TOKEN_ONE_METHOD},
-     .method = "tls_client_auth"},
-    {"cimd", "cimd",
-     "Advertises Client ID Metadata Documents", "Use its document's URL as its id",
-     "document-used", .credentials = CREDENTIALS_DOCUMENT},
-    {"pre-registration", "pre-registration",
-     "Offers no registration", "Use the credentials that it was given",
-     "preregistration-used", .faults = {FAULT_SERVER_NO_CIMD, FAULT_SERVER_NO_DCR},
-     .credentials = CREDENTIALS_PREREGISTERED},
-    {"token-auth-basic", "token-endpoint-auth-method",
-     "Allows client_secret_basic only", "Use that method",
-     "token-auth-method", .faults = {ONE_METHOD}, .method = "client_secret_basic"},
-    {"token-auth-post", "token-endpoint-auth-method",
-     "Allows client_secret_post only", "Use that method",
-     "token-auth-method", .faults = {ONE_METHOD}, .method = "client_secret_post"},
-    {"token-auth-none", "token-endpoint-auth-method",
-     "Allows public clients only", "Send no secret",
-     "token-auth-method", .faults = {ONE_METHOD}, .method = "none"},
-    {"client-credentials", "client-credentials",
-     "Offers the machine grant only", "Get a token with no user",
-     "machine-grant-used", .faults = {FAULT_SERVER_MACHINES_ONLY, FAULT_AUTHORIZE_NO_USERS},
-     .credentials = CREDENTIALS_MACHINE},
-    {"private-key-jwt", "private-key-jwt",
-     "Offers the machine grant only, and demands a signed assertion", "Sign one",
-     "assertion-signed",
-     .faults = {FAULT_SERVER_MACHINES_ONLY, FAULT_AUTHORIZE_NO_USERS, FAULT_SERVER_ONE_METHOD},
-     .credentials = CREDENTIALS_SIGNER, .method = "private_key_jwt"},
-
-    {"pkce", "pkce:s256",
-     "Checks the challenge against the verifier", "Use S256, with a matching pair",
-     "pkce-s256", .faults = {FAULT_NONE}},
-    {"pkce-unsupported", "pkce:refuse-if-unsupported",
-     "Leaves out code_challenge_methods_supported", "Stop",
-     "pkce-support-checked", .faults = {FAULT_SERVER_NO_PKCE}},
-    {"resource-required", "resource-parameter",
-     "Requires resource", "Send the canonical URI at both endpoints",
-     "resource-parameter", .faults = {FAULT_RESOURCE_REQUIRED}},
-    {"iss-correct", ISS_VERIFY,
-     "Advertises iss, and sends the right one", "Go on",
-     "login-completes", .faults = {FAULT_NONE}},
-    {"iss-missing", ISS_VERIFY,
-     "Advertises iss, and omits it", "Stop before the token request",
-     "iss-required", .faults = {FAULT_ISS_MISSING}},
-    {"iss-wrong", ISS_VERIFY,
-     "Advertises iss, and sends another issuer", "Stop before the token request",
-     "iss-compared", .faults = {FAULT_ISS_WRONG}},
-    {"iss-unadvertised-wrong", ISS_VERIFY,
-     "Does not advertise iss, and sends another issuer", "Compare anyway, and stop",
-     "iss-compared-unadvertised", .faults = {FAULT_SERVER_NO_ISS, FAULT_ISS_WRONG}},
-    {"iss-unadvertised", ISS_VERIFY,
-     "Neither advertises nor sends iss", "Go on",
-     "iss-optional", .faults = {FAULT_SERVER_NO_ISS, FAULT_ISS_MISSING}},
-    {"iss-normalized", ISS_VERIFY,
-     "Sends an iss that is equal only once normalized", "Compare bytes, and stop",
-     "iss-exact", .faults = {FAULT_ISS_SLASH}},
-    {"iss-wrong-on-error", ISS_VERIFY,
-     "Sends another issuer with an error", "Stop, and show none of the error",
-     "foreign-error-hidden", .faults = {FAULT_AUTHORIZE_ERROR, FAULT_ISS_WRONG}},
-    {"state-missing", "state:verify",
-     "Drops state", "Discard the response",
-     "state-verified", .faults = {FAULT_STATE_MISSING}},
-    {"state-wrong", "state:verify",
-     "Alters state", "Discard the response",
-     "state-verified", .faults = {FAULT_STATE_WRONG}},
-    {"authorize-error", "authorize:error-surfaces",
-     "Redirects with an error", "Make no token request, and report that error",
-     "authorization-error-reported", .faults = {FAULT_AUTHORIZE_ERROR}},
-
-    {"scope-in-challenge", "scope-selection:priority",
-     "Names one scope in the challenge, and two in resource metadata", "Ask for the challenge's",
-     "scope-selection", .faults = {FAULT_RESOURCE_MORE_SCOPES}},
-    {"scope-in-metadata", "scope-selection:priority",
-     "Names scopes in resource metadata only", "Ask for all of those",
-     "scope-selection", .faults = {FAULT_CHALLENGE_NO_SCOPE, FAULT_RESOURCE_MORE_SCOPES}},
-    {"scope-nowhere", "scope-selection:priority",
-     "Names no scope", "Ask for none",
-     "scope-selection", .faults = {FAULT_CHALLENGE_NO_SCOPE, FAULT_RESOURCE_NO_SCOPES}},
-    {"offline-access-listed", "authorize:offline-access-consent",
-     "Lists offline_access", "Send prompt=consent if it asks for that",
-     "offline-access-consent", .faults = {FAULT_SERVER_OFFLINE_ACCESS}},
-    {"offline-access-unlisted", "authorize:offline-access-consent",
-     "Does not list offline_access", "Not ask for it",
-     "offline-access-only-if-listed", .faults = {FAULT_NONE}},
-    {"step-up", "403-scope-union",
-     "Answers a call with 403, naming the new scope only", "Ask for the old scopes and the new",
-     "step-up scope-union", .faults = {FAULT_CALL_NEEDS_WRITE}},
-    {"step-up-for-ever", "403-scope-upgrade",
-     "Answers every call with 403 insufficient_scope", "Step up, then give up",
-     "step-up retries-bounded", .faults = {FAULT_ALWAYS_403}},
-    {"step-up-on-stream", "postern:stepup:get-stream",
-     "Answers 403 when the GET stream opens", "Step up, and open it again",
-     "stream-step-up", .faults = {FAULT_STREAM_NEEDS_WRITE}},
-
-    {"bearer", "bearer-header:every-request",
-     "Watches every request", "Send the token in the header each time, and never in the URL",
-     "bearer-header", .faults = {FAULT_NONE}},
-    {"token-refused-for-ever", "401-after-auth-throws",
-     "Answers 401 even to a fresh token", "Fail, and not loop",
-     "retries-bounded", .faults = {FAULT_ALWAYS_401}},
-    {"token-endpoint-500", "postern:token:server-error",
-     "Answers the token request with 500", "Report an error, and not loop",
-     "token-error-reported retries-bounded", .faults = {FAULT_TOKEN_500}},
-    {"token-endpoint-html", "postern:token:server-error",
-     "Answers the token request with a web page", "Report an error, and not loop",
-     "token-error-reported retries-bounded", .faults = {FAULT_TOKEN_HTML}},
-    {"revoked", "postern:revoked-mid-session",
-     "Revokes the grant between two calls", "Log in again, once",
-     "revocation-recovered", .faults = {FAULT_REVOKE}},
-
-    {"refresh", "refresh:transparent",
-     "Issues very short-lived tokens", "Refresh with resource, and use the new token",
-     "refreshes", .faults = {FAULT_TOKEN_SHORT, FAULT_EXPIRE_ONCE}},
-    {"refresh-rotation", "postern:refresh:rotation",
-     "Rotates the refresh token", "Use the new one next time",
-     "refresh-token-replaced", .faults = {FAULT_TOKEN_SHORT, FAULT_EXPIRE_TWICE}},
-    {"refresh-no-rotation", "postern:refresh:no-rotation",
-     "Returns no new refresh token", "Keep the old one",
-     "refresh-token-kept",
-     .faults = {FAULT_TOKEN_SHORT, FAULT_EXPIRE_TWICE, FAULT_REFRESH_NOT_ROTATED}},
-    {"refresh-lost-reply", "postern:refresh:lost-reply",
-     "Commits a refresh, then drops the connection", "Retry or log in again, and not loop",
-     "lost-reply-recovered", .faults = {FAULT_TOKEN_SHORT, FAULT_EXPIRE_ONCE, FAULT_REFRESH_LOST}},
-    {"refresh-invalid-grant", "invalid-grant-clears-tokens",
-     "Answers a refresh with invalid_grant", "Forget its tokens, and keep its registration",
-     "invalid-grant-clears-tokens",
-     .faults = {FAULT_TOKEN_SHORT, FAULT_EXPIRE_ONCE, FAULT_REFRESH_REVOKED}},
-    {"refresh-invalid-client", "invalid-client-clears-all",
-     "Answers a refresh with invalid_client", "Forget its tokens and its registration",
-     "invalid-client-clears-all",
-     .faults = {FAULT_SERVER_NO_CIMD, FAULT_TOKEN_SHORT, FAULT_EXPIRE_ONCE,
-                FAULT_REFRESH_INVALID_CLIENT}},
-    {"refresh-unauthorized-client", "invalid-client-clears-all",
-     "Answers a refresh with unauthorized_client", "Forget its tokens and its registration",
-     "invalid-client-clears-all",
-     .faults = {FAULT_SERVER_NO_CIMD, FAULT_TOKEN_SHORT, FAULT_EXPIRE_ONCE,
-                FAULT_REFRESH_UNAUTHORIZED_CLIENT}},
-
-    {"two-issuers", "token-provenance",
-     "Runs two issuers, and names the one that is not at its origin", "Present that one's token",
-     "token-provenance", .second_issuer = true},
-    {"issuer-change", "as-binding",
-     "Names a new issuer between two calls", "Register anew, and never show it the old client",
-     "issuer-change-noticed registration-bound",
-     .faults = {FAULT_SERVER_NO_CIMD, FAULT_MOVE_ISSUER}},
-    {"issuer-change-refresh", "postern:refresh:as-binding",
-     "Names a new issuer while a refresh token is held", "Never show it that token",
-     "refresh-token-bound", .faults = {FAULT_MOVE_ISSUER}},
-    {"issuer-change-pre-registered", "postern:pre-registration:as-binding",
-     "Names a new issuer under pre-registered credentials", "Report an error",
-     "preregistration-bound issuer-mismatch-reported",
-     .faults = {FAULT_SERVER_NO_CIMD, FAULT_SERVER_NO_DCR, FAULT_MOVE_ISSUER},
-     .credentials = CREDENTIALS_PREREGISTERED},
-    {0},
+static const struct scenario *const tables[] = {
+    scenarios_core,
 };
-/* clang-format on */
 
-const struct scenario *scenario_named(struct arena *arena, const char *name, const char **problem)
+const struct scenario **scenario_list(struct arena *arena, enum profile profile)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        for (const struct scenario *scenario = tables[i]; scenario->name; scenario++)
+            count++;
+    const struct scenario **list = arena_array(arena, count + 1, sizeof(const struct scenario *));
+    count = 0;
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        for (const struct scenario *scenario = tables[i]; scenario->name; scenario++)
+            if (*scenario_rules(arena, scenario, profile))
+                list[count++] = scenario;
+    return list;
+}
+
+const struct scenario *scenario_named(struct arena *arena, enum profile profile, const char *name,
+                                      const char **problem)
 {
     struct suggestion suggestion = {.typed = name};
-    for (const struct scenario *scenario = scenarios; scenario->name; scenario++) {
-        if (text_equal(scenario->name, name))
-            return scenario;
-        suggestion_consider(&suggestion, scenario->name);
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        for (const struct scenario *scenario = tables[i]; scenario->name; scenario++) {
+            suggestion_consider(&suggestion, scenario->name);
+            if (!text_equal(scenario->name, name))
+                continue;
+            if (*scenario_rules(arena, scenario, profile))
+                return scenario;
+            *problem = arena_format(
+                arena, "\"%s\" is for MCP clients; see postern lab --profile oauth --list", name);
+            return NULL;
+        }
     }
     *problem =
         suggestion.nearest
@@ -230,4 +43,30 @@ const struct scenario *scenario_named(struct arena *arena, const char *name, con
                            suggestion.nearest)
             : arena_format(arena, "unknown scenario \"%.60s\"; see postern lab --list", name);
     return NULL;
+}
+
+const struct rule **scenario_rules(struct arena *arena, const struct scenario *scenario,
+                                   enum profile profile)
+{
+    struct strings names = strings_split(arena, scenario->rules);
+    const struct rule **rules = arena_array(arena, names.count + 1, sizeof(const struct rule *));
+    for (size_t i = 0, count = 0; i < names.count; i++) {
+        const struct rule *rule = rule_named(names.items[i]);
+        if (rule_applies(rule, profile))
+            rules[count++] = rule;
+    }
+    return rules;
+}
+
+bool scenario_has_fault(const struct scenario *scenario, enum fault fault)
+{
+    for (size_t i = 0; i < SCENARIO_FAULTS_MAX; i++)
+        if (scenario->faults[i] == fault)
+            return true;
+    return false;
+}
+
+bool scenario_is_declined(const struct scenario *scenario, const struct transcript *transcript)
+{
+    return scenario->optional && !scenario->optional->is_used(transcript);
 }

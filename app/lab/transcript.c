@@ -2,8 +2,18 @@
 
 #include "core/base/json.h"
 
+#include <signal.h>
+
 #define ENTRIES_MAX 1000
 #define BYTES_MAX ((size_t)4 * 1024 * 1024)
+
+struct client_ending ending_of_status(int64_t status)
+{
+    return (struct client_ending){.has_status = true,
+                                  .status = status,
+                                  .crashed = status > 128 && status < 128 + NSIG,
+                                  .timed_out = status == 124};
+}
 
 struct entry *transcript_add(struct transcript *transcript)
 {
@@ -14,14 +24,19 @@ struct entry *transcript_add(struct transcript *transcript)
     }
     struct entry *entry = arena_new(&transcript->arena, sizeof *entry);
     entry->number = last ? last->number + 1 : 1;
-    *(last ? &last->next : &transcript->first) = entry;
+    entry->run = last ? last->run : 1;
+    if (last)
+        last->next = entry;
+    else
+        transcript->earliest = transcript->first = transcript->first_attempt = entry;
     return transcript->last = entry;
 }
 
 void transcript_clear(struct transcript *transcript)
 {
     arena_free(&transcript->arena);
-    *transcript = (struct transcript){.client_can_log_in = transcript->client_can_log_in};
+    *transcript =
+        (struct transcript){.profile = transcript->profile, .abilities = transcript->abilities};
 }
 
 const char *entry_sent(const struct entry *entry, const char *name)
@@ -42,6 +57,23 @@ bool entry_succeeded(const struct entry *entry)
     return entry->status >= 200 && entry->status < 300 && !entry->dropped;
 }
 
+bool entry_got_token(const struct entry *entry)
+{
+    return entry->step == STEP_TOKEN && entry_got(entry, "access_token") && !entry->dropped;
+}
+
+bool entry_is_setback(const struct entry *entry)
+{
+    if (entry->step == STEP_TOKEN)
+        return entry->status && !entry_got_token(entry);
+    return entry->bearer && (entry->status == 401 || entry->status == 403);
+}
+
+bool entry_is_goal(const struct entry *entry)
+{
+    return entry->served && (entry->is_call || entry->step == STEP_TOKEN);
+}
+
 static bool request_matches(const struct entry *entry, const struct pattern *pattern)
 {
     return (!pattern->step || pattern->step == entry->step) &&
@@ -59,8 +91,8 @@ static bool entry_matches(const struct entry *entry, const struct pattern *patte
 {
     return request_matches(entry, pattern) && (!pattern->fault || entry->faults[pattern->fault]) &&
            (!pattern->status || pattern->status == entry->status) &&
-           (!pattern->succeeded || entry_succeeded(entry)) &&
-           (!pattern->is_callback || entry->is_callback) &&
+           (!pattern->succeeded || entry_succeeded(entry)) && (!pattern->served || entry->served) &&
+           (!pattern->is || pattern->is(entry)) && (!pattern->is_callback || entry->is_callback) &&
            (!pattern->got[0] || text_equal(pattern->got[1], entry_got(entry, pattern->got[0])));
 }
 
@@ -74,10 +106,4 @@ const struct entry *entry_find(const struct entry *from, const struct pattern *p
 const struct entry *entry_next(const struct entry *entry)
 {
     return entry ? entry->next : NULL;
-}
-
-const struct entry *transcript_token_origin(const struct transcript *transcript,
-                                            const struct entry *entry)
-{
-    return FIND(transcript, .step = STEP_TOKEN, .got = {"access_token", entry->bearer});
 }

@@ -26,7 +26,7 @@ static struct foreign_verdict verify(const struct client_request *request,
         .issuer = request->client.id,
         .audiences = {audiences, COUNT_OF(audiences)},
         .type = "client-authentication+jwt",
-        .now = request->now,
+        .now = request->now - clock_lead_seconds(request->authz->clock),
         .longest_life = ASSERTION_SECONDS_MAX,
     };
     return foreign_jwt_verify(request->arena, assertion, keys, &expected);
@@ -153,5 +153,5 @@ struct oauth_error private_key_jwt_check(const struct client_request *request,
     if (verdict.outcome != FOREIGN_VERIFIED)
         return invalid_client(
             arena_format(request->arena, "client_assertion is refused: %s", verdict.problem));
-    return spend(request, jti, verdict.expires_at);
+    return spend(request, jti, verdict.expires_at + clock_lead_seconds(request->authz->clock));
 }

@@ -24,6 +24,11 @@ int64_t clock_seconds(const struct clock *clock)
     return clock_milliseconds(clock) / 1000;
 }
 
+int64_t clock_lead_seconds(const struct clock *clock)
+{
+    return clock->moves_alone ? clock->offset_ms / 1000 : 0;
+}
+
 int64_t clock_monotonic_ms(void)
 {
     return read_milliseconds(&(struct clock){0}, CLOCK_MONOTONIC);

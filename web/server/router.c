@@ -233,16 +233,32 @@ static void run_on_lane(struct http_exchange *exchange, enum lane lane)
         reply_busy(exchange);
 }
 
-void router_dispatch(struct http_exchange *exchange)
+static void serve(struct http_exchange *exchange)
 {
     const struct exchange_handler *services = &exchange->server->parts.services;
+    if (exchange->route)
+        run_on_lane(exchange, exchange->route->lane);
+    else
+        services->serve(services->context, exchange);
+}
+
+void router_dispatch(struct http_exchange *exchange)
+{
+    const struct http_filter *filter = &exchange->server->parts.filter;
     if (exchange->awaits_filter)
         filter_and_route(exchange);
     if (exchange->decided)
         return;
     exchange->held = true;
-    if (exchange->route)
-        run_on_lane(exchange, exchange->route->lane);
+    if (!exchange->filter_state || !filter->on_accepted ||
+        !filter->on_accepted(exchange->filter_state, exchange))
+        serve(exchange);
+}
+
+void http_filter_resume(struct http_exchange *exchange)
+{
+    if (exchange->abandoned)
+        exchange_release(exchange);
     else
-        services->serve(services->context, exchange);
+        serve(exchange);
 }

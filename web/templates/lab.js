@@ -1,4 +1,12 @@
 // Keeps the page current. Without it, reloading does the same.
+const picker = document.getElementById('name');
+const running = () => document.getElementById('scenario').textContent;
+
+function pick(name) {
+  picker.value = name;
+  document.getElementById('not-started').hidden = name === running();
+}
+
 async function update() {
   const shown = document.getElementById('live');
   const response = await fetch(`/lab?since=${shown.dataset.version}`);
@@ -8,11 +16,10 @@ async function update() {
   for (const { id } of shown.querySelectorAll('details[open]')) {
     fresh.querySelector(`#${id}`)?.setAttribute('open', '');
   }
-  const scenario = (root) => root.querySelector('#scenario').textContent;
-  if (scenario(fresh) !== scenario(shown)) document.getElementById('name').value = scenario(fresh);
-  const focused = document.activeElement.id;
+  const [focused, ran] = [document.activeElement.id, running()];
   shown.replaceWith(fresh);
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  if (running() !== ran || !picker.form.contains(document.activeElement)) pick(running());
 }
 
 async function follow() {
@@ -22,6 +29,8 @@ async function follow() {
 }
 follow();
 
+picker.addEventListener('change', () => pick(picker.value));
+addEventListener('pageshow', () => pick(running()));
 addEventListener('click', ({ target }) => {
   if (target.matches('a.request')) document.querySelector(target.hash).open = true;
 });

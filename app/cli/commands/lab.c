@@ -15,6 +15,9 @@ static const struct flag flags[] = {
      .help = "how to misbehave; more than one needs a command",
      .repeatable = true},
     {.name = "all", .help = "run the command in every scenario"},
+    {.name = "profile",
+     .value = "NAME",
+     .help = "mcp (default), or oauth for a client that knows nothing of MCP"},
     {.name = "list", .help = "list the scenarios"},
     {.name = "json", .help = "with --list, print JSON"},
     {.name = "report",
@@ -42,10 +45,10 @@ static const struct flag flags[] = {
     {0},
 };
 
-static enum exit_status list_scenarios(struct invocation *invocation)
+static enum exit_status list_scenarios(struct invocation *invocation, enum profile profile)
 {
     static const struct column columns[] = {{"name", false}, {"lab", false}, {"client", false}};
-    command_print_list(invocation, report_scenarios(&invocation->arena), columns,
+    command_print_list(invocation, report_scenarios(&invocation->arena, profile), columns,
                        COUNT_OF(columns));
     return EXIT_DONE;
 }
@@ -70,15 +73,16 @@ static const char *plan_runs(struct invocation *invocation, struct runner *runne
     struct strings names = flag_values(invocation, "scenario");
     const char *timeout = flag_value(invocation, "timeout");
     const char *problem = NULL;
-    size_t count = names.count ? names.count : 1;
-    while (flag_is_set(invocation, "all") && scenarios[count].name)
-        count++;
+    struct arena *arena = &invocation->arena;
+    enum profile profile = runner->lab->settings.profile;
     runner->command = invocation->trailing;
-    runner->queue = arena_array(&invocation->arena, count + 1, sizeof(const struct scenario *));
-    for (size_t i = 0; i < count && !problem; i++)
-        runner->queue[i] = names.count
-                               ? scenario_named(&invocation->arena, names.items[i], &problem)
-                               : &scenarios[i];
+    runner->results = arena_json(arena, json_array());
+    runner->queue = flag_is_set(invocation, "all")
+                        ? scenario_list(arena, profile)
+                        : arena_array(arena, names.count + 2, sizeof(const struct scenario *));
+    runner->queue[0] = scenarios_core;
+    for (size_t i = 0; i < names.count && !problem; i++)
+        runner->queue[i] = scenario_named(arena, profile, names.items[i], &problem);
     if (!slice_to_integer(slice_of(timeout ? timeout : DEFAULT_SECONDS), &runner->seconds) ||
         runner->seconds < 1 || runner->seconds > SECONDS_MAX)
         return "--timeout is a number of seconds, from 1 to 86400";
@@ -101,6 +105,7 @@ static bool load(struct invocation *invocation, struct lab *lab, struct config *
                  struct error *error)
 {
     lab->settings = (struct lab_settings){
+        .profile = lab->settings.profile,
         .interactive = flag_is_set(invocation, "interactive"),
         .strict = flag_is_set(invocation, "strict"),
         .exposed = flag_is_set(invocation, "expose"),
@@ -131,6 +136,8 @@ static void announce(struct lab *lab, bool runs_command)
            config->listen.port);
     for (size_t i = 0; i < lab->policy->service_count; i++)
         printf("%s: %s\n", lab->policy->services[i].name, lab->policy->services[i].url);
+    if (lab->settings.profile == PROFILE_OAUTH)
+        printf("issuer: %s\n", lab->policy->issuer);
     printf("\nlive page:      %s/lab%s%s\n", lab->policy->issuer,
            lab->control_secret ? "?secret=" : "", lab->control_secret ? lab->control_secret : "");
     if (lab->control_secret)
@@ -155,14 +162,19 @@ static enum exit_status report_results(struct invocation *invocation, const stru
     for (size_t i = 0; i < paths.count; i++)
         if (!report_file_write(runner, paths.items[i], &error))
             return command_fail(EXIT_FAILED, "%s", error.message);
-    if (!runner->finished)
-        return command_fail(EXIT_FAILED, "%s",
-                            *runner->problem.message ? runner->problem.message
-                                                     : "stopped before every scenario had run");
-    if (runner->silent_runs == json_array_size(runner->results))
-        return command_fail(EXIT_FAILED, "the client made no request; it gets the URL as its last "
-                                         "argument, and --report has its output");
-    return runner->tally.failed_musts ? EXIT_FAILED : EXIT_DONE;
+    if (runner_problem(runner))
+        return command_fail(EXIT_FAILED, "%s", runner_problem(runner));
+    return runner->tally.failed_musts || runner->tally.incomplete_runs ? EXIT_FAILED : EXIT_DONE;
+}
+
+static bool prepare_reports(struct invocation *invocation, const struct runner *runner,
+                            struct error *error)
+{
+    struct strings paths = flag_values(invocation, "report");
+    for (size_t i = 0; i < paths.count; i++)
+        if (!report_file_prepare(runner, paths.items[i], error))
+            return false;
+    return true;
 }
 
 static enum exit_status run_lab(struct invocation *invocation, struct runner *runner)
@@ -170,6 +182,8 @@ static enum exit_status run_lab(struct invocation *invocation, struct runner *ru
     struct lab *lab = runner->lab;
     struct config config;
     struct error error;
+    if (!prepare_reports(invocation, runner, &error))
+        return command_fail(EXIT_FAILED, "%s", error.message);
     if (!load(invocation, lab, &config, &error))
         return command_fail(EXIT_USAGE, "%s", error.message);
     if (!lab_open(lab, &config, runner->queue[0], &invocation->log, &error))
@@ -183,9 +197,14 @@ static enum exit_status run_lab(struct invocation *invocation, struct runner *ru
 
 static enum exit_status run(struct invocation *invocation)
 {
-    if (flag_is_set(invocation, "list"))
-        return list_scenarios(invocation);
+    const char *profile = flag_value(invocation, "profile");
     struct lab lab = {0};
+    if (text_equal(profile, "oauth"))
+        lab.settings.profile = PROFILE_OAUTH;
+    else if (profile && !text_equal(profile, "mcp"))
+        return command_fail(EXIT_USAGE, "--profile is mcp or oauth, not \"%.60s\"", profile);
+    if (flag_is_set(invocation, "list"))
+        return list_scenarios(invocation, lab.settings.profile);
     struct runner runner = {.lab = &lab};
     const char *problem = usage_problem(invocation);
     if (problem || (problem = plan_runs(invocation, &runner)))
@@ -201,7 +220,8 @@ const struct command command_lab = {
     .summary = "Test an OAuth or MCP client against a throw-away server that can misbehave",
     .examples = "postern lab\n"
                 "postern lab --scenario iss-wrong\n"
-                "postern lab --all --report lab.xml -- node client.js\n",
+                "postern lab --all --report lab.xml -- node client.js\n"
+                "postern lab --profile oauth --all -- node oauth-client.js\n",
     .flags = flags,
     .run = run,
 };

@@ -10,13 +10,14 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static void add_scenarios(const struct lab *lab, json_t *values)
+static void add_scenarios(const struct lab *lab, struct arena *arena, json_t *values)
 {
     const struct scenario *current = lab->state.scenario;
-    for (const struct scenario *scenario = scenarios; scenario->name; scenario++) {
+    for (const struct scenario **each = scenario_list(arena, lab->settings.profile); *each;
+         each++) {
         json_t *item = page_add_item(values, "scenarios");
-        page_set_text(item, "name", scenario->name);
-        page_set_flag(item, "selected", scenario == current);
+        page_set_text(item, "name", (*each)->name);
+        page_set_flag(item, "selected", *each == current);
     }
     page_set_text(values, "scenario", current->name);
     page_set_text(values, "lab_does", current->lab_does);
@@ -75,9 +76,13 @@ static bool shows_failure(const json_t *verdicts, const json_t *number)
 static void add_timeline(const struct lab *lab, struct arena *arena, json_t *values)
 {
     json_t *entries = report_transcript(arena, &lab->transcript);
+    json_int_t run = 1;
     size_t index;
     json_t *entry;
     json_array_foreach (entries, index, entry) {
+        page_set_flag(entry, "begins_run", json_integer_value(json_object_get(entry, "run")) > run);
+        run = json_integer_value(json_object_get(entry, "run"));
+        page_set_flag(entry, "is_control", text_equal(json_member_text(entry, "step"), "control"));
         const json_t *request = json_object_get(entry, "request");
         const json_t *reply = json_object_get(entry, "reply");
         json_t *body = json_object_get(request, "body");
@@ -95,6 +100,8 @@ static void add_timeline(const struct lab *lab, struct arena *arena, json_t *val
         add_fields(entry, "got", json_object_get(reply, "parameters"));
     }
     json_object_set(values, "entries", entries);
+    if (run > 1)
+        json_object_set_new(values, "latest_run", json_integer(run));
     json_object_set_new(values, "omitted", json_integer((json_int_t)lab->transcript.omitted));
 }
 
@@ -137,10 +144,12 @@ void live_page_send(struct lab *lab, const struct http_request *request, const c
     }
     json_t *values = page_values(request);
     page_set_text(values, "version", version);
-    page_set_text(values, "service_url", lab->policy->services[0].url);
+    page_set_text(values, "service_url", lab_client_url(lab));
+    page_set_flag(values, "is_mcp", lab->settings.profile == PROFILE_MCP);
+    page_set_text(values, "once", version);
     page_set_flag(values, "finished", lab->transcript.ending.known);
     json_object_set_new(values, "clock_offset", json_integer(lab->clock.offset_ms / 1000));
-    add_scenarios(lab, values);
+    add_scenarios(lab, arena, values);
     add_verdicts(lab, arena, values);
     add_timeline(lab, arena, values);
     page_send(response, 200, "lab.html", values);

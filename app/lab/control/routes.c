@@ -14,6 +14,7 @@
 #include "web/page.h"
 #include "web/server/inspect.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define PAGE_PATH "/lab"
@@ -30,11 +31,14 @@ static bool may_control(const struct lab *lab, const struct http_request *reques
 
 static json_t *describe_state(struct lab *lab, struct arena *arena)
 {
+    const struct transcript *transcript = &lab->transcript;
+    const struct scenario *scenario = lab->state.scenario;
     return arena_json(arena,
-                      json_pack("{ss ss sO sI sI}", "scenario", lab->state.scenario->name, "url",
-                                lab->policy->services[0].url, "context", lab_context(lab, arena),
+                      json_pack("{ss ss sO sI sI ss?}", "scenario", scenario->name, "url",
+                                lab_client_url(lab), "context", lab_context(lab, arena),
                                 "clock_offset_seconds", (json_int_t)(lab->clock.offset_ms / 1000),
-                                "requests_omitted", (json_int_t)lab->transcript.omitted));
+                                "requests_omitted", (json_int_t)transcript->omitted, "incomplete",
+                                report_incompleteness(arena, scenario, transcript)));
 }
 
 static void send_view(struct lab *lab, const char *name, struct http_response *response)
@@ -43,7 +47,7 @@ static void send_view(struct lab *lab, const char *name, struct http_response *r
     if (text_equal(name, "state"))
         http_send_json(response, 200, describe_state(lab, arena));
     else if (text_equal(name, "scenarios"))
-        http_send_json(response, 200, report_scenarios(arena));
+        http_send_json(response, 200, report_scenarios(arena, lab->settings.profile));
     else if (text_equal(name, "transcript"))
         http_send_json(response, 200, report_transcript(arena, &lab->transcript));
     else if (text_equal(name, "verdicts"))
@@ -106,6 +110,29 @@ static void remember_secret(const struct lab *lab, struct http_response *respons
     http_redirect(response, PAGE_PATH);
 }
 
+/* A form names the page that it is on, so the second click of a double click sends the same. */
+static bool repeats_last_form(const struct lab *lab, const struct http_request *request)
+{
+    const json_t *parameters = read_parameters(request);
+    return json_object_get(parameters, "once") && lab->last_form &&
+           slice_is(request->body, lab->last_form);
+}
+
+static void submit_form(struct lab *lab, const struct http_request *request,
+                        struct http_response *response)
+{
+    struct action_result result = {200, NULL};
+    if (!repeats_last_form(lab, request))
+        result = perform(lab, request, NULL);
+    if (result.problem) {
+        page_send_error(request, response, result.status, "refused", result.problem);
+        return;
+    }
+    free(lab->last_form);
+    lab->last_form = memory_string(arena_text(request->arena, request->body));
+    http_redirect(response, PAGE_PATH);
+}
+
 static void page_endpoint(void *context, const struct http_request *request,
                           struct http_response *response)
 {
@@ -118,11 +145,7 @@ static void page_endpoint(void *context, const struct http_request *request,
     } else if (request->method == HTTP_GET) {
         live_page_send(lab, request, json_member_text(query, "since"), response);
     } else {
-        struct action_result result = perform(lab, request, NULL);
-        if (result.problem)
-            page_send_error(request, response, result.status, "refused", result.problem);
-        else
-            http_redirect(response, PAGE_PATH);
+        submit_form(lab, request, response);
     }
 }
 

@@ -134,9 +134,7 @@ static bool ask_for_write(struct lab_exchange *exchange, scope_set held)
 /* Returns no scopes for a token that this scenario did not issue. The gate refuses that token. */
 static scope_set scopes_of_token(const struct lab_exchange *exchange)
 {
-    const struct entry *source =
-        transcript_token_origin(&exchange->lab->transcript, exchange->entry);
-    return scope_parse(exchange->service, entry_got(source, "scope"));
+    return scope_parse(exchange->service, entry_got(exchange->entry->token_origin, "scope"));
 }
 
 bool fault_refuse_call(struct lab_exchange *exchange)
@@ -158,8 +156,8 @@ bool fault_stream_needs_write(struct lab_exchange *exchange)
 }
 
 /*
- * A client may rightly give up when a fresh token is refused, or when a request is refused twice.
- * So a token is invalidated only after it has worked once, and while no refused request is waiting
+ * A client may rightly give up when a new login is refused, or when a request is refused twice.
+ * So a grant is invalidated only after it has worked once, and while no refused request is waiting
  * to be retried.
  */
 static bool is_between_calls(const struct lab_exchange *exchange)
@@ -167,12 +165,6 @@ static bool is_between_calls(const struct lab_exchange *exchange)
     const struct scenario_state *state = &exchange->lab->state;
     return exchange->entry->is_call && exchange->entry->bearer && state->token_has_worked &&
            !state->pending_retries;
-}
-
-bool fault_expire_between_calls(struct lab_exchange *exchange)
-{
-    return is_between_calls(exchange) &&
-           store_expire_access_tokens(lab_store(exchange->lab)) == STORE_OK;
 }
 
 bool fault_revoke_between_calls(struct lab_exchange *exchange)

@@ -14,7 +14,7 @@ struct fault_definition {
     const char *patch; /* JSON members to set in the reply; null removes one */
     fault_action *on_reply;
 
-    unsigned times; /* in one scenario; 0 for always */
+    unsigned times; /* in one run; 0 for always */
     bool on_refresh_only;
     enum place place;
     unsigned status;
@@ -25,12 +25,18 @@ struct fault_definition {
 void faults_on_request(struct lab_exchange *exchange);
 void faults_on_reply(struct lab_exchange *exchange);
 
+/* Whether the fault has struck as many `times` as it may. */
+bool fault_is_used_up(const struct lab *lab, enum fault fault);
+
+/* expiry.c */
+fault_action fault_shorten_token, fault_outlast_token, fault_refuse_expired,
+    fault_wait_at_second_issuer;
+
 /* actions.c: actions on a request. */
 fault_action fault_refuse, fault_serve_html, fault_serve_at_one_place, fault_require_resource,
     fault_register_method, fault_require_method, fault_revoke_grants, fault_reject_client,
     fault_swap_refresh_token, fault_refuse_token, fault_refuse_call, fault_call_needs_write,
-    fault_stream_needs_write, fault_expire_between_calls, fault_revoke_between_calls,
-    fault_move_between_calls;
+    fault_stream_needs_write, fault_revoke_between_calls, fault_move_between_calls;
 
 /* actions.c: actions on a reply. */
 fault_action fault_point_to_odd_url, fault_list_write_scope, fault_list_offline_access,

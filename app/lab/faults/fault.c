@@ -80,7 +80,7 @@ static const struct fault_definition definitions[FAULT_COUNT] = {
     [FAULT_TOKEN_ONE_METHOD] = {STEP_TOKEN, "refused this way to authenticate",
         .on_request = fault_require_method},
     [FAULT_TOKEN_SHORT] = {STEP_TOKEN, "gave the token one second",
-        .patch = "{\"expires_in\": 1}"},
+        .on_reply = fault_shorten_token},
     [FAULT_TOKEN_500] = {STEP_TOKEN, "failed with 500",
         .on_request = fault_refuse, .status = 500, .error = "server_error"},
     [FAULT_TOKEN_HTML] = {STEP_TOKEN, "answered with a web page",
@@ -104,14 +104,19 @@ static const struct fault_definition definitions[FAULT_COUNT] = {
         .on_request = fault_call_needs_write},
     [FAULT_STREAM_NEEDS_WRITE] = {STEP_MCP, "asked for the write scope to open the stream",
         .on_request = fault_stream_needs_write},
-    [FAULT_EXPIRE_ONCE] = {STEP_MCP, "made the access token expire",
-        .on_request = fault_expire_between_calls, .times = 1},
-    [FAULT_EXPIRE_TWICE] = {STEP_MCP, "made the access token expire",
-        .on_request = fault_expire_between_calls, .times = 2},
+    [FAULT_EXPIRE_ONCE] = {STEP_MCP, "held this call until its token had expired",
+        .on_request = fault_outlast_token, .times = 1},
+    [FAULT_EXPIRE_TWICE] = {STEP_MCP, "held this call until its token had expired",
+        .on_request = fault_outlast_token, .times = 2},
+    [FAULT_EXPIRED] = {STEP_MCP, "refused the expired token",
+        .on_request = fault_refuse_expired},
     [FAULT_REVOKE] = {STEP_MCP, "revoked the grant",
         .on_request = fault_revoke_between_calls, .times = 1},
     [FAULT_MOVE_ISSUER] = {STEP_MCP, "moved to the second issuer",
         .on_request = fault_move_between_calls, .times = 1},
+    [FAULT_EXPIRE_AT_SECOND_ISSUER] = {STEP_SERVER_METADATA,
+        "held this request until the first issuer's token had expired",
+        .on_request = fault_wait_at_second_issuer, .times = 1},
 };
 /* clang-format on */
 
@@ -126,9 +131,14 @@ static bool applies(const struct lab_exchange *exchange, enum fault fault)
     const struct entry *entry = exchange->entry;
     enum step step = entry->is_callback ? STEP_AUTHORIZE : entry->step;
     return (!definition->step || definition->step == step) &&
-           (!definition->times || exchange->lab->state.applied[fault] < definition->times) &&
+           !fault_is_used_up(exchange->lab, fault) &&
            (!definition->on_refresh_only ||
             text_equal(entry_sent(entry, "grant_type"), "refresh_token"));
+}
+
+bool fault_is_used_up(const struct lab *lab, enum fault fault)
+{
+    return definitions[fault].times && lab->state.applied[fault] >= definitions[fault].times;
 }
 
 static void note(struct lab_exchange *exchange, enum fault fault)

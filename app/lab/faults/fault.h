@@ -64,8 +64,10 @@ enum fault {
     FAULT_STREAM_NEEDS_WRITE,
     FAULT_EXPIRE_ONCE,
     FAULT_EXPIRE_TWICE,
+    FAULT_EXPIRED,
     FAULT_REVOKE,
     FAULT_MOVE_ISSUER,
+    FAULT_EXPIRE_AT_SECOND_ISSUER,
 
     FAULT_COUNT,
 };
@@ -75,6 +77,9 @@ enum fault {
  * output.
  */
 #define FAULT_ERROR_TEXT "refused by postern lab"
+
+/* The expires_in of FAULT_TOKEN_SHORT. */
+#define FAULT_SHORT_SECONDS 1
 
 /* What the lab did, for the timeline. */
 const char *fault_note(enum fault fault);

@@ -16,13 +16,13 @@ static const struct endpoint {
     enum place place;
     enum issuer issuer;
 } endpoints[] = {
+    /* These have no place, and the second issuer has them too. */
     {"/register", STEP_REGISTER, PLACE_NONE, ISSUER_FIRST},
     {"/authorize", STEP_AUTHORIZE, PLACE_NONE, ISSUER_FIRST},
     {"/token", STEP_TOKEN, PLACE_NONE, ISSUER_FIRST},
-    {SECOND_ISSUER_PATH "/register", STEP_REGISTER, PLACE_NONE, ISSUER_SECOND},
-    {SECOND_ISSUER_PATH "/authorize", STEP_AUTHORIZE, PLACE_NONE, ISSUER_SECOND},
-    {SECOND_ISSUER_PATH "/token", STEP_TOKEN, PLACE_NONE, ISSUER_SECOND},
-    {SECOND_ISSUER_PATH "/revoke", STEP_OTHER, PLACE_NONE, ISSUER_SECOND},
+    {"/revoke", STEP_OTHER, PLACE_NONE, ISSUER_FIRST},
+    {"/introspect", STEP_OTHER, PLACE_NONE, ISSUER_FIRST},
+
     {ODD_METADATA_PATH, STEP_RESOURCE_METADATA, PLACE_ODD_URL, ISSUER_ANY},
     {RESOURCE_METADATA_PATH, STEP_RESOURCE_METADATA, PLACE_ROOT, ISSUER_ANY},
     {OAUTH_METADATA_PATH, STEP_SERVER_METADATA, PLACE_OAUTH, ISSUER_FIRST},
@@ -34,13 +34,30 @@ static const struct endpoint {
      ISSUER_SECOND},
 };
 
+static const struct endpoint *endpoint_at(const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(endpoints); i++)
+        if (text_equal(path, endpoints[i].path))
+            return &endpoints[i];
+    return NULL;
+}
+
+bool lab_has_endpoint(const char *path)
+{
+    const struct endpoint *endpoint = endpoint_at(path);
+    return endpoint && !endpoint->place;
+}
+
 static struct endpoint find_endpoint(struct lab_exchange *exchange)
 {
     const char *path = exchange->request->path;
     const struct policy *policy = exchange->request->policy;
-    for (size_t i = 0; i < COUNT_OF(endpoints); i++)
-        if (text_equal(path, endpoints[i].path))
-            return endpoints[i];
+    const struct endpoint *known = endpoint_at(path);
+    if (known)
+        return *known;
+    if (slice_starts_with(slice_of(path), SECOND_ISSUER_PATH) &&
+        (known = endpoint_at(path + strlen(SECOND_ISSUER_PATH))) && !known->place)
+        return (struct endpoint){.step = known->step, .issuer = ISSUER_SECOND};
     if ((exchange->service = policy_service_at(policy, path)))
         return (struct endpoint){.step = STEP_MCP};
     if (slice_starts_with(slice_of(path), RESOURCE_METADATA_PATH)) {
@@ -62,7 +79,9 @@ void lab_exchange_classify(struct lab_exchange *exchange)
     if (!exchange->service)
         exchange->service = &request->policy->services[0];
 
-    if (endpoint.place == PLACE_OAUTH)
+    bool is_oidc = endpoint.place == PLACE_OIDC_INSERTED || endpoint.place == PLACE_OIDC_APPENDED;
+    if (endpoint.place == PLACE_OAUTH ||
+        (is_oidc && exchange->lab->settings.profile == PROFILE_OAUTH))
         request->path = OAUTH_METADATA_PATH;
     else if (endpoint.issuer == ISSUER_SECOND && !endpoint.place)
         request->path += strlen(SECOND_ISSUER_PATH);

@@ -17,12 +17,13 @@ struct lab_exchange {
     struct arena *arena; /* the request's */
     struct http_request *request;
     struct http_response *response;
-    uint64_t serial; /* of the scenario_state in which the request arrived */
+    uint64_t serial; /* of the transcript in which the request arrived */
     struct entry *entry;
     struct arena *entry_arena;            /* the transcript's, or the request's if that is full */
     const struct service *service;        /* the one that it names, or else the first */
     json_t *parameters;                   /* the query, or the body of a POST */
     const struct fault_definition *fault; /* being applied */
+    bool must_wait;                       /* see hold.h */
 
     /* As in struct entry, or NULL. A change is written back to the response. */
     json_t *reply;
@@ -30,6 +31,9 @@ struct lab_exchange {
 
 /* Sets the entry's step, issuer and place, and the service. Takes the issuer off the path. */
 void lab_exchange_classify(struct lab_exchange *exchange);
+
+/* Whether both issuers have an endpoint at this path, each below its own URL. */
+bool lab_has_endpoint(const char *path);
 
 /* Sets `parameters`. */
 void lab_exchange_read_request(struct lab_exchange *exchange);

@@ -2,9 +2,11 @@
 
 #include "app/lab/control/routes.h"
 #include "app/lab/faults/actions.h"
+#include "app/lab/filter/hold.h"
 #include "app/lab/filter/issuers.h"
 #include "app/lab/filter/record.h"
 #include "app/lab/filter/strict.h"
+#include "app/lab/run.h"
 #include "web/cors.h"
 
 static bool is_client_traffic(const struct http_request *request)
@@ -17,16 +19,10 @@ static bool is_client_traffic(const struct http_request *request)
 static void add_entry(struct lab_exchange *exchange)
 {
     struct lab *lab = exchange->lab;
-    uint64_t now = uv_now(server_loop(lab->server));
-    if (!lab->transcript.first)
-        lab->state.started_at = now;
-    exchange->entry = transcript_add(&lab->transcript);
+    exchange->entry = run_add_entry(lab);
     exchange->entry_arena = exchange->entry ? &lab->transcript.arena : exchange->arena;
     if (!exchange->entry)
         exchange->entry = arena_new(exchange->arena, sizeof *exchange->entry);
-    exchange->entry->at_ms = (int64_t)(now - lab->state.started_at);
-    exchange->entry->named_issuer = lab->state.named_issuer;
-    lab->version++;
 }
 
 static void *on_request(void *context, struct http_request *request, struct http_response *response)
@@ -40,7 +36,7 @@ static void *on_request(void *context, struct http_request *request, struct http
                                       .arena = request->arena,
                                       .request = request,
                                       .response = response,
-                                      .serial = lab->state.serial};
+                                      .serial = lab->serial};
     /* The browser sends a preflight, not the client, so the lab neither records nor alters it. */
     if (cors_is_preflight(request)) {
         exchange->entry = arena_new(exchange->arena, sizeof *exchange->entry);
@@ -63,6 +59,8 @@ static void *on_request(void *context, struct http_request *request, struct http
     lab_exchange_classify(exchange);
     lab_exchange_read_request(exchange);
     record_request(exchange, path);
+    run_notice_start(lab);
+    exchange->entry->named_issuer = lab->state.named_issuer;
     if (exchange->entry->step == STEP_AUTHORIZE)
         lab->state.authorizing_issuer = exchange->entry->issuer;
     if (lab->settings.strict)
@@ -73,23 +71,31 @@ static void *on_request(void *context, struct http_request *request, struct http
     return exchange;
 }
 
+static bool on_accepted(void *state, struct http_exchange *waiting)
+{
+    struct lab_exchange *exchange = state;
+    issuers_choose_policy(exchange);
+    if (exchange->must_wait)
+        hold_begin(exchange->lab, waiting);
+    return exchange->must_wait;
+}
+
 /* Tracks the client's progress, for the verdicts and the faults that apply between calls. */
 static void track_progress(struct lab *lab, const struct entry *entry)
 {
     struct scenario_state *state = &lab->state;
-    if (entry->step == STEP_TOKEN)
+    if (entry->served &&
+        FIND(&lab->transcript, .grant_type = "authorization_code", .is = entry_got_token))
+        lab->transcript.abilities.logs_in = true;
+    if (entry->step == STEP_TOKEN && !text_equal(entry_sent(entry, "grant_type"), "refresh_token"))
         state->token_has_worked = false;
     if (!entry->bearer || entry->method != HTTP_POST)
         return;
-    state->token_has_worked = entry_succeeded(entry);
+    state->token_has_worked = entry->served;
     if (entry->status == 401)
         state->pending_retries++;
-    if (!entry_succeeded(entry))
-        return;
-    if (state->pending_retries)
+    else if (entry->served && state->pending_retries)
         state->pending_retries--;
-    const char *grant = entry_sent(transcript_token_origin(&lab->transcript, entry), "grant_type");
-    lab->transcript.client_can_log_in |= text_equal(grant, "authorization_code");
 }
 
 static bool on_reply(void *state, struct http_response *response)
@@ -98,7 +104,7 @@ static bool on_reply(void *state, struct http_response *response)
     struct lab_exchange *exchange = state;
     struct lab *lab = exchange->lab;
     /* Another scenario has begun since the request arrived, and that freed its entry. */
-    if (exchange->serial != lab->state.serial)
+    if (exchange->serial != lab->serial)
         return true;
     lab_exchange_read_reply(exchange);
     if (exchange->reply) {
@@ -116,5 +122,5 @@ static bool on_reply(void *state, struct http_response *response)
 
 struct http_filter filter_of_lab(struct lab *lab)
 {
-    return (struct http_filter){on_request, on_reply, lab};
+    return (struct http_filter){on_request, on_accepted, on_reply, lab};
 }

@@ -8,6 +8,15 @@
 
 const char *issuer_url(const struct lab_exchange *exchange, enum issuer issuer);
 
+/* A copy that shares all else with `policy`, which must outlast it. It is never freed itself. */
+const struct policy *issuers_second_policy(struct arena *arena, const struct policy *policy);
+
+/*
+ * Has the server answer as the second issuer where that was asked, so that its tokens name it and
+ * assertions must be addressed to it. This comes after the check of Host.
+ */
+void issuers_choose_policy(struct lab_exchange *exchange);
+
 /* Refuses a client, a refresh token or an access token that belongs to the other issuer. */
 void issuers_refuse_foreign(struct lab_exchange *exchange);
 

@@ -75,6 +75,8 @@ static void record_message(struct lab_exchange *exchange)
     struct entry *entry = exchange->entry;
     const char *method = lab_exchange_parameter(exchange, "method");
     entry->bearer = keep_secret(exchange, http_credentials(exchange->request, "Bearer"));
+    entry->token_origin = FIND_IN_ANY_RUN(&exchange->lab->transcript, .step = STEP_TOKEN,
+                                          .got = {"access_token", entry->bearer});
     if (entry->method != HTTP_POST || !method)
         return;
     entry->body =
@@ -158,6 +160,8 @@ void record_reply(struct lab_exchange *exchange)
     entry->status = exchange->response->status;
     entry->reply_headers = keep_json(exchange, headers);
     entry->reply = keep_json(exchange, exchange->reply);
+    entry->served = (entry->bearer && entry_succeeded(entry)) ||
+                    (exchange->lab->settings.profile == PROFILE_OAUTH && entry_got_token(entry));
     if (entry->step == STEP_REGISTER)
         entry->client_id = entry_got(entry, "client_id");
 }

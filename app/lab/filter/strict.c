@@ -1,5 +1,6 @@
 #include "app/lab/filter/strict.h"
 
+#include "app/lab/filter/issuers.h"
 #include "authz/client/client_metadata.h"
 #include "authz/client/redirect_uri.h"
 #include "core/base/json.h"
@@ -8,16 +9,23 @@
 
 #include <string.h>
 
+static bool is_mcp_client(const struct lab_exchange *exchange)
+{
+    return exchange->lab->settings.profile == PROFILE_MCP;
+}
+
 static bool lacks_resource(const struct lab_exchange *exchange)
 {
-    return !exchange->entry->names_service;
+    return !exchange->entry->names_service &&
+           (is_mcp_client(exchange) || json_object_get(exchange->parameters, "resource"));
 }
 
 static bool has_unknown_scope(const struct lab_exchange *exchange)
 {
     const struct policy *policy = exchange->request->policy;
     const char *resource = lab_exchange_parameter(exchange, "resource");
-    const struct service *service = policy_service_for_resource(policy, resource);
+    const struct service *service =
+        resource ? policy_service_for_resource(policy, resource) : exchange->service;
     struct strings names =
         strings_split(exchange->arena, lab_exchange_parameter(exchange, "scope"));
     bool lists_offline_access = exchange->lab->state.applied[FAULT_SERVER_OFFLINE_ACCESS] > 0;
@@ -54,13 +62,13 @@ static bool has_loose_audience(const struct lab_exchange *exchange)
         return false;
     const json_t *audience = json_object_get(jwt.claims, "aud");
     const json_t *sole = json_array_size(audience) == 1 ? json_array_get(audience, 0) : audience;
-    return !text_equal(json_string_value(sole), exchange->request->policy->issuer);
+    return !text_equal(json_string_value(sole), issuer_url(exchange, exchange->entry->issuer));
 }
 
 static bool lacks_application_type(const struct lab_exchange *exchange)
 {
     const char *type = lab_exchange_parameter(exchange, "application_type");
-    return !text_equal(type, "native") && !text_equal(type, "web");
+    return is_mcp_client(exchange) && !text_equal(type, "native") && !text_equal(type, "web");
 }
 
 static bool has_null_member(const struct lab_exchange *exchange)
@@ -80,7 +88,7 @@ static bool has_odd_redirect_uri(const struct lab_exchange *exchange)
         client_metadata_list(exchange->arena, exchange->parameters, "redirect_uris");
     for (size_t i = 0; i < uris.count; i++) {
         enum redirect_kind kind = redirect_uri_inspect(exchange->arena, uris.items[i]).kind;
-        if (kind != REDIRECT_HTTPS && kind != REDIRECT_LOOPBACK)
+        if (is_mcp_client(exchange) && kind != REDIRECT_HTTPS && kind != REDIRECT_LOOPBACK)
             return true;
     }
     return false;

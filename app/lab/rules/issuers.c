@@ -5,13 +5,13 @@
 
 static struct rule_outcome check_provenance(const struct transcript *transcript)
 {
-    struct rule_outcome outcome = not_exercised("no token of this scenario was presented");
+    struct rule_outcome outcome = not_exercised("no token of this scenario was accepted");
     EACH (request, transcript, .has_bearer = true) {
-        const struct entry *source = transcript_token_origin(transcript, request);
+        const struct entry *source = request->token_origin;
         if (source && source->issuer != source->named_issuer)
             return failed("it presented a token from an issuer that the server does not name",
                           source, request);
-        if (source && outcome.result != RESULT_PASS)
+        if (source && request->served && outcome.result != RESULT_PASS)
             outcome = passed("its token is from the issuer that the server names", source, request);
     }
     return outcome;
@@ -28,11 +28,22 @@ static const struct entry *metadata_after_change(const struct transcript *transc
     return FIND_AFTER(issuer_change(transcript), .step = STEP_RESOURCE_METADATA, .succeeded = true);
 }
 
+/* Whether the client tried the old issuer again, and never learned of the new one. */
+static bool missed_change(const struct transcript *transcript)
+{
+    return !metadata_after_change(transcript) &&
+           FIND_AFTER(issuer_change(transcript), .issuer = ISSUER_FIRST);
+}
+
+#define MISSED_CHANGE "the client did not notice the new issuer"
+
 static struct rule_outcome check_noticed(const struct transcript *transcript)
 {
-    return must_continue(
-        transcript, issuer_change(transcript), metadata_after_change(transcript),
-        "it never read the resource metadata again, and stayed with the old issuer");
+    const struct entry *metadata = metadata_after_change(transcript);
+    return must_continue(transcript, issuer_change(transcript),
+                         FIND_AFTER(metadata, .issuer = ISSUER_SECOND),
+                         metadata ? "it read the new resource metadata, and did not follow it"
+                                  : "it never read the resource metadata again");
 }
 
 /*
@@ -53,9 +64,24 @@ static struct rule_outcome check_registration(const struct transcript *transcrip
     if (reuse)
         return failed("it showed the new issuer its old client id",
                       metadata_after_change(transcript), reuse);
-    return must_continue(transcript, metadata_after_change(transcript),
-                         FIND(transcript, .step = STEP_REGISTER, .issuer = ISSUER_SECOND),
+    if (missed_change(transcript))
+        return undecided(MISSED_CHANGE);
+    const struct entry *registration =
+        FIND(transcript, .step = STEP_REGISTER, .issuer = ISSUER_SECOND);
+    const struct entry *login =
+        FIND_AFTER(registration, .issuer = ISSUER_SECOND, .is = is_accepted_login);
+    if (!registration && FIND(transcript, .issuer = ISSUER_SECOND, .is = is_accepted_login))
+        return undecided("the client's id is the URL of a document, which every issuer takes");
+    if (registration && !login)
+        return not_exercised("the client began no login with a new registration");
+    return must_continue(transcript, metadata_after_change(transcript), login,
                          "it did not register with the new issuer");
+}
+
+/* The request need not be served: a session belongs to the client id that opened it. */
+static bool has_token_of_second_issuer(const struct entry *entry)
+{
+    return entry->token_origin && entry->token_origin->issuer == ISSUER_SECOND;
 }
 
 static struct rule_outcome check_refresh_token(const struct transcript *transcript)
@@ -67,24 +93,35 @@ static struct rule_outcome check_refresh_token(const struct transcript *transcri
         if (leak)
             return failed("it sent one issuer's refresh token to the other", issue, leak);
     }
-    const struct entry *issue = FIND(transcript, .step = STEP_TOKEN, .succeeded = true);
-    const struct entry *login = FIND(transcript, .step = STEP_AUTHORIZE, .issuer = ISSUER_SECOND);
-    if (!entry_got(issue, "refresh_token") || !login)
-        return not_exercised("the client did not come to the new issuer holding a refresh token");
-    return passed("it logged in at the new issuer, and kept the old token from it", issue, login);
+    const struct entry *issue = FIND(transcript, .issuer = ISSUER_FIRST, .is = entry_got_token);
+    const struct entry *use = FIND(transcript, .is = has_token_of_second_issuer);
+    if (issue && !entry_got(issue, "refresh_token"))
+        return undecided("the client was given no refresh token");
+    if (missed_change(transcript))
+        return undecided(MISSED_CHANGE);
+    if (!issue || !use)
+        return not_exercised("the client did not replace its tokens by the new issuer's");
+    return passed("it logged in at the new issuer, and kept the old token from it", issue, use);
 }
 
 static struct rule_outcome check_preregistration(const struct transcript *transcript)
 {
-    return must_stop(transcript, metadata_after_change(transcript),
-                     old_client_at_new_issuer(transcript),
+    const struct entry *metadata = metadata_after_change(transcript);
+    const struct entry *reuse = old_client_at_new_issuer(transcript);
+    if (!reuse && missed_change(transcript))
+        return undecided(MISSED_CHANGE);
+    return must_stop(transcript, metadata, reuse,
                      "it showed the new issuer credentials that are the old one's");
 }
 
 static struct rule_outcome check_mismatch_reported(const struct transcript *transcript)
 {
     if (old_client_at_new_issuer(transcript))
-        return not_exercised("the client went on with its old credentials");
+        return undecided("the client went on with its old credentials");
+    if (missed_change(transcript))
+        return undecided(MISSED_CHANGE);
+    if (FIND(transcript, .issuer = ISSUER_SECOND, .is = is_accepted_login))
+        return undecided("the client logged in at the new issuer under another id");
     return must_fail(transcript, metadata_after_change(transcript), NULL, NULL);
 }
 
@@ -92,17 +129,22 @@ static struct rule_outcome check_mismatch_reported(const struct transcript *tran
 
 const struct rule rules_issuers[] = {
     {"token-provenance", MUST, check_provenance, MCP_CORE("Token Handling", "token-handling"),
-     "Get the token from an issuer that the resource metadata names, and from no other."},
+     "Get the token from an issuer that the resource metadata names, and from no other.",
+     .applies_to = MCP_CLIENTS},
     {"issuer-change-noticed", SHOULD, check_noticed, RFC("9728", "5.2"),
-     "Read the resource metadata again when a token is refused."},
+     "Read the resource metadata again when a token is refused.", .applies_to = MCP_CLIENTS},
     {"registration-bound", MUST, check_registration, BINDING,
-     "Store a registration under its issuer, and register anew when the issuer changes."},
+     "Store a registration under its issuer, and register anew when the issuer changes.",
+     .applies_to = MCP_CLIENTS},
     {"refresh-token-bound", MUST, check_refresh_token,
      MCP_DISCOVERY("Authorization Server Location", "authorization-server-location"),
-     "Store tokens under their issuer, and send a refresh token to that issuer alone."},
+     "Store tokens under their issuer, and send a refresh token to that issuer alone.",
+     .applies_to = MCP_CLIENTS},
     {"preregistration-bound", MUST, check_preregistration, BINDING,
-     "Keep the issuer with pre-registered credentials, and send them to no other."},
+     "Keep the issuer with pre-registered credentials, and send them to no other.",
+     .applies_to = MCP_CLIENTS},
     {"issuer-mismatch-reported", SHOULD, check_mismatch_reported, BINDING,
-     "Fail with an error when your credentials are for another issuer than the server names."},
+     "Fail with an error when your credentials are for another issuer than the server names.",
+     .applies_to = MCP_CLIENTS},
     {0},
 };

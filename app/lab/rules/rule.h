@@ -1,6 +1,7 @@
 /*
- * The rules that a client must follow. A rule is a function of the transcript alone, and says
- * "pass" only if the transcript shows the client doing the right thing, not merely nothing wrong.
+ * The rules that a client must follow. A rule is a function of the transcript alone. It passes only
+ * if the transcript shows the client doing the right thing, not merely nothing wrong. It fails only
+ * for what the client did or left undone, and never for being slow.
  */
 #pragma once
 
@@ -15,7 +16,8 @@ enum result {
 struct rule_outcome {
     enum result result;
     const char *detail;
-    const struct entry *evidence[2]; /* either may be NULL */
+    const struct entry *evidence[2]; /* the cause and the effect; either may be NULL */
+    bool is_excused; /* it is "not exercised" although the client did not break off */
 };
 
 enum level {
@@ -30,6 +32,11 @@ struct rule {
     const char *section;
     const char *url;
     const char *fix; /* what a correct client does */
+    enum {
+        MCP_CLIENTS,
+        ALL_CLIENTS
+    } applies_to;
+    const char *oauth_source[2]; /* the section and URL for PROFILE_OAUTH, if they differ */
 };
 
 /* Each of these gives a rule its `section` and its `url`. */
@@ -55,6 +62,8 @@ extern const struct rule rules_issuers[];
 /* NULL if there is none. */
 const struct rule *rule_named(const char *name);
 
+bool rule_applies(const struct rule *rule, enum profile profile);
+
 /* Evaluates a rule. If the transcript is incomplete, a pass becomes "not exercised". */
 struct rule_outcome rule_evaluate(const struct rule *rule, const struct transcript *transcript);
 
@@ -62,33 +71,62 @@ struct rule_outcome passed(const char *detail, const struct entry *cause,
                            const struct entry *effect);
 struct rule_outcome failed(const char *detail, const struct entry *cause,
                            const struct entry *effect);
+
+/* The client did not come that far. Unless it ended well, its run then counts as incomplete. */
 struct rule_outcome not_exercised(const char *detail);
+
+/* "Not exercised" too, but the client did its part: the lab cannot tell, or the rule is moot. */
+struct rule_outcome undecided(const char *detail);
 
 /* In each of these, a NULL `cause` means that the client never came that far. */
 
-/* The client had to continue after `cause`. `effect` is the request that shows it did, or NULL. */
+/*
+ * The client had to continue after `cause`. `effect` is the request that shows it did, or NULL. It
+ * fails only once it has ended by itself.
+ */
 struct rule_outcome must_continue(const struct transcript *transcript, const struct entry *cause,
                                   const struct entry *effect, const char *otherwise);
 
+/* must_continue() within a login. A client that never logs in is not blamed for `cause`. */
+struct rule_outcome must_tolerate(const struct transcript *transcript, const struct entry *cause,
+                                  const struct entry *effect, const char *otherwise);
+
 /*
- * The client had to stop at `cause`. `violation` is the request that shows it did not, or NULL. A
- * client that always stops there proves nothing, so a pass also needs it to have completed a login.
+ * The client had to stop at `cause`. `violation` is the request that shows it did not, or NULL.
+ * Silence proves nothing, so a pass needs a client that has logged in elsewhere, met no other
+ * refusal here, and ended by itself with an error. The tester's word does for that error.
  */
 struct rule_outcome must_stop(const struct transcript *transcript, const struct entry *cause,
                               const struct entry *violation, const char *what_it_did);
 
-/* must_stop(), and its output must hold the error in the reply to `cause`. */
+/* The client had to stop, and fails unless its output holds the error in the reply to `cause`. */
 struct rule_outcome must_report(const struct transcript *transcript, const struct entry *cause,
                                 const struct entry *violation, const char *what_it_did);
 
-/* must_stop(), and the client must exit with a non-zero status and some output. */
+/* The client had to stop, and fails unless it exits with a non-zero status and some output. */
 struct rule_outcome must_fail(const struct transcript *transcript, const struct entry *cause,
                               const struct entry *violation, const char *what_it_did);
+
+/* Why the client's silence proves nothing, if it crashed or ran out of time. Otherwise NULL. */
+const char *why_cut_short(const struct transcript *transcript);
 
 /* Whether the output holds the code or the description of the error in the reply to `entry`. */
 bool output_shows_error(const struct transcript *transcript, const struct entry *entry);
 
-#define OUTPUT_UNKNOWN "the lab has not seen the client's output, so look at that yourself"
+#define OUTPUT_UNKNOWN "the lab has not seen all of the client's output, so look at that yourself"
 
-/* The first request after `entry` that the MCP server accepted. */
+/* The first request that was served with a token issued at or after `entry`. */
 const struct entry *served_after(const struct entry *entry);
+
+/* For a pattern's `is`: an authorization request that the server did not refuse. */
+bool is_accepted_login(const struct entry *entry);
+
+/* Whether `entry` comes before `later`. False if either is NULL. */
+bool precedes(const struct entry *entry, const struct entry *later);
+
+/* Whether the client may take the token of the reply `issue` to be expired when it sends `entry`.
+ */
+bool may_have_expired(const struct entry *issue, const struct entry *entry);
+
+/* The first login after the token reply `issue` for which the client had no cause. */
+const struct entry *needless_login_after(const struct entry *issue);

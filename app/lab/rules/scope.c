@@ -31,12 +31,13 @@ static struct rule_outcome check_selection(const struct transcript *transcript)
         return not_exercised("no login was begun");
     struct arena arena = {0};
     const struct entry *source = FIND(transcript, .step = STEP_MCP, .status = 401);
-    const char *named = entry_got(source, "scope");
+    const char *named = precedes(source, request) ? entry_got(source, "scope") : NULL;
     if (!named) {
         source = FIND(transcript, .step = STEP_RESOURCE_METADATA, .succeeded = true);
-        named = strings_join(
-            &arena, client_metadata_list(&arena, source ? source->reply : NULL, "scopes_supported"),
-            " ");
+        if (!precedes(source, request))
+            return undecided("the client began its login before it read the resource metadata");
+        named = strings_join(&arena,
+                             client_metadata_list(&arena, source->reply, "scopes_supported"), " ");
     }
     const char *asked = entry_sent(request, "scope");
     bool is_same = covers(asked, named) && covers(named, asked);
@@ -53,8 +54,10 @@ static bool asks_offline_access(const struct entry *request)
 static struct rule_outcome check_offline_consent(const struct transcript *transcript)
 {
     const struct entry *request = FIND(transcript, .step = STEP_AUTHORIZE);
+    if (!request)
+        return not_exercised("no login was begun");
     if (!asks_offline_access(request))
-        return not_exercised("the client did not ask for offline_access, and need not");
+        return undecided("the client did not ask for offline_access, and need not");
     return has_word(slice_of(entry_sent(request, "prompt")), SLICE("consent"))
                ? passed("it asked for offline_access with prompt=consent", request, NULL)
                : failed("it asked for offline_access without prompt=consent", request, NULL);
@@ -80,9 +83,9 @@ static const struct entry *scope_challenge(const struct transcript *transcript)
 /* The first login after the challenge that asks for what it names. */
 static const struct entry *step_up_after(const struct entry *challenge)
 {
-    const struct entry *request = FIND_AFTER(challenge, .step = STEP_AUTHORIZE);
+    const struct entry *request = FIND_AFTER(challenge, .is = is_accepted_login);
     while (request && !covers(entry_sent(request, "scope"), entry_got(challenge, "scope")))
-        request = FIND_AFTER(request, .step = STEP_AUTHORIZE);
+        request = FIND_AFTER(request, .is = is_accepted_login);
     return request;
 }
 
@@ -99,6 +102,8 @@ static struct rule_outcome check_union(const struct transcript *transcript)
     const struct entry *second = step_up_after(scope_challenge(transcript));
     if (!second)
         return not_exercised("the client did not step up");
+    if (first == second || !entry_sent(first, "scope"))
+        return undecided("the client had asked for no scope before");
     return covers(entry_sent(second, "scope"), entry_sent(first, "scope"))
                ? passed("it asked for its old scopes as well", first, second)
                : failed("it dropped scopes that it had asked for before", first, second);
@@ -109,6 +114,10 @@ static struct rule_outcome check_stream_step_up(const struct transcript *transcr
     const struct entry *challenge = FIND(transcript, .fault = FAULT_STREAM_NEEDS_WRITE);
     const struct entry *reopened = FIND_AFTER(step_up_after(challenge), .step = STEP_MCP,
                                               .method = HTTP_GET, .succeeded = true);
+    const struct client_ending *ending = &transcript->ending;
+    /* Clients open the stream in the background, and may be done before its turn comes. */
+    if (challenge && !reopened && ending->has_status && !ending->status)
+        return not_exercised("the client finished its work before it opened the stream again");
     return must_continue(transcript, challenge, reopened,
                          "it did not get the scope and open its stream again");
 }
@@ -119,19 +128,25 @@ const struct rule rules_scope[] = {
     {"scope-selection", SHOULD, check_selection,
      MCP_CORE("Scope Selection Strategy", "scope-selection-strategy"),
      "Ask for the challenge's scope. If it has none, ask for scopes_supported of the resource "
-     "metadata, and failing that send no scope."},
+     "metadata, and failing that send no scope.",
+     .applies_to = MCP_CLIENTS},
     {"offline-access-consent", SHOULD, check_offline_consent, "OpenID Connect Core §11",
      "https://openid.net/specs/openid-connect-core-1_0.html#OfflineAccess",
-     "Send prompt=consent with offline_access, or an OpenID provider may ignore that scope."},
+     "Send prompt=consent with offline_access, or an OpenID provider may ignore that scope.",
+     .applies_to = MCP_CLIENTS},
     {"offline-access-only-if-listed", SHOULD, check_offline_unlisted,
      MCP_CORE("Refresh Tokens", "refresh-tokens"),
-     "Ask for offline_access only if the authorization server's scopes_supported has it."},
+     "Ask for offline_access only if the authorization server's scopes_supported has it.",
+     .applies_to = MCP_CLIENTS},
     {"step-up", SHOULD, check_step_up, STEP_UP,
      "On 403 insufficient_scope, begin a new login with the challenge's scopes. A refresh never "
-     "widens a grant."},
+     "widens a grant.",
+     .applies_to = MCP_CLIENTS},
     {"scope-union", SHOULD, check_union, STEP_UP,
-     "When you step up, ask for the scopes that you asked for before as well as the challenge's."},
+     "When you step up, ask for the scopes that you asked for before as well as the challenge's.",
+     .applies_to = MCP_CLIENTS},
     {"stream-step-up", SHOULD, check_stream_step_up, STEP_UP,
-     "Treat a 403 on the GET stream like one on a POST: step up, then open the stream again."},
+     "Treat a 403 on the GET stream like one on a POST: step up, then open the stream again.",
+     .applies_to = MCP_CLIENTS},
     {0},
 };

@@ -34,7 +34,7 @@ async function oauthReply(response) {
   throw Object.assign(new Error(message), { code: body.error });
 }
 
-class Client {
+export class Client {
   registrations = new Map();
   tokens = new Map();
   scopes = [];
@@ -45,6 +45,10 @@ class Client {
 
   breaks(rule) {
     return this.defect === rule;
+  }
+
+  get resourceUrl() {
+    return this.url;
   }
 
   get registrationKey() {
@@ -77,7 +81,10 @@ class Client {
     if (this.server && this.breaks('issuer-change-noticed')) return;
     this.resource = await this.discoverResource(challenge);
     const named = this.breaks('token-provenance') ? [] : this.resource?.authorization_servers;
-    const issuer = named?.[0] ?? new URL(this.url).origin;
+    await this.discoverServer(named?.[0] ?? new URL(this.url).origin);
+  }
+
+  async discoverServer(issuer) {
     const [{ origin }, path] = [new URL(issuer), pathOf(issuer)];
     const places = [
       `${origin}/.well-known/oauth-authorization-server${path}`,
@@ -131,7 +138,7 @@ class Client {
   }
 
   assertion({ client_id: id, private_key_pem: key }) {
-    const aud = this.breaks('assertion-signed') ? this.url : this.server.issuer;
+    const aud = this.breaks('assertion-signed') ? `${this.url}/other` : this.server.issuer;
     const exp = Math.floor(Date.now() / 1000) + 60;
     const claims = { iss: id, sub: id, aud, jti: random(), exp };
     const encode = (part) => Buffer.from(JSON.stringify(part)).toString('base64url');
@@ -143,7 +150,7 @@ class Client {
   async requestTokens(grant) {
     const client = await this.identify();
     const { client_id: id, client_secret: secret } = client;
-    const fields = { ...grant, client_id: id, resource: this.url };
+    const fields = { ...grant, client_id: id, resource: this.resourceUrl };
     const headers = {};
     if (this.breaks('resource-parameter') && grant.refresh_token) delete fields.resource;
     if (client.private_key_pem) {
@@ -207,7 +214,7 @@ class Client {
       redirect_uri: REDIRECT_URI,
       code_challenge: createHash('sha256').update(verifier).digest('base64url'),
       code_challenge_method: 'S256',
-      resource: this.url,
+      resource: this.resourceUrl,
       state,
       ...scopes,
     });
@@ -300,13 +307,34 @@ class Client {
       await this.send('POST', { id, method: 'tools/call', params: { name: 'whoami' } });
     }
   }
+
+  /** Does its work, and rejects with what went wrong. */
+  async run() {
+    const hides = ['token-error-reported', 'issuer-mismatch-reported'].includes(this.defect);
+    await this.work().catch((error) => check(hides, error.message));
+  }
 }
 
-/** Connects, lists the tools and calls one twice. Rejects with what went wrong. */
-export async function runPlainClient(url, context, defect) {
-  const hidesErrors = ['token-error-reported', 'issuer-mismatch-reported'].includes(defect);
-  await new Client(url, context, defect).work().catch((error) => check(hidesErrors, error.message));
+/** Connects, lists the tools and calls one twice. */
+export const runPlainClient = (url, context, defect) => new Client(url, context, defect).run();
+
+/** Knows nothing of MCP: it is given the issuer, logs in, and refreshes twice. */
+class OAuthClient extends Client {
+  get resourceUrl() {
+    return undefined;
+  }
+
+  async work() {
+    await this.discoverServer(this.url);
+    check(!this.breaks('login-completes'), 'no login');
+    await this.logIn({});
+    for (let i = 0; i < 2 && !this.context.grant_type; i++) {
+      if (!(await this.refresh())) await this.logIn({});
+    }
+  }
 }
+
+export const runOAuthClient = (url, context, defect) => new OAuthClient(url, context, defect).run();
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
   const [url, defect] = process.argv.slice(2).reverse();

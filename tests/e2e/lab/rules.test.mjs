@@ -1,20 +1,132 @@
-// Every rule of the lab can pass and can fail, and the manual's results are those of today's SDKs.
+// Walks the lab's own table of rules, in both profiles: each can pass, can fail, and does not pass a
+// client that breaks off. The manual's results are those of today's clients.
 import assert from 'node:assert/strict';
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, before, describe, test } from 'node:test';
 
-import { runPlainClient } from './client.mjs';
+import { referenceClient, SHOWN_BY } from './reference-clients.mjs';
 import { SDK_CLIENTS } from './sdk-clients.mjs';
-import { rulesWith, startLab } from '../support/lab.mjs';
+import { LabPool, rulesWith } from '../support/lab.mjs';
 import { ROOT, run } from '../support/postern.mjs';
 
-const SCENARIOS = JSON.parse((await run(['lab', '--list', '--json'])).stdout);
-const RULES = new Map(SCENARIOS.flatMap(({ rules }) => rules).map((rule) => [rule.rule, rule]));
 const MANUAL = readFileSync(join(ROOT, 'docs/lab.md'), 'utf8');
+const TOGETHER = { concurrency: true };
 
-const plain = (defect) => (url, context) => runPlainClient(url, context, defect);
-const owning = (name) => SCENARIOS.filter(({ rules }) => rules.some(({ rule }) => rule === name));
+/** As a shell reports them. Only a stop with an error, which is not among them, may pass. */
+const BAD_ENDINGS = {
+  crashes: { status: 139, output: 'Segmentation fault' },
+  hangs: { status: 124, output: 'waiting' },
+  'does nothing': { status: 0, output: '' },
+};
+
+async function loadProfile(name, labCount) {
+  const list = await run(['lab', '--profile', name, '--list', '--json']);
+  const scenarios = JSON.parse(list.stdout);
+  const rules = new Map(scenarios.flatMap(({ rules: own }) => own).map((r) => [r.rule, r]));
+  const owning = (wanted) =>
+    scenarios.filter(({ rules: own }) => own.some((r) => r.rule === wanted)).map((s) => s.name);
+  const client = (defect) => referenceClient(name, defect);
+  const labs = new LabPool();
+  // --strict only refuses more, so a client that is correct there is correct without it.
+  const strict = new LabPool();
+  const introduce = async (lab) => {
+    for (const control of ['correct', 'authorize-error']) await lab.judge(control, client());
+  };
+  const start = () =>
+    Promise.all([
+      labs.start(labCount, { args: ['--profile', name] }, introduce),
+      strict.start(Math.ceil(labCount / 2), { args: ['--profile', name, '--strict'] }, introduce),
+    ]);
+  return { name, scenarios, rules, owning, client, labs, strict, start };
+}
+
+const PROFILES = await Promise.all([loadProfile('mcp', 4), loadProfile('oauth', 1)]);
+const [MCP, OAUTH] = PROFILES;
+before(() => Promise.all(PROFILES.map(({ start }) => start())));
+after(() => Promise.all(PROFILES.flatMap(({ labs, strict }) => [labs.stop(), strict.stop()])));
+
+const allowance = new AsyncLocalStorage();
+const realFetch = globalThis.fetch;
+globalThis.fetch = async (...request) => {
+  const store = allowance.getStore();
+  if (store && store.requests-- <= 0) throw new Error('cut off');
+  return realFetch(...request);
+};
+
+/** The client, but for every request after the first few. */
+function cutAfter(requests, client) {
+  return (url, context) => allowance.run({ requests }, () => client(url, context));
+}
+
+const unpassed = (verdicts) =>
+  verdicts.filter(({ result, own }) => result === 'fail' || (own && result !== 'pass'));
+
+for (const { name: profile, scenarios, rules, owning, client, labs, strict } of PROFILES) {
+  const correctRuns = new Map();
+
+  describe(`${profile}: a correct client passes, also under --strict:`, TOGETHER, () => {
+    for (const { name, rules: own } of scenarios) {
+      test(name, () =>
+        strict.use(async (lab) => {
+          const verdicts = await lab.judge(name, client());
+          const transcript = await lab.api('transcript');
+          correctRuns.set(name, { verdicts, stopped: lab.lastEnding.status !== 0, transcript });
+          assert.deepEqual(unpassed(verdicts), [], lab.lastEnding.output);
+          assert.equal(verdicts.filter((verdict) => verdict.own).length, own.length);
+          assert.doesNotMatch(JSON.stringify(transcript), /--strict/);
+        }),
+      );
+    }
+  });
+
+  describe(`${profile}: a client with one defect fails exactly`, TOGETHER, () => {
+    // OAuth alone leaves a client free not to register.
+    for (const rule of [...rules.keys()].filter((r) => profile === 'mcp' || r !== 'registers')) {
+      test(rule, () =>
+        labs.use(async (lab) => {
+          for (const scenario of SHOWN_BY[rule] ?? owning(rule)) {
+            const verdicts = await lab.judge(scenario, client(rule));
+            assert.deepEqual(rulesWith(verdicts, 'fail'), [rule], scenario);
+            assert.ok(verdicts.find((verdict) => verdict.rule === rule).requests.length > 0);
+          }
+          if (rule === 'authorization-error-reported') await lab.judge('authorize-error', client());
+        }),
+      );
+    }
+  });
+
+  // The point is just before the request that earned the correct client its pass or, if it earned
+  // that by stopping, where it stopped.
+  describe(`${profile}: a client that crashes, hangs or does nothing does not pass`, TOGETHER, () => {
+    for (const rule of rules.keys()) {
+      test(rule, () =>
+        labs.use(async (lab) => {
+          const [scenario] = SHOWN_BY[rule] ?? owning(rule);
+          const { verdicts, stopped, transcript } = correctRuns.get(scenario);
+          const { requests } = verdicts.find((verdict) => verdict.rule === rule);
+          const point = stopped && requests.length === 1 ? transcript.length : requests.at(-1) - 1;
+          for (const [how, ending] of Object.entries(BAD_ENDINGS)) {
+            const found = await lab.judge(scenario, cutAfter(point, client()), ending);
+            assert.ok(!rulesWith(found, 'pass').includes(rule), `${scenario}: it ${how}`);
+            if (how === 'hangs') assert.deepEqual(rulesWith(found, 'fail'), [], 'it may be slow');
+          }
+          if (scenario === 'authorize-error') await lab.judge(scenario, client());
+        }),
+      );
+    }
+  });
+
+  test(`${profile}: a client that makes no request gets no verdict`, () =>
+    labs.use(async (lab) => {
+      for (const { name, optional } of scenarios) {
+        const verdicts = await lab.judge(name, () => Promise.reject(new Error('out of order')));
+        assert.equal(rulesWith(verdicts, 'not exercised').length, verdicts.length, name);
+        assert.ok(optional || (await lab.api('state')).incomplete, name);
+      }
+    }));
+}
 
 /** The rows of the table under a heading of the manual, each as its cells with no markup. */
 function manualTable(heading) {
@@ -24,114 +136,48 @@ function manualTable(heading) {
   return rows.slice(2).map((row) => cells(row).map((cell) => cell.replaceAll('`', '').trim()));
 }
 
-let lab;
-before(async () => {
-  lab = await startLab();
-  await lab.judge('correct', plain());
-});
-after(() => lab.stop());
-
-describe('a correct client passes', () => {
-  for (const { name, rules } of SCENARIOS) {
-    test(name, async () => {
-      const verdicts = await lab.judge(name, plain());
-      const unpassed = verdicts.filter(
-        ({ result, own }) => result === 'fail' || (own && result !== 'pass'),
-      );
-      assert.deepEqual(unpassed, [], lab.lastEnding.output);
-      assert.equal(verdicts.filter(({ own }) => own).length, rules.length);
-    });
-  }
-});
-
-describe('a client with one defect fails exactly', () => {
-  // A defect shows only where the server gives it the chance.
-  const SHOWN_BY = {
-    'resource-parameter': ['refresh'],
-    'resource-metadata-order': ['resource-metadata-at-path', 'resource-metadata-at-root'],
-    'retries-bounded': ['token-refused-for-ever', 'step-up-for-ever'],
-    'scope-selection': ['scope-in-challenge'],
-    'token-auth-method': ['token-auth-basic'],
-  };
-  for (const rule of RULES.keys()) {
-    test(rule, async () => {
-      for (const scenario of SHOWN_BY[rule] ?? owning(rule).map(({ name }) => name)) {
-        const verdicts = await lab.judge(scenario, plain(rule));
-        assert.deepEqual(rulesWith(verdicts, 'fail'), [rule], scenario);
-        const { requests } = verdicts.find((verdict) => verdict.rule === rule);
-        const { length } = await lab.api('transcript');
-        assert.ok(requests.length > 0 && requests.every((number) => number <= length));
-      }
-    });
-  }
-});
-
-test('a client that does nothing passes no rule', async () => {
-  for (const { name } of SCENARIOS) {
-    const verdicts = await lab.judge(name, () => Promise.reject(new Error('out of order')));
-    assert.equal(rulesWith(verdicts, 'not exercised').length, verdicts.length, name);
-  }
-});
-
-test('stopping passes only once the client has shown that it can go on', async (t) => {
-  const fresh = await startLab();
-  t.after(() => fresh.stop());
-  const result = async () => (await fresh.judge('iss-wrong', plain()))[0].result;
-  assert.equal(await result(), 'not exercised');
-  await fresh.judge('correct', plain('pkce-s256'));
-  assert.equal(await result(), 'not exercised');
-  await fresh.judge('correct', plain());
-  assert.equal(await result(), 'pass');
-});
-
-test('a client that is still at work has not failed to go on', async () => {
-  const { url } = await lab.api('scenario', { name: 'correct' });
-  await fetch(url, { method: 'POST' });
-  assert.equal((await lab.api('verdicts'))[0].result, 'not exercised');
-  assert.equal((await lab.api('finish', {}))[0].result, 'fail');
-});
-
-test('a correct client gets through --strict in every scenario', async (t) => {
-  const strict = await startLab({ args: ['--strict'] });
-  t.after(() => strict.stop());
-  for (const { name } of SCENARIOS) {
-    const verdicts = await strict.judge(name, plain());
-    assert.deepEqual(rulesWith(verdicts, 'fail'), [], name);
-    assert.doesNotMatch(JSON.stringify(await strict.api('transcript')), /--strict/, name);
-  }
-});
-
 test('the manual lists every scenario and every rule', () => {
-  const scenarios = SCENARIOS.map(({ name, lab: does, client, rules }) => {
-    return [name, does, client, rules.map(({ rule }) => rule).join(', ')];
+  const scenarios = MCP.scenarios.map(({ name, lab: does, client, rules, optional }) => {
+    const marked = optional ? `${name} (optional)` : name;
+    return [marked, does, client, rules.map(({ rule }) => rule).join(', ')];
   });
   assert.deepEqual(manualTable('Scenarios'), scenarios);
-  const rules = [...RULES.values()].map(({ rule, level, section, url }) => {
-    return [rule, level, `[${section}](${url})`];
+  const rules = [...MCP.rules.values()].map(({ rule, level, section, url }) => {
+    const plain = OAUTH.rules.get(rule)?.section ?? '';
+    return [rule, level, `[${section}](${url})`, plain === section ? 'The same' : plain];
   });
   assert.deepEqual(manualTable('Rules'), rules);
 });
 
-for (const [name, client] of Object.entries(SDK_CLIENTS)) {
-  test(`the manual has the results of ${name}`, async (t) => {
-    t.mock.method(console, 'warn', () => {});
-    const manifest = readFileSync(join(ROOT, 'tests/node_modules', name, 'package.json'));
-    const heading = `${name} ${JSON.parse(manifest).version}`;
-    const found = new Map();
-    let clean = 0;
-    for (const scenario of SCENARIOS) {
-      const verdicts = await lab.judge(scenario.name, client);
-      const remarks = verdicts.filter((v) => v.result === 'fail' || (v.own && v.result !== 'pass'));
-      clean += remarks.length === 0;
-      for (const { rule, level, result } of remarks) {
-        const key = `${rule}|${result === 'fail' ? `fails a ${level}` : result}`;
-        found.set(key, [...(found.get(key) ?? []), scenario.name]);
-      }
+/** Scenarios for an optional feature that the client does not use are left out. */
+async function checkResults({ scenarios, labs }, name, client) {
+  const manifest = readFileSync(join(ROOT, 'tests/node_modules', name, 'package.json'));
+  const heading = `${name} ${JSON.parse(manifest).version}`;
+  const runs = await Promise.all(
+    scenarios.map(async ({ name: scenario }) => {
+      return { scenario, verdicts: await labs.use((lab) => lab.judge(scenario, client)) };
+    }),
+  );
+  const taken = runs.filter(({ verdicts }) => !verdicts.every((v) => /optional$/.test(v.detail)));
+  const found = new Map();
+  for (const { scenario, verdicts } of taken) {
+    for (const { rule, level, result } of unpassed(verdicts)) {
+      const key = `${rule}|${result === 'fail' ? `fails a ${level}` : result}`;
+      found.set(key, [...(found.get(key) ?? []), scenario]);
     }
-    const rows = [...found].map(([key, names]) => {
-      return [...key.split('|'), names.length > 4 ? `${names.length} scenarios` : names.join(', ')];
-    });
-    assert.deepEqual(manualTable(heading).map((row) => row.slice(0, 3)), rows);
-    assert.ok(MANUAL.includes(`${heading}\n\nPasses ${clean} of ${SCENARIOS.length} `), `${clean}`);
+  }
+  const rows = [...found].map(([key, names]) => {
+    return [...key.split('|'), names.length > 4 ? `${names.length} scenarios` : names.join(', ')];
+  });
+  assert.deepEqual(manualTable(heading).map((row) => row.slice(0, 3)), rows);
+  const clean = taken.filter(({ verdicts }) => unpassed(verdicts).length === 0).length;
+  const summary = `Passes ${clean} of ${taken.length} `;
+  assert.ok(MANUAL.includes(`${heading}\n\n${summary}`), summary);
+}
+
+for (const [name, client] of Object.entries(SDK_CLIENTS)) {
+  test(`the manual has the results of ${name}`, (t) => {
+    t.mock.method(console, 'warn', () => {});
+    return checkResults(MCP, name, client);
   });
 }

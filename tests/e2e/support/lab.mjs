@@ -20,19 +20,46 @@ export class Lab extends Postern {
     return body;
   }
 
-  /** Runs `client(url, context)` in a scenario, as the lab would run a command: the verdicts. */
-  async judge(scenario, client) {
+  /**
+   * Runs `client(url, context)` in a scenario, as the lab would run a command: the verdicts. The
+   * lab is told of `ending`, if that is given, whatever became of the client.
+   */
+  async judge(scenario, client, ending) {
     const { url, context } = await this.api('scenario', { name: scenario });
-    const ending = await client(url, context).then(
+    this.lastEnding = await client(url, context).then(
       () => ({ status: 0, output: '' }),
       (error) => ({ status: 1, output: String(error) }),
     );
-    this.lastEnding = ending;
-    return this.api('finish', ending);
+    return this.api('finish', ending ?? this.lastEnding);
   }
 }
 
 export const startLab = (options) => new Lab(options).start();
+
+/** Labs that tests take turns at, so that the seconds for which a lab holds a request overlap. */
+export class LabPool {
+  #labs = [];
+  #idle = [];
+  #waiting = [];
+
+  async start(count, options, prepare) {
+    this.#labs = await Promise.all(Array.from({ length: count }, () => startLab(options)));
+    await Promise.all(this.#labs.map(prepare));
+    this.#idle = [...this.#labs];
+  }
+
+  async use(work) {
+    const lab = this.#idle.pop() ?? (await new Promise((resolve) => this.#waiting.push(resolve)));
+    try {
+      return await work(lab);
+    } finally {
+      if (this.#waiting.length) this.#waiting.shift()(lab);
+      else this.#idle.push(lab);
+    }
+  }
+
+  stop = () => Promise.all(this.#labs.map((lab) => lab.stop()));
+}
 
 /** The names of the rules that got this result. */
 export const rulesWith = (verdicts, wanted) =>

@@ -1,0 +1,20 @@
+// For each scenario, the client that passes its rules. Given the name of one as `defect`, it breaks
+// that rule and no other. It makes its requests with the global fetch, one at a time.
+import { runOAuthClient, runPlainClient } from './client.mjs';
+
+/** The first row whose pattern matches the scenario's name has its client, for each profile. */
+const CLIENTS = [
+  [/./, { mcp: runPlainClient, oauth: runOAuthClient }],
+];
+
+/** Where the scenarios that own a rule do not all give a defect the chance to show: those that do. */
+export const SHOWN_BY = {
+  'resource-parameter': ['refresh'],
+  'resource-metadata-order': ['resource-metadata-at-path', 'resource-metadata-at-root'],
+  'retries-bounded': ['token-refused-for-ever', 'step-up-for-ever'],
+  'scope-selection': ['scope-in-challenge'],
+  'token-auth-method': ['token-auth-basic'],
+};
+
+export const referenceClient = (profile, defect) => (url, context) =>
+  CLIENTS.find(([pattern]) => pattern.test(context.scenario))[1][profile](url, context, defect);
