@@ -63,6 +63,9 @@ static json_t *describe(struct arena *arena, const struct policy *policy)
     json_object_set_new(metadata, "response_types_supported", json_pack("[s]", "code"));
     json_object_set_new(metadata, "response_modes_supported", json_pack("[s]", "query"));
     json_object_set_new(metadata, "grant_types_supported", token_grant_types());
+    if (policy->sso.id_jag)
+        json_object_set_new(metadata, "authorization_grant_profiles_supported",
+                            json_pack("[s]", "urn:ietf:params:oauth:grant-profile:id-jag"));
     json_object_set_new(metadata, "code_challenge_methods_supported", json_pack("[s]", "S256"));
     json_object_set_new(metadata, "dpop_signing_alg_values_supported", jws_algorithm_names());
     if (policy->iss_parameter)

@@ -2,6 +2,7 @@
 
 #include "app/config/expand.h"
 #include "core/base/memory.h"
+#include "core/policy/issuer.h"
 
 #include <string.h>
 
@@ -71,21 +72,13 @@ static bool read_groups(struct reader *reader, const struct item *item, void *ta
     return true;
 }
 
-/* OpenID Connect Discovery §3. */
 static bool read_issuer(struct reader *reader, const struct item *item, void *target)
 {
     const char **issuer = target;
-    struct url url;
     if (!read_text(reader, item, issuer))
         return false;
-    if (!url_parse(reader->arena, *issuer, &url) || url.query || url.has_fragment ||
-        url.has_userinfo ||
-        !(text_equal(url.scheme, "https") ||
-          (text_equal(url.scheme, "http") && url_host_is_loopback(url.host))))
-        return reader_fail(reader, item->value,
-                           "\"issuer\" must be an https URL, or http on loopback, with no query");
-    return !strstr(url.path, "/.well-known/") ||
-           reader_fail(reader, item->value, "\"issuer\" must end before \"/.well-known/\"");
+    const char *problem = issuer_url_problem(reader->arena, *issuer);
+    return !problem || reader_fail(reader, item->value, "\"issuer\" %s", problem);
 }
 
 /*
@@ -162,6 +155,7 @@ static const struct setting sso_table[] = {
     {"allow", read_rules, offsetof(struct sso_settings, allow)},
     {"admins", read_rules, offsetof(struct sso_settings, admins)},
     {"groups", read_groups, 0},
+    {"idJag", read_boolean, offsetof(struct sso_settings, id_jag)},
     {"passwords", read_passwords, offsetof(struct sso_settings, passwords_off)},
     {0},
 };

@@ -3,6 +3,7 @@
 #include "app/console/handlers.h"
 #include "app/console/notice.h"
 #include "app/console/view.h"
+#include "authz/client/client_metadata.h"
 #include "store/oauth/client_admin.h"
 #include "store/oauth/clients.h"
 
@@ -78,8 +79,15 @@ void admin_client_page(void *context, const struct http_request *request,
     page_set_flag(values, "disabled", client.disabled);
     view_set_time(&page, values, "created", client.created_at);
     page_set_text(values, "service", client.service);
+    page_set_text(values, "workload_issuer", client.workload.issuer);
+    page_set_text(values, "workload_subject", client.workload.subject);
+    page_set_flag(values, "workload_reuse", client.workload.may_reuse);
     view_set_words(values, "scopes", strings_split(arena, client.scope));
-    json_object_set_new(values, "metadata", json_loads(client.metadata, 0, NULL));
+    json_t *metadata = arena_json(arena, json_loads(client.metadata, 0, NULL));
+    json_object_set(values, "metadata", metadata);
+    page_set_flag(values, "device",
+                  request->policy->device_grant_for_all ||
+                      client_metadata_is_device(arena, metadata, client.kind));
     page_set_text(values, "grants_url", view_url(arena, "/admin/grants", "client", client.id));
     page_set_text(values, "audit_url", view_url(arena, "/admin/audit", "client", client.id));
     view_set_filters(&page, &pager);

@@ -22,14 +22,14 @@ static void describe(struct arena *arena, const struct stored_client *stored,
         .keys = json_object_get(metadata, "jwks"),
         .keys_uri = json_member_text(metadata, "jwks_uri"),
         .refreshes = strings_contain(grant_types, "refresh_token"),
-        .is_device =
-            stored->kind == CLIENT_PREREGISTERED && strings_contain(grant_types, DEVICE_CODE_GRANT),
+        .is_device = client_metadata_is_device(arena, metadata, stored->kind),
         .always_uses_dpop = json_is_true(json_object_get(metadata, "dpop_bound_access_tokens")),
         .always_pushes =
             json_is_true(json_object_get(metadata, "require_pushed_authorization_requests")),
         .service = stored->service,
         .scope = stored->scope,
         .service_identity = stored->service_identity,
+        .workload = stored->workload,
     };
 }
 

@@ -23,6 +23,7 @@ struct client {
     const char *service;          /* of a machine client; otherwise NULL */
     const char *scope;            /* likewise */
     const char *service_identity; /* likewise */
+    struct workload workload;     /* if it has an issuer, `keys` and `keys_uri` are that issuer's */
 };
 
 /*

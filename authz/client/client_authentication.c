@@ -1,6 +1,7 @@
 #include "authz/client/client_authentication.h"
 
 #include "authz/client/private_key_jwt.h"
+#include "authz/client/workload.h"
 #include "authz/refresh_token.h"
 #include "core/base/encoding.h"
 
@@ -136,11 +137,17 @@ struct oauth_error client_authenticate(struct client_request *request)
         error = add_assertion(request, &credentials);
     if (!error.code && !credentials.client_id)
         error = add_owner_of_refresh_token(request, &credentials);
+    if (!error.code && !credentials.client_id)
+        error = workload_find_client(request, &credentials.client_id);
     if (!error.code)
         error = find_client(request, credentials.client_id);
     if (error.code)
         return error;
 
+    if (request->client.workload.issuer)
+        return credentials.secret || credentials.assertion.text
+                   ? invalid_client("this client is a workload, which sends only its assertion")
+                   : workload_authenticate(request);
     /* Credentials that were sent are checked, even if the client could have done without. */
     if (credentials.assertion.text)
         return private_key_jwt_check(request, &credentials.assertion);

@@ -18,6 +18,9 @@ struct strings client_metadata_list(struct arena *arena, const json_t *metadata,
 
 bool client_metadata_needs_secret(const json_t *effective);
 
+/* Whether `client add --device` made it. */
+bool client_metadata_is_device(struct arena *arena, const json_t *effective, enum client_kind kind);
+
 /* Sets the name and the metadata of `client`. */
 void client_metadata_store(struct arena *arena, const json_t *effective,
                            struct stored_client *client);

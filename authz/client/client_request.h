@@ -16,6 +16,8 @@ struct client_request {
     struct form form;               /* nothing in it is repeated but "resource" */
     struct client client;           /* authenticated */
     const struct dpop_proof *proof; /* verified but not yet spent; NULL if none was sent */
+
+    const struct foreign_jwt *workload_token; /* verified, if it is what authenticated the client */
 };
 
 typedef struct oauth_error client_request_handler(const struct client_request *request);

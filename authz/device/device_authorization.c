@@ -1,5 +1,4 @@
 /* RFC 8628 §3.1 and §3.2. */
-#include "authz/client/cimd.h"
 #include "authz/client/client_request.h"
 #include "authz/device/device.h"
 #include "authz/device/user_code.h"
@@ -13,16 +12,6 @@
 #define SCOPE_BYTES_MAX 4096
 
 #define USER_CODE_TRIES 3
-
-/* This request begins an authorization, so it is where a metadata document is fetched. */
-static struct oauth_error fetch_document(const struct client_request *request)
-{
-    const char *id = form_value(&request->form, "client_id");
-    struct client client;
-    if (!id || !cimd_is_url(id) || !request->policy->device_grant_for_all)
-        return OAUTH_OK;
-    return client_resolve(request->authz, request->http, request->response, id, &client);
-}
 
 static void send_codes(const struct client_request *request, const char *device_code,
                        const char *user_code)
@@ -82,6 +71,10 @@ void device_authorization_endpoint(void *context, const struct http_request *req
                                    struct http_response *response)
 {
     static const struct client_endpoint endpoint = {
-        .check = fetch_document, .handle = authorize_device, .refusal = "authorization.refused"};
+
+        .handle = authorize_device,
+        .refusal = "authorization.refused",
+        .begins_login = true,
+    };
     client_request_serve(context, request, response, &endpoint);
 }

@@ -70,11 +70,17 @@ static void go_to_consent(struct page_request *page, const struct device_request
         http_redirect(page->response, authorization_resume_path(page, &authorization));
 }
 
+static struct slice browser_of(const struct page_request *page)
+{
+    struct strings held = cookie_get_all(page, COOKIE_BROWSER);
+    return held.count > 0 ? slice_of(held.items[0]) : SLICE_ABSENT;
+}
+
 /* The code comes back sealed for this browser, so that it need not be sent a second time. */
 static void sign_in_first(struct page_request *page, const char *code)
 {
-    const char *sealed = seal(page->authz->sealer, page->arena, PURPOSE,
-                              slice_of(cookie_get(page, COOKIE_BROWSER)), slice_of(code));
+    const char *sealed =
+        seal(page->authz->sealer, page->arena, PURPOSE, browser_of(page), slice_of(code));
     sign_in_ask(page, arena_format(page->arena, "/device?entered=%s", sealed));
 }
 
@@ -109,12 +115,8 @@ void device_page(void *context, const struct http_request *request, struct http_
     struct page_request page;
     if (!page_request_begin(&page, context, request, response))
         return;
-    const char *browser = cookie_get(&page, COOKIE_BROWSER);
-    const char *sealed = form_value(&page.form, "entered");
-    struct slice entered = SLICE_ABSENT;
-    if (browser && sealed)
-        entered =
-            unseal(page.authz->sealer, page.arena, PURPOSE, slice_of(browser), slice_of(sealed));
+    struct slice entered = unseal(page.authz->sealer, page.arena, PURPOSE, browser_of(&page),
+                                  slice_of(form_value(&page.form, "entered")));
     if (entered.data) {
         enter(&page, entered.data);
         return;

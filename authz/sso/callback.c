@@ -166,13 +166,8 @@ static void complete_sign_in(struct callback *callback)
 {
     struct page_request *page = callback->page;
     const struct sso_person *person = &callback->person;
-    struct identity identity = {
-        .issuer = callback->provider.issuer,
-        .subject = person->subject,
-        .email = person->email,
-        .groups = sso_groups_of(page->arena, callback->sso, person),
-        .admin = sso_makes_admin(callback->sso, person),
-    };
+    struct identity identity =
+        claims_identity(page->arena, callback->sso, callback->provider.issuer, person);
     struct strings names = sso_names_offer(page->arena, page->request->policy, person->name_hint);
     struct user user;
     enum store_result result =

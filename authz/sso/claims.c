@@ -121,9 +121,14 @@ static bool points_elsewhere(const json_t *claims, const char *name)
             (json_is_true(has_groups) || text_equal(json_string_value(has_groups), "true")));
 }
 
+bool claims_lack_groups(const struct sso_settings *sso, const struct claims *claims)
+{
+    return sso_uses(sso, SSO_RULE_GROUP) && !groups_claim(sso, claims);
+}
+
 bool claims_withhold_groups(const struct sso_settings *sso, const struct claims *claims)
 {
-    return sso_uses(sso, SSO_RULE_GROUP) && !groups_claim(sso, claims) &&
+    return claims_lack_groups(sso, claims) &&
            (points_elsewhere(claims->id_token, sso->groups_claim) ||
             points_elsewhere(claims->userinfo, sso->groups_claim));
 }
@@ -149,8 +154,7 @@ bool claims_need_userinfo(const struct sso_settings *sso, const struct claims *c
 {
     bool uses_email = sso_uses(sso, SSO_RULE_EMAIL) || sso_uses(sso, SSO_RULE_DOMAIN);
     return !sso_names_can_spell(name_hint(claims)) ||
-           (uses_email && !email_verdict(claims->id_token)) ||
-           (sso_uses(sso, SSO_RULE_GROUP) && !groups_claim(sso, claims));
+           (uses_email && !email_verdict(claims->id_token)) || claims_lack_groups(sso, claims);
 }
 
 struct sso_person claims_person(struct arena *arena, const struct sso_settings *sso,
@@ -167,5 +171,17 @@ struct sso_person claims_person(struct arena *arena, const struct sso_settings *
         .domain = domain_of(claims, email),
         .groups = group_names(arena, groups_claim(sso, claims)),
         .name_hint = name_hint(claims),
+    };
+}
+
+struct identity claims_identity(struct arena *arena, const struct sso_settings *sso,
+                                const char *issuer, const struct sso_person *person)
+{
+    return (struct identity){
+        .issuer = issuer,
+        .subject = person->subject,
+        .email = person->email,
+        .groups = sso_groups_of(arena, sso, person),
+        .admin = sso_makes_admin(sso, person),
     };
 }

@@ -3,6 +3,7 @@
 #include "core/base/encoding.h"
 #include "core/base/json.h"
 #include "core/crypto/jwk.h"
+#include "core/policy/issuer.h"
 #include "store/accounts/sso.h"
 
 /* Many providers forbid caching outright; and a withdrawn key must not be trusted for long. */
@@ -51,23 +52,9 @@ static void save_to_cache(const struct page_request *page, const char *kind, con
     store_save_sso_document(page->authz->store, &document);
 }
 
-static const char *without_final_slash(struct arena *arena, const char *url)
-{
-    struct slice text = slice_of(url);
-    return arena_text(arena, slice_first(text, text.length - slice_ends_with(text, "/")));
-}
-
-/* A remote provider may not direct the secret, or the browser, to plain http on loopback. */
 static bool is_usable_endpoint(const struct page_request *page, const char *endpoint)
 {
-    struct url issuer;
-    struct url url;
-    if (!url_parse(page->arena, endpoint, &url) || url.has_userinfo || url.has_fragment)
-        return false;
-    return text_equal(url.scheme, "https") ||
-           (text_equal(url.scheme, "http") && url_host_is_loopback(url.host) &&
-            url_parse(page->arena, settings_of(page)->issuer, &issuer) &&
-            url_host_is_loopback(issuer.host));
+    return issuer_may_name(page->arena, settings_of(page)->issuer, endpoint);
 }
 
 static bool lists(const json_t *array, const char *word)
@@ -87,10 +74,7 @@ static bool wants_secret_in_body(const struct sso_settings *sso, const json_t *m
     return lists(methods, "client_secret_post") && !lists(methods, "client_secret_basic");
 }
 
-/*
- * Discovery §3 and §4.3. The issuer must be the configured one, but for a final slash: both
- * spellings lead to this same document, and operators often add or drop it.
- */
+/* Discovery §3 and §4.3. */
 static const char *read_metadata(const struct page_request *page, const json_t *metadata,
                                  struct provider *provider)
 {
@@ -105,8 +89,7 @@ static const char *read_metadata(const struct page_request *page, const json_t *
             json_object_get(metadata, "authorization_response_iss_parameter_supported")),
         .wants_secret_in_body = wants_secret_in_body(settings_of(page), metadata),
     };
-    if (!text_equal(without_final_slash(arena, provider->issuer),
-                    without_final_slash(arena, settings_of(page)->issuer)))
+    if (!issuer_is_same(provider->issuer, settings_of(page)->issuer))
         return arena_format(arena, "it is for the issuer \"%.200s\", not for sso.issuer",
                             http_description(arena, provider->issuer ? provider->issuer : ""));
     if (!is_usable_endpoint(page, provider->authorization_endpoint) ||
@@ -119,8 +102,7 @@ static const char *read_metadata(const struct page_request *page, const json_t *
 
 const char *provider_discover(const struct page_request *page, struct provider *provider)
 {
-    const char *url = arena_format(page->arena, "%s/.well-known/openid-configuration",
-                                   without_final_slash(page->arena, settings_of(page)->issuer));
+    const char *url = issuer_metadata_url(page->arena, settings_of(page)->issuer);
     const json_t *metadata = find_in_cache(page, "metadata", url);
     if (metadata && !read_metadata(page, metadata, provider))
         return NULL;

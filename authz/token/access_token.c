@@ -134,6 +134,7 @@ struct oauth_error access_token_mint(const struct client_request *request,
         return invalid_scope(
             arena_format(request->arena, "the grant reaches no further than %s", grant->scope));
 
+    minted->resource = NULL;
     minted->record = (struct new_tokens){
         .grant = grant,
         .scope = scope_names(request->arena, service, scopes),

@@ -6,6 +6,7 @@
 
 struct minted {
     const char *access_token;
+    const char *resource;     /* to name in the reply, or NULL */
     struct new_tokens record; /* with no refresh token yet */
 };
 

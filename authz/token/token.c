@@ -5,6 +5,7 @@
 #include "authz/client/client_proof.h"
 #include "authz/endpoints.h"
 #include "authz/refresh_token.h"
+#include "authz/sso/id_jag.h"
 #include "core/json/write.h"
 #include "web/dpop.h"
 
@@ -16,6 +17,7 @@ static const struct {
     {"refresh_token", grant_refresh_token},
     {"client_credentials", grant_client_credentials},
     {DEVICE_CODE_GRANT, grant_device_code},
+    {JWT_BEARER_GRANT, grant_jwt_bearer},
 };
 
 json_t *token_grant_types(void)
@@ -69,6 +71,7 @@ void token_send(const struct client_request *request, const struct minted *minte
     write_text(body, "token_type", record->dpop_jkt ? "DPoP" : "Bearer");
     write_integer(body, "expires_in", record->access_expires_at - record->issued_at);
     write_text(body, "scope", record->scope);
+    write_text(body, "resource", minted->resource);
     write_text(body, "refresh_token", refresh_token);
     write_object_end(body);
 }
@@ -114,7 +117,7 @@ static struct oauth_error check_grant_type(const struct client_request *request)
     if (!find_grant_type(request))
         return unsupported_grant_type("grant_type must be authorization_code, refresh_token, "
                                       "client_credentials or a URN in grant_types_supported");
-    return OAUTH_OK;
+    return assertion_is_expected(request) ? id_jag_fetch_keys(request) : OAUTH_OK;
 }
 
 static struct oauth_error dispatch(const struct client_request *request)

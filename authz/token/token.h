@@ -7,6 +7,7 @@ struct oauth_error grant_authorization_code(const struct client_request *request
 struct oauth_error grant_refresh_token(const struct client_request *request);
 struct oauth_error grant_client_credentials(const struct client_request *request);
 struct oauth_error grant_device_code(const struct client_request *request);
+struct oauth_error grant_jwt_bearer(const struct client_request *request);
 
 /* Their names, as a new array. */
 json_t *token_grant_types(void);
@@ -19,6 +20,10 @@ struct oauth_error token_check_outcome(struct arena *arena, enum issue_outcome o
 struct oauth_error token_redeem_code(const struct client_request *request,
                                      const struct digest *hash, const struct grant *grant,
                                      const char *what);
+
+/* Sends a machine client its token, unless `last_check`, which may be NULL, refuses. */
+struct oauth_error token_issue_to_machine(const struct client_request *request,
+                                          client_request_handler *last_check);
 
 /* OAuth 2.1 §3.2.3. `refresh_token` may be NULL. */
 void token_send(const struct client_request *request, const struct minted *minted,

@@ -63,7 +63,7 @@ const char *foreign_jwt_text(const struct foreign_jwt *jwt, const char *claim)
 }
 
 /* RFC 7515 §4.1.9: a media type, whose "application/" may be left out. */
-static bool has_type(const struct foreign_jwt *jwt, const char *type)
+bool foreign_jwt_has_type(const struct foreign_jwt *jwt, const char *type)
 {
     struct slice given = slice_of(json_member_text(jwt->header, "typ"));
     size_t prefix = SLICE("application/").length;
@@ -80,7 +80,8 @@ static const char *header_problem(const struct foreign_jwt *jwt, const char *typ
         return "its alg must be that of a public key, such as RS256, PS256, ES256 or EdDSA";
     if (json_object_get(jwt->header, "crit"))
         return "it needs a JWS extension (crit)";
-    if (json_object_get(jwt->header, "typ") && !has_type(jwt, "JWT") && !has_type(jwt, type))
+    if (json_object_get(jwt->header, "typ") && !foreign_jwt_has_type(jwt, "JWT") &&
+        !foreign_jwt_has_type(jwt, type))
         return "its typ says that it is another kind of token";
     return NULL;
 }

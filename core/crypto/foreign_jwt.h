@@ -25,6 +25,9 @@ bool foreign_jwt_parse(struct arena *arena, const char *text, struct foreign_jwt
 /* NULL if the claim is missing or is no string. */
 const char *foreign_jwt_text(const struct foreign_jwt *jwt, const char *claim);
 
+/* Whether its header's "typ" is this one, in any spelling. */
+bool foreign_jwt_has_type(const struct foreign_jwt *jwt, const char *type);
+
 struct foreign_expectation {
     const char *issuer;
     struct strings audiences; /* the token must name one of these, */

@@ -21,7 +21,8 @@
 
 static bool may_verify(const json_t *jwk)
 {
-    if (json_object_get(jwk, "use") && !text_equal(json_member_text(jwk, "use"), "sig"))
+    const char *use = json_member_text(jwk, "use"); /* a SPIFFE bundle says "jwt-svid" */
+    if (json_object_get(jwk, "use") && !text_equal(use, "sig") && !text_equal(use, "jwt-svid"))
         return false;
     const json_t *operations = json_object_get(jwk, "key_ops");
     for (size_t i = 0; i < json_array_size(operations); i++) {

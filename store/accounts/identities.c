@@ -12,6 +12,7 @@ struct account {
     /* What the user holds by the provider's word alone, and so what the provider can take back. */
     struct strings provider_groups;
     bool provider_admin;
+    const char *email;
 };
 
 static bool find_account(struct database *database, struct account *account)
@@ -19,7 +20,7 @@ static bool find_account(struct database *database, struct account *account)
     struct arena *arena = account->arena;
     struct row *row = sql_first(
         database,
-        "SELECT " USER_COLUMNS ", i.group_names, i.admin"
+        "SELECT " USER_COLUMNS ", i.group_names, i.admin, i.email"
         " FROM identity_record i JOIN user_record u ON u.id = i.user_id"
         " WHERE i.issuer = ?1 AND i.subject = ?2",
         SQL_VALUES(sql_text(account->identity->issuer), sql_text(account->identity->subject)));
@@ -28,7 +29,22 @@ static bool find_account(struct database *database, struct account *account)
     *account->user = row_user(row, arena);
     account->provider_groups = strings_split(arena, row_text(row, USER_WIDTH, arena));
     account->provider_admin = row_integer(row, USER_WIDTH + 1);
+    account->email = row_text(row, USER_WIDTH + 2, arena);
     return true;
+}
+
+static enum store_result find_identity(struct database *database, void *account)
+{
+    return find_account(database, account) ? STORE_OK : STORE_NOT_FOUND;
+}
+
+enum store_result store_find_identity(struct store *store, struct arena *arena,
+                                      struct identity *identity, struct user *user)
+{
+    struct account account = {.arena = arena, .identity = identity, .user = user};
+    enum store_result result = store_read(store, find_identity, &account);
+    identity->email = account.email;
+    return result;
 }
 
 static bool add_account(struct database *database, struct account *account)

@@ -13,6 +13,10 @@ struct identity {
     bool admin;
 };
 
+/* Reads `issuer` and `subject`, and sets `email`. The account may be disabled. */
+enum store_result store_find_identity(struct store *store, struct arena *arena,
+                                      struct identity *identity, struct user *user);
+
 /*
  * Finds the person's account, or creates it under the first of `names` that was never used, and
  * brings it up to date. It may be disabled. STORE_CONFLICT if no name is free.

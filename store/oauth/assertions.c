@@ -70,6 +70,20 @@ struct room_query {
     bool approved;
 };
 
+static enum store_result find_own_room(struct database *database, void *context)
+{
+    const struct room_query *query = context;
+    int64_t held = sql_scalar(
+        database, "SELECT count(*) FROM assertion_record WHERE client_id = ?1 AND expires_at > ?2",
+        SQL_VALUES(sql_text(query->client_id), sql_integer(sql_now(database))));
+    return held < ASSERTIONS_PER_CLIENT ? STORE_OK : STORE_CONFLICT;
+}
+
+enum store_result store_find_room_for_subject(struct store *store, const char *subject)
+{
+    return store_read(store, find_own_room, &(struct room_query){.client_id = subject});
+}
+
 /*
  * Clients that no user approved share one small limit. They can get no token, so refusing them
  * harms nobody.
@@ -84,17 +98,12 @@ static enum store_result find_room(struct database *database, void *context)
                                  " FROM code_record WHERE grant_id IS NULL AND client_id = ?1)"
                                  " FROM client_record WHERE client_id = ?1",
                                  SQL_VALUES(client_id));
-    bool has_room =
-        query->approved
-            ? sql_scalar(database,
-                         "SELECT count(*) FROM assertion_record"
-                         " WHERE client_id = ?1 AND expires_at > ?2",
-                         SQL_VALUES(client_id, now)) < ASSERTIONS_PER_CLIENT
-            : sql_scalar(
-                  database,
-                  "SELECT count(*) FROM assertion_record WHERE unapproved AND expires_at > ?1",
-                  SQL_VALUES(now)) < UNAPPROVED_ASSERTIONS_MAX;
-    return has_room ? STORE_OK : STORE_CONFLICT;
+    if (query->approved)
+        return find_own_room(database, query);
+    int64_t held = sql_scalar(
+        database, "SELECT count(*) FROM assertion_record WHERE unapproved AND expires_at > ?1",
+        SQL_VALUES(now));
+    return held < UNAPPROVED_ASSERTIONS_MAX ? STORE_OK : STORE_CONFLICT;
 }
 
 enum store_result store_find_room_for_assertion(struct store *store, const char *client_id,

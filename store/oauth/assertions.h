@@ -1,4 +1,4 @@
-/* What private_key_jwt needs to remember: a client's published keys, and spent assertions. */
+/* What RFC 7523 needs us to remember: a client's published keys, and spent assertions. */
 #pragma once
 
 #include "core/base/arena.h"
@@ -30,6 +30,12 @@ enum store_result store_save_client_keys(struct store *store, const struct clien
  */
 enum store_result store_find_room_for_assertion(struct store *store, const char *client_id,
                                                 bool *approved);
+
+/*
+ * Likewise for the assertions of the JWT bearer grant. They are spent with their `subject` in place
+ * of a client's id, from which it differs by holding a space.
+ */
+enum store_result store_find_room_for_subject(struct store *store, const char *subject);
 
 /* STORE_CONFLICT if the client has used this `jti` in an assertion that is still valid. */
 enum store_result store_spend_assertion(struct store *store, const char *client_id, const char *jti,

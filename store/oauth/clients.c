@@ -6,7 +6,8 @@
 
 #define SELECT_CLIENT                                                                              \
     "SELECT client_id, kind, name, metadata, disabled, created_at, secret_hash,"                   \
-    " registration_hash, service, scope, fetched_at, fresh_until, service_identity"                \
+    " registration_hash, service, scope, fetched_at, fresh_until, service_identity,"               \
+    " workload_issuer, workload_subject, workload_reuse"                                           \
     " FROM client_record"
 
 static const char *const kind_names[] = {
@@ -54,6 +55,7 @@ static struct stored_client read_client(struct row *row, struct arena *arena)
         .fetched_at = row_integer(row, 10),
         .fresh_until = row_integer(row, 11),
         .service_identity = row_text(row, 12, arena),
+        .workload = {row_text(row, 13, arena), row_text(row, 14, arena), row_integer(row, 15)},
     };
 }
 
@@ -77,15 +79,17 @@ static void insert_client(struct database *database, const struct stored_client 
     sql_run(database,
             "INSERT INTO client_record (client_id, kind, name, metadata, created_at, secret_hash,"
             " registration_hash, service, scope, fetched_at, fresh_until, network,"
-            " service_identity)"
+            " service_identity, workload_issuer, workload_subject, workload_reuse)"
             " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, coalesce(?12, ''),"
-            " (SELECT identity FROM service_record WHERE name = ?8))",
+            " (SELECT identity FROM service_record WHERE name = ?8), ?13, ?14, ?15)",
             SQL_VALUES(sql_text(client->id), sql_text(client_kind_name(client->kind)),
                        sql_text(client->name), sql_text(client->metadata),
                        sql_integer(client->created_at), sql_digest(client->secret_hash),
                        sql_digest(client->registration_hash), sql_text(client->service),
                        sql_text(client->scope), sql_integer(client->fetched_at),
-                       sql_integer(client->fresh_until), sql_text(client->network)));
+                       sql_integer(client->fresh_until), sql_text(client->network),
+                       sql_text(client->workload.issuer), sql_text(client->workload.subject),
+                       sql_integer(client->workload.may_reuse)));
     sql_audit(database, &(struct audit_event){.event = "client.registered",
                                               .client_id = client->id,
                                               .service = client->service,
@@ -183,6 +187,40 @@ enum store_result store_find_client(struct store *store, struct arena *arena, co
                                     struct stored_client *client)
 {
     return store_read(store, find_client, &(struct client_query){client_id, arena, client});
+}
+
+struct workload_query {
+    struct arena *arena;
+    const struct workload *workload;
+    const char *service;
+    const char **client_id;
+};
+
+static enum store_result find_workload(struct database *database, void *context)
+{
+    const struct workload_query *query = context;
+    struct row *row = sql_first(
+        database,
+        "SELECT client_id, CASE service WHEN ?3 THEN 1 ELSE 0 END AS fits FROM client_record"
+        " WHERE workload_issuer IN (?1, ?1 || '/', rtrim(?1, '/'))"
+        " AND workload_subject = ?2 AND NOT disabled"
+        " ORDER BY fits DESC LIMIT 2",
+        SQL_VALUES(sql_text(query->workload->issuer), sql_text(query->workload->subject),
+                   sql_text(query->service)));
+    if (!row)
+        return STORE_NOT_FOUND;
+    *query->client_id = row_text(row, 0, query->arena);
+    int64_t fits = row_integer(row, 1);
+    row = sql_next(row);
+    return row && row_integer(row, 1) == fits ? STORE_CONFLICT : STORE_OK;
+}
+
+enum store_result store_find_workload(struct store *store, struct arena *arena,
+                                      const struct workload *workload, const char *service,
+                                      const char **client_id)
+{
+    return store_read(store, find_workload,
+                      &(struct workload_query){arena, workload, service, client_id});
 }
 
 struct client_walk {

@@ -11,6 +11,13 @@ enum client_kind {
     CLIENT_PREREGISTERED, /* added by an administrator */
 };
 
+/* The `iss` and `sub` of the tokens by which a machine client with no secret proves itself. */
+struct workload {
+    const char *issuer; /* NULL for any other client */
+    const char *subject;
+    bool may_reuse; /* one token may be presented until it expires */
+};
+
 struct stored_client {
     const char *id;
     enum client_kind kind;
@@ -26,6 +33,7 @@ struct stored_client {
     int64_t fetched_at;           /* of a metadata document; 0 if it was withdrawn */
     int64_t fresh_until;          /* likewise */
     const char *network;          /* the requester's network, or NULL; never read back */
+    struct workload workload;
 };
 
 /* As the `clients` view spells it. */
@@ -51,6 +59,14 @@ enum store_result store_remove_client(struct store *store, const char *client_id
 /* Finds a disabled client too. */
 enum store_result store_find_client(struct store *store, struct arena *arena, const char *client_id,
                                     struct stored_client *client);
+
+/*
+ * The enabled client of this issuer (but for a final slash) and subject, or of several the one for
+ * `service`, which may be NULL. STORE_CONFLICT if that does not single one out.
+ */
+enum store_result store_find_workload(struct store *store, struct arena *arena,
+                                      const struct workload *workload, const char *service,
+                                      const char **client_id);
 
 /* Oldest first. The client is valid only during the call. */
 enum store_result store_each_client(struct store *store,

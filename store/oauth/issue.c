@@ -88,6 +88,8 @@ static void add_access_token(struct database *database, const struct issue *issu
                        sql_integer(issue->position), sql_text(tokens->dpop_jkt)));
     struct arena arena = {0};
     const char *detail = tokens->scope;
+    if (tokens->basis)
+        detail = arena_format(&arena, "%s, %s", detail, tokens->basis);
     if (tokens->dpop_jkt) {
         bind_grant(database, issue);
         detail = arena_format(&arena, "%s, bound to DPoP key %s", detail, tokens->dpop_jkt);
@@ -271,6 +273,39 @@ enum issue_outcome store_rotate_refresh(struct store *store, const struct digest
     return outcome;
 }
 
+static enum issue_outcome issue_for_id_jag(struct database *database, struct issue *issue)
+{
+    struct grant *grant = &issue->grant;
+    const struct sql_value user = sql_text(grant->principal.user_id);
+    const struct sql_value client = sql_text(grant->principal.client_id);
+    grant->id = sql_scalar(database,
+                           "SELECT id FROM grant_record WHERE user_id = ?1 AND client_id = ?2"
+                           " AND binding = ?3 AND scope = ?4 AND kind = 'id-jag'"
+                           " AND coalesce(dpop_jkt, '') = coalesce(?5, '')",
+                           SQL_VALUES(user, client, sql_text(grant->binding),
+                                      sql_text(grant->scope), sql_text(issue->tokens->dpop_jkt)));
+    if (!grant->id) {
+        if (!sql_run(database,
+                     "INSERT INTO grant_record"
+                     " (user_id, client_id, service, binding, scope, created_at, kind)"
+                     " SELECT u.id, c.client_id, ?3, ?4, ?5, ?6, 'id-jag'"
+                     " FROM user_record u, client_record c WHERE u.id = ?1 AND c.client_id = ?2",
+                     SQL_VALUES(user, client, sql_text(grant->service), sql_text(grant->binding),
+                                sql_text(grant->scope), sql_integer(issue->tokens->issued_at))))
+            return ISSUE_GONE;
+        grant->id = sql_last_id(database);
+        sql_make_room_for_grant(database, grant, issue->tokens->limits->grants_per_user);
+    }
+    take_position(database, issue, issue->tokens->limits->tokens_per_grant);
+    add_access_token(database, issue, "token.issued");
+    return ISSUE_DONE;
+}
+
+enum issue_outcome store_issue_for_id_jag(struct store *store, const struct new_tokens *tokens)
+{
+    return run(store, &(struct issue){.step = issue_for_id_jag, .tokens = tokens});
+}
+
 static enum issue_outcome issue_to_machine(struct database *database, struct issue *issue)
 {
     struct grant *grant = &issue->grant;
@@ -281,9 +316,10 @@ static enum issue_outcome issue_to_machine(struct database *database, struct iss
                    SQL_VALUES(sql_text(grant->principal.client_id), sql_text(grant->binding)));
     if (!grant->id) {
         if (!sql_run(database,
-                     "INSERT INTO grant_record (client_id, service, binding, scope, created_at)"
-                     " SELECT client_id, service, ?2, scope, ?3 FROM client_record"
-                     " WHERE client_id = ?1",
+                     "INSERT INTO grant_record (client_id, service, binding, scope, created_at,"
+                     " kind) SELECT client_id, service, ?2, scope, ?3,"
+                     " CASE WHEN workload_issuer IS NOT NULL THEN 'workload' END"
+                     " FROM client_record WHERE client_id = ?1",
                      SQL_VALUES(sql_text(grant->principal.client_id), sql_text(grant->binding),
                                 sql_integer(issue->tokens->issued_at))))
             return ISSUE_GONE;

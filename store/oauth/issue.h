@@ -16,6 +16,7 @@ struct new_tokens {
     struct digest access_hash;
     const char *scope; /* of the access token */
     const char *key_id;
+    const char *basis; /* what it was issued for, to add to the audit row; or NULL */
     int64_t issued_at;
     int64_t access_expires_at;
     const struct token_hashes *refresh; /* NULL if the client does not refresh */
@@ -53,6 +54,9 @@ enum issue_outcome store_redeem_code(struct store *store, const struct digest *c
 enum issue_outcome store_rotate_refresh(struct store *store, const struct digest *presented,
                                         int64_t grace_seconds, const struct new_tokens *tokens,
                                         struct digest *current);
+
+/* A person has one grant for each client, service, scope and DPoP key of their ID-JAGs. */
+enum issue_outcome store_issue_for_id_jag(struct store *store, const struct new_tokens *tokens);
 
 struct issue;
 

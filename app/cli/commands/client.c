@@ -1,9 +1,13 @@
 /* postern client add | list | remove */
 #include "app/cli/command.h"
 #include "authz/client/client_metadata.h"
+#include "authz/sso/claims.h"
 #include "core/base/file.h"
 #include "core/crypto/random.h"
+#include "core/policy/issuer.h"
 #include "store/oauth/client_admin.h"
+
+#include <string.h>
 
 static const struct flag add_flags[] = {
     {.name = "redirect-uri",
@@ -20,9 +24,33 @@ static const struct flag add_flags[] = {
      .help = "the most that those tokens may do (default: read)"},
     {.name = "jwks", .value = "FILE", .help = "its public keys, for private_key_jwt and no secret"},
     {.name = "jwks-uri", .value = "URL", .help = "likewise, but fetched from there"},
+    {.name = "workload-issuer",
+     .value = "URL",
+     .help = "no secret: it presents a token from this issuer (with --service)"},
+    {.name = "workload-subject", .value = "SUB", .help = "the exact sub of that token"},
+    {.name = "workload-reuse", .help = "accept such a token until it expires, and not just once"},
     {.name = "json", .help = "print JSON"},
     {0},
 };
+
+static const char *read_workload(struct invocation *invocation, struct workload *workload)
+{
+    *workload = (struct workload){
+        .issuer = flag_value(invocation, "workload-issuer"),
+        .subject = flag_value(invocation, "workload-subject"),
+        .may_reuse = flag_is_set(invocation, "workload-reuse"),
+    };
+    if (!workload->issuer && !workload->subject && !workload->may_reuse)
+        return NULL;
+    if (!workload->issuer || !workload->subject || !flag_value(invocation, "service"))
+        return "a workload needs --service, --workload-issuer and --workload-subject";
+    if (flag_is_set(invocation, "device") || flag_values(invocation, "redirect-uri").count > 0)
+        return "a workload acts for no user, so it takes no --device and no --redirect-uri";
+    if (!claims_is_identifier(workload->subject) || strchr(workload->subject, '*'))
+        return "--workload-subject is one whole sub of 1 to 255 characters, with no wildcard";
+    const char *problem = issuer_url_problem(&invocation->arena, workload->issuer);
+    return problem ? arena_format(&invocation->arena, "--workload-issuer %s", problem) : NULL;
+}
 
 static const char *usage_problem(const struct invocation *invocation)
 {
@@ -85,6 +113,8 @@ static enum exit_status read_flags(struct invocation *invocation, struct stored_
 {
     struct arena *arena = &invocation->arena;
     const char *problem = usage_problem(invocation);
+    if (!problem)
+        problem = read_workload(invocation, &client->workload);
     if (problem)
         return command_fail(EXIT_USAGE, "%s", problem);
     json_t *given = arena_json(arena, json_object());
@@ -94,6 +124,8 @@ static enum exit_status read_flags(struct invocation *invocation, struct stored_
     struct oauth_error refusal = client_metadata_accept(arena, given, client->kind, metadata);
     if (refusal.code)
         return command_fail(EXIT_USAGE, "%s", refusal.description);
+    if (client->workload.issuer)
+        json_object_set_new(*metadata, "token_endpoint_auth_method", json_string("jwt-bearer"));
     client_metadata_store(arena, *metadata, client);
     if (!text_equal(client->name, invocation->operand))
         return command_fail(EXIT_USAGE, "a client's name is 1 to 80 visible characters");
@@ -152,7 +184,10 @@ const struct command command_client_add = {
     .operand = "NAME",
     .summary = "Register a client by hand, and print its credentials",
     .examples = "postern client add \"Team app\" --redirect-uri https://app.example.com/callback\n"
-                "postern client add nightly --service notes --scope notes:write --json\n",
+                "postern client add nightly --service notes --scope notes:write --json\n"
+                "postern client add terminal --public --device\n"
+                "postern client add ci --service notes --workload-issuer https://ci.example.com "
+                "--workload-subject deploy\n",
     .flags = add_flags,
     .uses_store = true,
     .may_create_store = true,
@@ -162,10 +197,11 @@ const struct command command_client_add = {
 static void add_row(void *rows, const struct stored_client *client)
 {
     json_array_append_new(
-        rows, json_pack("{ss ss? ss ss? ss? sb sI}", "client_id", client->id, "name", client->name,
-                        "kind", client_kind_name(client->kind), "service", client->service, "scope",
-                        client->scope, "disabled", client->disabled, "created_at",
-                        (json_int_t)client->created_at));
+        rows, json_pack("{ss ss? ss ss? ss? sb sI ss* ss*}", "client_id", client->id, "name",
+                        client->name, "kind", client_kind_name(client->kind), "service",
+                        client->service, "scope", client->scope, "disabled", client->disabled,
+                        "created_at", (json_int_t)client->created_at, "workload_issuer",
+                        client->workload.issuer, "workload_subject", client->workload.subject));
 }
 
 static enum exit_status run_list(struct invocation *invocation)

@@ -9,6 +9,7 @@ import { setTimeout } from 'node:timers/promises';
 
 import { launchChromium } from '../support/clients/chromium.mjs';
 import { flushAudit, signIn } from '../support/clients/console.mjs';
+import { startDevice } from '../support/clients/device.mjs';
 import {
   authorizationRequest,
   obtainTokens,
@@ -17,7 +18,7 @@ import {
   requestTokens,
 } from '../support/clients/login.mjs';
 import { connect } from '../support/clients/mcp.mjs';
-import { gateStatus } from '../support/clients/oauth.mjs';
+import { addClient, gateStatus } from '../support/clients/oauth.mjs';
 import { CLIENT_ID, CLIENT_SECRET, realProvider } from '../support/servers/openid.mjs';
 import { PASSWORD, ROOT, startPostern } from '../support/postern.mjs';
 
@@ -132,6 +133,24 @@ step(null, 'Deny', {
   says: 'Back at the app',
   events: ['consent.denied'],
   check: refusedAtApp,
+});
+
+step('device.html /device', 'Continue, with a code from a device', {
+  async prepare() {
+    app.device = await startDevice(server, await addClient(server, 'Terminal', '--device'));
+    await open('/device');
+    await fill({ Code: app.device.user_code });
+    return button('Continue');
+  },
+  says: 'The device that shows',
+  events: [],
+});
+
+step(null, 'Allow, for a device', {
+  prepare: () => button('Allow'),
+  says: 'go back to your device',
+  events: ['consent.granted', 'device.allowed'],
+  check: async () => assert.equal((await app.device.poll()).status, 200),
 });
 
 step('refusals.html /account/allow', 'Allow, for an app that was refused', {
