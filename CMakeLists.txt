@@ -40,7 +40,8 @@ function(embed name pattern)
 endfunction()
 
 # Everything but main(), so that tests link the code that ships.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS app/*.c authz/*.c mcp/*.c web/*.c store/*.c core/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+  app/*.c authz/*.c mcp/*.c upstream/*.c web/*.c store/*.c core/*.c)
 list(REMOVE_ITEM sources ${PROJECT_SOURCE_DIR}/app/cli/main.c)
 add_library(postern_parts STATIC ${sources})
 target_include_directories(postern_parts PUBLIC ${PROJECT_SOURCE_DIR})

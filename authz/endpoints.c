@@ -1,11 +1,13 @@
 #include "authz/endpoints.h"
 
+#include "authz/connect/upstream_login.h"
 #include "authz/device/device.h"
 
 static const struct route routes[] = {
     {METADATA_PATH, HTTP_GET, LANE_LOOP, EXPOSE_PUBLIC, metadata_endpoint},
     {METADATA_PATH "/", HTTP_GET, LANE_LOOP, EXPOSE_PUBLIC, metadata_endpoint},
     {"/jwks.json", HTTP_GET, LANE_TOKEN, EXPOSE_PUBLIC, jwks_endpoint},
+    {OAUTH_CLIENT_PATH, HTTP_GET, LANE_LOOP, EXPOSE_PUBLIC, connect_client_document},
     {"/register", HTTP_POST, LANE_PAGE, EXPOSE_PUBLIC, register_endpoint},
     {"/register/", HTTP_GET | HTTP_PUT | HTTP_DELETE, LANE_PAGE, EXPOSE_PUBLIC,
      registration_endpoint},

@@ -1,6 +1,7 @@
 #include "authz/authorize/authorize.h"
 #include "authz/authz.h"
 #include "authz/connect/connect.h"
+#include "authz/connect/upstream_login.h"
 #include "authz/device/device.h"
 #include "authz/login/form_once.h"
 #include "authz/login/setup.h"
@@ -14,6 +15,7 @@ static const struct route routes[] = {
     {"/consent", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, authorize_decide},
     {"/device", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, device_page},
     {"/device", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, device_submit},
+    {CONNECT_CALLBACK_PATH, HTTP_GET, LANE_PAGE, EXPOSE_PAGE, connect_callback},
     {CONNECT_PATH, HTTP_GET, LANE_PAGE, EXPOSE_PAGE, connect_page},
     {CONNECT_PATH, HTTP_POST, LANE_PAGE, EXPOSE_PAGE, connect_submit},
     {"/login", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, sign_in_page},

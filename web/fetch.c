@@ -1,5 +1,6 @@
 #include "web/fetch.h"
 
+#include "core/base/encoding.h"
 #include "core/base/memory.h"
 #include "web/fetch_route.h"
 
@@ -59,8 +60,7 @@ int64_t fetch_freshness(const struct cache_headers *headers, int64_t now)
     return lifetime - age < FRESH_SECONDS_MAX ? lifetime - age : FRESH_SECONDS_MAX;
 }
 
-/* The lines of a response header joined by commas, or NULL. */
-static const char *header_value(CURL *curl, struct arena *arena, const char *name)
+const char *fetch_header_value(CURL *curl, struct arena *arena, const char *name)
 {
     struct buffer joined = {0};
     struct curl_header *header;
@@ -205,10 +205,10 @@ static void read_response(CURL *curl, struct arena *arena, struct fetched *fetch
         return;
     }
     struct cache_headers headers = {
-        .cache_control = header_value(curl, arena, "Cache-Control"),
-        .expires = header_value(curl, arena, "Expires"),
-        .date = header_value(curl, arena, "Date"),
-        .age = header_value(curl, arena, "Age"),
+        .cache_control = fetch_header_value(curl, arena, "Cache-Control"),
+        .expires = fetch_header_value(curl, arena, "Expires"),
+        .date = fetch_header_value(curl, arena, "Date"),
+        .age = fetch_header_value(curl, arena, "Age"),
     };
     fetched->json = json;
     fetched->fresh_seconds = fetch_freshness(&headers, time(NULL));
@@ -231,7 +231,7 @@ struct fetched fetch_json(struct arena *arena, const struct fetch_request *reque
         struct strings wanted = request->wanted_headers;
         fetched.headers = arena_array(arena, wanted.count, sizeof *fetched.headers);
         for (size_t i = 0; i < wanted.count; i++)
-            fetched.headers[i] = header_value(curl, arena, wanted.items[i]);
+            fetched.headers[i] = fetch_header_value(curl, arena, wanted.items[i]);
         read_response(curl, arena, &fetched);
     } else {
         explain_failure(curl, &transfer, code, &fetched);
@@ -239,4 +239,20 @@ struct fetched fetch_json(struct arena *arena, const struct fetch_request *reque
     curl_easy_cleanup(curl);
     buffer_wipe(&transfer.body);
     return fetched;
+}
+
+/* RFC 6749 §2.3.1: both halves are form-encoded first. */
+const char *fetch_basic_credentials(struct arena *arena, const char *client_id, const char *secret)
+{
+    struct buffer pair = {0};
+    percent_encode(&pair, slice_of(client_id));
+    buffer_append_byte(&pair, ':');
+    percent_encode(&pair, slice_of(secret));
+    struct buffer header = {0};
+    buffer_append_text(&header, "Basic ");
+    base64_encode(&header, buffer_slice(&pair));
+    const char *credentials = arena_text(arena, buffer_slice(&header));
+    buffer_wipe(&pair);
+    buffer_wipe(&header);
+    return credentials;
 }

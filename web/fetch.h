@@ -54,6 +54,9 @@ struct fetched {
 
 struct fetched fetch_json(struct arena *arena, const struct fetch_request *request);
 
+/* The `authorization` of an OAuth client. */
+const char *fetch_basic_credentials(struct arena *arena, const char *client_id, const char *secret);
+
 /* Each is NULL if the response lacks it. */
 struct cache_headers {
     const char *cache_control;

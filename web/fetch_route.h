@@ -35,3 +35,6 @@ const char *fetch_route_failure(const struct fetch_route *route, CURL *curl, CUR
 
 /* Whether anyone may be told why. Of most names, that would show whether our network has them. */
 bool fetch_route_may_tell(const struct fetch_route *route);
+
+/* The lines of a response header joined by commas, or NULL. */
+const char *fetch_header_value(CURL *curl, struct arena *arena, const char *name);

@@ -1,5 +1,6 @@
 #include "app/config/connection.h"
 
+#include "app/config/oauth.h"
 #include "core/base/suggest.h"
 #include "store/vault/vault.h"
 
@@ -69,51 +70,6 @@ static bool describe_secrets(struct reader *reader, const struct item *item,
     return true;
 }
 
-struct oauth_items {
-    struct item client_id;
-    struct item client_secret;
-    struct strings scopes;
-};
-
-static bool read_oauth(struct reader *reader, const struct item *item, struct expansion *expansion,
-                       struct upstream_oauth *oauth)
-{
-    static const struct setting table[] = {
-        {"clientId", read_item, offsetof(struct oauth_items, client_id)},
-        {"clientSecret", read_item, offsetof(struct oauth_items, client_secret)},
-        {"scopes", read_strings, offsetof(struct oauth_items, scopes)},
-        {0},
-    };
-    enum span_type type = span_type(item->value);
-    struct oauth_items items = {0};
-    if (type != SPAN_TRUE && type != SPAN_OBJECT)
-        return reader_fail(reader, item->value,
-                           "\"oauth\" is true, or an object with \"clientId\", \"clientSecret\" or "
-                           "\"scopes\"");
-    if (type == SPAN_OBJECT && !reader_fill(reader, item, table, &items, "\"oauth\""))
-        return false;
-    if (items.client_secret.name && !items.client_id.name)
-        return reader_fail(reader, items.client_secret.key, "\"clientSecret\" needs \"clientId\"");
-    oauth->enabled = true;
-    oauth->scopes = strings_split(reader->arena, strings_join(reader->arena, items.scopes, " "));
-    return (!items.client_id.name ||
-            read_expanded(reader, &items.client_id, expansion, &oauth->client_id)) &&
-           (!items.client_secret.name ||
-            read_expanded(reader, &items.client_secret, expansion, &oauth->client_secret));
-}
-
-static bool check_oauth_fits(struct reader *reader, const struct item *oauth,
-                             const struct backend_settings *backend)
-{
-    if (backend->kind != BACKEND_HTTP)
-        return reader_fail(reader, oauth->key, "\"oauth\" goes with \"url\"");
-    for (size_t i = 0; i < backend->header_count; i++)
-        if (slice_is_caseless(slice_of(backend->headers[i].name), "Authorization"))
-            return reader_fail(reader, oauth->key,
-                               "\"oauth\" sets the header Authorization; remove one of the two");
-    return true;
-}
-
 /* The arguments count: with a launcher such as npx, they are what names the program. */
 static const char *destination_of(struct arena *arena, const struct backend_settings *backend)
 {
@@ -133,8 +89,7 @@ bool connection_read(struct reader *reader, const struct item *entry,
     struct connection_settings *connection = &backend->connection;
     struct secret_setting *secrets = arena_array(reader->arena, SECRETS_MAX, sizeof *secrets);
     connection->secrets = secrets;
-    if (items->oauth.name && !(check_oauth_fits(reader, &items->oauth, backend) &&
-                               read_oauth(reader, &items->oauth, expansion, &connection->oauth)))
+    if (items->oauth.name && !oauth_read(reader, &items->oauth, expansion, backend))
         return false;
     if (expansion->stray_secret)
         return reader_fail(reader, entry->key, "service \"%s\": %s", entry->name,

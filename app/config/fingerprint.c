@@ -56,6 +56,9 @@ const char *backend_fingerprint(struct arena *arena, const struct service *servi
     append_field(&fields, oauth->enabled ? strings_join(arena, oauth->scopes, " ") : NULL);
     append_field(&fields, oauth->client_id);
     append_field(&fields, oauth->client_secret);
+    append_field(&fields, oauth->issuer);
+    append_field(&fields, oauth->metadata_url);
+    append_field(&fields, oauth->token_url);
     append_field(&fields, backend->run_as);
     append_sandbox(&fields, arena, &backend->sandbox);
     append_field(&fields, user_text_expand(arena, backend->directory, "${user}"));

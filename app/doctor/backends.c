@@ -126,6 +126,9 @@ void doctor_start_backends(struct doctor *doctor, const struct policy *policy, c
         };
         for (size_t i = 0; i < policy->service_count; i++) {
             caller.service = &policy->services[i];
+            if (caller.service->backend.connection.oauth.enabled &&
+                !caller.service->backend.problem)
+                doctor_check_upstream_login(doctor, policy, caller.service);
             if (caller.service->backend.kind != BACKEND_ELSEWHERE)
                 check_backend(&(struct backend_check){
                     .doctor = doctor, .runtime = runtime, .caller = caller});

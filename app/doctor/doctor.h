@@ -49,6 +49,10 @@ void doctor_check_outbound(struct doctor *doctor);
 void doctor_report_backends(struct doctor *doctor);
 void doctor_start_backends(struct doctor *doctor, const struct policy *policy, const char *user);
 
+/* upstream_login.c. Finds the authorization server of a service that has `oauth`. */
+void doctor_check_upstream_login(struct doctor *doctor, const struct policy *policy,
+                                 const struct service *service);
+
 /* groups.c. Reads the lists of `policy`, or if that is NULL, those that were last served. */
 void doctor_check_groups(struct doctor *doctor, struct store *store, const struct policy *policy);
 

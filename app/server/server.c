@@ -9,6 +9,7 @@
 #include "app/server/keys.h"
 #include "app/server/lock.h"
 #include "app/server/reload.h"
+#include "app/server/revoker.h"
 #include "app/server/runtime.h"
 #include "app/server/shutdown.h"
 #include "app/server/status.h"
@@ -45,6 +46,7 @@ struct server {
     struct http_server *http;
     struct sweeper *sweeper;
     struct home_sweeper home_sweeper;
+    struct revoker revoker;
     struct reload reload;
     struct control control;
     int64_t started_at;
@@ -60,6 +62,7 @@ static void apply_policy(struct server *server)
     mcp_host_configure(server->host, policy);
     backends_configure(server->runtime->backends, policy);
     sweeper_configure(server->sweeper, policy);
+    revoker_wake(&server->revoker);
 }
 
 static void apply_reload(struct reload *reload)
@@ -159,6 +162,9 @@ static void build_parts(struct server *server)
     server->home_sweeper =
         (struct home_sweeper){.environment = environment, .policy = &server->config.policy};
     home_sweeper_start(&server->home_sweeper);
+    server->revoker =
+        (struct revoker){.environment = environment, .policy = &server->config.policy};
+    revoker_start(&server->revoker);
     server->reload = (struct reload){.environment = environment,
                                      .options = server->options,
                                      .config = &server->config,
@@ -192,6 +198,7 @@ static void close_parts(struct server *server)
     mcp_host_free(server->host);
     sweeper_free(server->sweeper);
     uv_close((uv_handle_t *)&server->home_sweeper.timer, NULL);
+    uv_close((uv_handle_t *)&server->revoker.timer, NULL);
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++)
         uv_close((uv_handle_t *)&server->signals[i], NULL);
     runtime_close(server->runtime);

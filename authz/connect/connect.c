@@ -1,6 +1,7 @@
 #include "authz/connect/connect.h"
 
 #include "authz/connect/needed.h"
+#include "authz/connect/upstream_login.h"
 #include "authz/login/csrf.h"
 #include "authz/login/sign_in.h"
 #include "store/vault/values.h"
@@ -115,11 +116,6 @@ static void save_secrets(struct page_request *page, const struct service *servic
         connect_page_send(page, 409, service, next, "nothing was saved; try again");
 }
 
-static void begin_oauth(struct page_request *page, const struct service *service, const char *next)
-{
-    connect_page_send(page, 501, service, next, "this server cannot sign in at an upstream");
-}
-
 void connect_submit(void *context, const struct http_request *request,
                     struct http_response *response)
 {
@@ -141,7 +137,7 @@ void connect_submit(void *context, const struct http_request *request,
                                   &error)))
         connect_page_send(&page, 503, service, next, NULL);
     else if (settings->oauth.enabled && text_equal(form_value(&page.form, "connect"), "oauth"))
-        begin_oauth(&page, service, next);
+        connect_begin_login(&page, service, vault, next);
     else
         save_secrets(&page, service, vault, next);
 }

@@ -2,8 +2,7 @@
 #include "authz/connect/connect.h"
 #include "authz/connect/needed.h"
 #include "authz/login/csrf.h"
-#include "store/vault/connections.h"
-#include "store/vault/vault.h"
+#include "store/vault/upstream_logins.h"
 #include "web/page.h"
 
 static void describe_secrets(json_t *item, const struct connection_settings *settings,
@@ -18,6 +17,14 @@ static void describe_secrets(json_t *item, const struct connection_settings *set
         page_set_text(field, "help", secret->help);
         page_set_flag(field, "stored", status->has_secret[i]);
     }
+}
+
+static const char *wanted_scope(const struct page_request *page, const struct service *service)
+{
+    struct connection connection = connection_of(page->user->id, service);
+    struct upstream_history history = {0};
+    store_find_upstream_history(page->authz->store, page->arena, &connection, &history);
+    return history.wanted_scope;
 }
 
 /* False if the request has been answered. */
@@ -39,6 +46,7 @@ static bool describe_service(struct page_request *page, const struct service *se
     page_set_flag(item, "connected", status.is_complete);
     page_set_flag(item, "oauth", backend->connection.oauth.enabled);
     page_set_flag(item, "has_oauth", status.has_oauth);
+    page_set_text(item, "wanted_scope", status.has_oauth ? wanted_scope(page, service) : NULL);
     describe_secrets(item, &backend->connection, &status);
     if (!status.is_complete)
         page_set_flag(page->values, "incomplete", true);

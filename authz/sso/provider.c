@@ -1,6 +1,5 @@
 #include "authz/sso/provider.h"
 
-#include "core/base/encoding.h"
 #include "core/base/json.h"
 #include "core/crypto/jwk.h"
 #include "core/policy/issuer.h"
@@ -57,21 +56,14 @@ static bool is_usable_endpoint(const struct page_request *page, const char *endp
     return issuer_may_name(page->arena, settings_of(page)->issuer, endpoint);
 }
 
-static bool lists(const json_t *array, const char *word)
-{
-    for (size_t i = 0; i < json_array_size(array); i++)
-        if (text_equal(json_string_value(json_array_get(array, i)), word))
-            return true;
-    return false;
-}
-
 /* The metadata lists what the provider can do, but it may hold each client to one method. */
 static bool wants_secret_in_body(const struct sso_settings *sso, const json_t *metadata)
 {
     const json_t *methods = json_object_get(metadata, "token_endpoint_auth_methods_supported");
     if (sso->auth_method != SSO_AUTH_BY_METADATA)
         return sso->auth_method == SSO_AUTH_POST;
-    return lists(methods, "client_secret_post") && !lists(methods, "client_secret_basic");
+    return json_array_has_text(methods, "client_secret_post") &&
+           !json_array_has_text(methods, "client_secret_basic");
 }
 
 /* Discovery §3 and §4.3. */
@@ -120,22 +112,6 @@ const char *provider_redirect_uri(const struct page_request *page)
     return arena_format(page->arena, "%s/sso/callback", page->request->policy->issuer);
 }
 
-/* RFC 6749 §2.3.1: both halves are form-encoded first. */
-static const char *basic_credentials(struct arena *arena, const struct sso_settings *sso)
-{
-    struct buffer pair = {0};
-    percent_encode(&pair, slice_of(sso->client_id));
-    buffer_append_byte(&pair, ':');
-    percent_encode(&pair, slice_of(sso->client_secret));
-    struct buffer header = {0};
-    buffer_append_text(&header, "Basic ");
-    base64_encode(&header, buffer_slice(&pair));
-    const char *credentials = arena_text(arena, buffer_slice(&header));
-    buffer_wipe(&pair);
-    buffer_wipe(&header);
-    return credentials;
-}
-
 /*
  * Reports only the error code, since a description may quote the request, and with it the secret.
  */
@@ -168,7 +144,9 @@ const char *provider_redeem(const struct page_request *page, const struct provid
     struct fetch_request post = {
         .url = provider->token_endpoint,
         .form = arena_text(page->arena, slice_after(buffer_slice(&query), SLICE("?").length)),
-        .authorization = uses_basic ? basic_credentials(page->arena, sso) : NULL,
+        .authorization =
+            uses_basic ? fetch_basic_credentials(page->arena, sso->client_id, sso->client_secret)
+                       : NULL,
     };
     buffer_wipe(&query);
     struct fetched fetched = fetch_from_provider(page, post);

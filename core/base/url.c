@@ -122,3 +122,22 @@ bool url_same_server(const struct url *a, const struct url *b)
            (text_equal(a->host, b->host) ||
             (url_host_is_loopback(a->host) && url_host_is_loopback(b->host)));
 }
+
+const char *url_resolve_within_origin(struct arena *arena, const char *base, const char *reference)
+{
+    CURLU *parsed = memory_check(curl_url());
+    char *text = NULL;
+    if (reference && curl_url_set(parsed, CURLUPART_URL, base, 0) == CURLUE_OK &&
+        curl_url_set(parsed, CURLUPART_URL, reference, 0) == CURLUE_OK)
+        curl_url_get(parsed, CURLUPART_URL, &text, 0);
+    const char *resolved = arena_string(arena, text);
+    curl_free(text);
+    curl_url_cleanup(parsed);
+
+    struct url from;
+    struct url to;
+    return url_parse(arena, base, &from) && url_parse(arena, resolved, &to) &&
+                   text_equal(url_origin(arena, &from), url_origin(arena, &to))
+               ? resolved
+               : NULL;
+}

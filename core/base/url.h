@@ -33,3 +33,6 @@ bool url_host_is_loopback(const char *host);
 
 /* The same scheme, host and port, where all spellings of loopback are one host. */
 bool url_same_server(const struct url *a, const struct url *b);
+
+/* `reference` made absolute, or NULL unless that has the very origin of `base`. */
+const char *url_resolve_within_origin(struct arena *arena, const char *base, const char *reference);

@@ -23,6 +23,16 @@ struct upstream_oauth {
     const char *client_id;     /* NULL: postern identifies or registers itself */
     const char *client_secret; /* NULL for a public client */
     struct strings scopes;     /* none: those that the upstream asks for */
+
+    /* Each of these may be NULL. */
+    const char *auth_method; /* how the secret is sent */
+    const char *issuer;
+    const char *metadata_url;
+    const char *authorization_url; /* given together with the next, or not at all */
+    const char *token_url;
+    const char *registration_url;
+    const char *audience;
+    bool registers; /* even where postern's metadata document would do */
 };
 
 struct connection_settings {

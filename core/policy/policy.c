@@ -114,3 +114,11 @@ bool policy_requires_factor(const struct policy *policy, bool is_admin)
     return policy->second_factor == SECOND_FACTOR_EVERYONE ||
            (policy->second_factor == SECOND_FACTOR_ADMINS && is_admin);
 }
+
+bool policy_has_upstream_logins(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->service_count; i++)
+        if (policy->services[i].backend.connection.oauth.enabled)
+            return true;
+    return false;
+}

@@ -97,6 +97,9 @@ bool service_is_resource(const struct service *service, const char *uri);
 
 bool policy_requires_factor(const struct policy *policy, bool is_admin);
 
+/* Whether any service has `oauth`. */
+bool policy_has_upstream_logins(const struct policy *policy);
+
 /* Whether `hosts` has `host`, or "*.example.com" for a host below example.com. */
 bool policy_host_is_listed(struct strings hosts, const char *host);
 

@@ -62,9 +62,18 @@ struct revocation {
     int64_t serial;
     struct connection connection; /* its user and service may be gone */
     struct slice value;           /* absent if it does not open */
+    int64_t attempts;             /* that have failed */
 };
 
-/* The queued one with the lowest serial above `after`. STORE_NOT_FOUND if there is none. */
+/* Both give STORE_NOT_FOUND unless a queued one is due. */
+enum store_result store_revocation_is_due(struct store *store);
 enum store_result store_next_revocation(const struct vault *vault, struct arena *arena,
-                                        int64_t after, struct revocation *revocation);
-enum store_result store_forget_revocation(struct store *store, int64_t serial);
+                                        struct revocation *revocation);
+
+/* Those of the service that have been tried as often wait too, so they delay no other service. */
+enum store_result store_postpone_revocation(struct store *store,
+                                            const struct revocation *revocation, int64_t seconds);
+
+/* Takes it off the queue, and audits `event` unless that is NULL. */
+enum store_result store_finish_revocation(struct store *store, const struct revocation *revocation,
+                                          const char *event, const char *detail);

@@ -31,6 +31,12 @@ static const struct list_method *list_method_of(const struct call *call)
     return NULL;
 }
 
+struct slice unconnected_list(const struct call *call)
+{
+    const struct list_method *list = list_method_of(call);
+    return list ? slice_of(list->result) : SLICE_ABSENT;
+}
+
 /* `postern stdio` has no pages, and cannot know with which flags `serve` was started. */
 const char *unconnected_link(struct arena *arena, const struct backend *backend)
 {

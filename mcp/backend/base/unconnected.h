@@ -18,6 +18,9 @@ void unconnected_call(struct call *call);
 struct outcome unconnected_outcome(struct arena *arena, const struct call *call,
                                    const char *reason);
 
+/* The result of a call that asks for a list; absent for any other. */
+struct slice unconnected_list(const struct call *call);
+
 /* Whether a retry's inputResponses answer that elicitation, and so mean nothing to the server. */
 bool unconnected_is_answered_by(struct slice responses);
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "core/base/hidden.h"
 #include "mcp/backend/base/deferred.h"
 #include "mcp/call.h"
 #include "mcp/environment.h"
@@ -18,11 +19,21 @@ struct message_info {
     const struct principal *principal; /* NULL where we act for nobody */
 };
 
+/* What is wrong with the user's login at the upstream. None of it is the server's failure. */
+enum login_trouble {
+    LOGIN_FINE,
+    LOGIN_FUTILE, /* another login would be refused in the same way */
+    LOGIN_STALE,  /* it cannot be refreshed just now */
+    LOGIN_NEEDED,
+    LOGIN_ENDED, /* so the user is no longer connected */
+};
+
 /* Why a request will get no answer. */
 struct delivery_failure {
     const char *why;
     long status;       /* of HTTP; 0 if the backend was not reached */
     bool session_lost; /* the upstream refused it unread, having forgotten our session */
+    enum login_trouble login;
 };
 
 struct channel_events {
@@ -43,6 +54,9 @@ struct channel {
     bool congested;
     /* An upstream answered initialize, and gave no session. */
     bool stateless;
+    /* Requests wait for the user's access token, and will get their answer if the login ends. */
+    bool is_authorizing;
+    struct hidden token; /* that one, which the server's words may quote */
 
     void (*send)(struct channel *channel, const struct message_info *info);
     /* The request's stream is no longer wanted. NULL where requests have no streams. */
@@ -60,6 +74,7 @@ struct channel_options {
     const struct mcp_environment *environment;
     struct deferred_queue *deferred_queue;
     const struct policy *policy;
+    const struct policy *const *policy_in_force; /* for an upstream */
     const struct service *service;
     const struct principal *principal; /* NULL for a warm-up and a shared backend */
     const char *const *secrets;        /* the user's, for user_pair_expand(); may be NULL */

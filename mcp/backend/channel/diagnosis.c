@@ -1,5 +1,7 @@
 #include "mcp/backend/channel/diagnosis.h"
 
+#include "upstream/challenge.h"
+
 #include <string.h>
 
 #define ERROR_BYTES 4096 /* of a body; the rest is not looked at */
@@ -92,10 +94,20 @@ static bool is_error_with_id(struct slice body)
            span_type(span_get(message, "id")) > SPAN_NULL;
 }
 
+static const char *login_hint(struct arena *arena, const struct stream *stream)
+{
+    if (stream->status != 401 || !challenge_read(arena, stream->challenge).is_bearer)
+        return "";
+    return " (it asks for a token: give the service \"oauth\": true so that each user logs in "
+           "there, or check the key in its \"headers\")";
+}
+
 struct diagnosis diagnose(struct arena *arena, const struct stream *stream, const char *failure)
 {
     long status = stream->status;
     struct diagnosis diagnosis = {.failure.status = status};
+    if (stream->login_failure.why)
+        return (struct diagnosis){.failure = stream->login_failure};
     if (failure) {
         diagnosis.failure.why = arena_format(arena, "the connection failed: %s", failure);
         return diagnosis;
@@ -106,9 +118,11 @@ struct diagnosis diagnose(struct arena *arena, const struct stream *stream, cons
     diagnosis.has_message =
         status < 300 ? !stream->is_events && body.length > 0 : is_error_with_id(body);
     diagnosis.blames_session = mentions_session(words);
+    diagnosis.has_message &= !*login_hint(arena, stream);
     if (status >= 300 || words) {
         diagnosis.failure.why =
-            arena_format(arena, "it answered HTTP %ld%s", status, quote(arena, stream, words));
+            arena_format(arena, "it answered HTTP %ld%s%s", status, quote(arena, stream, words),
+                         login_hint(arena, stream));
         read_refusal(&diagnosis, stream, body);
     }
     return diagnosis;

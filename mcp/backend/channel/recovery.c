@@ -10,7 +10,8 @@ static bool has_open(const struct upstream *upstream, enum purpose purpose)
 {
     LIST_EACH (link, &upstream->streams) {
         const struct stream *stream = stream_of(link);
-        if (stream->purpose == purpose && stream->transfer && !stream->answered)
+        if (stream->purpose == purpose && (stream->transfer || stream->awaits_token) &&
+            !stream->answered)
             return true;
     }
     return false;
@@ -75,6 +76,10 @@ static void get_stream_ended(struct arena *arena, struct stream *stream,
                              const struct delivery_failure *failure)
 {
     struct upstream *upstream = stream->upstream;
+    if (upstream->old_sse && failure->login) {
+        stream_lose(stream, 0, failure);
+        return;
+    }
     if (upstream->old_sse) {
         const char *why = stream->is_events ? "it closed its event stream" : failure->why;
         upstream->events->ended(upstream->context, why ? why : diagnosis_of_silence(arena, stream));

@@ -1,5 +1,6 @@
 #include "mcp/backend/channel/stream.h"
 
+#include "mcp/backend/channel/bearer.h"
 #include "mcp/backend/channel/diagnosis.h"
 #include "mcp/backend/channel/recovery.h"
 
@@ -14,12 +15,19 @@
 
 static const struct transfer_events stream_events;
 
+static void free_request(struct transfer_request *request)
+{
+    curl_slist_free_all(request->headers);
+    buffer_free(&request->body);
+    *request = (struct transfer_request){0};
+}
+
 static void free_stream(uv_handle_t *timer)
 {
     struct stream *stream = CONTAINER_OF(timer, struct stream, timer);
     holding_set(&stream->holding, 0);
-    curl_slist_free_all(stream->unsent.headers);
-    buffer_free(&stream->unsent.body);
+    free_request(&stream->unsent);
+    free_request(&stream->kept);
     sse_free(&stream->reader);
     message_buffer_reset(&stream->body);
     arena_free(&stream->arena);
@@ -73,15 +81,33 @@ struct transfer_request stream_request(const struct upstream *upstream, const ch
     };
 }
 
-static void start(struct stream *stream, struct transfer_request request)
+void stream_forget_reply(struct stream *stream)
 {
+    stream->transfer = NULL;
     stream->status = 0;
     stream->is_events = stream->has_events = false;
     arena_free(&stream->arena);
-    stream->content_type = NULL;
+    stream->content_type = stream->challenge = NULL;
+    stream->login_failure = (struct delivery_failure){0};
     message_buffer_reset(&stream->body);
     sse_restart(&stream->reader);
+}
+
+void stream_transfer(struct stream *stream, struct transfer_request request)
+{
     stream->transfer = transfer_start(stream->upstream->transfers, request, &stream_events, stream);
+}
+
+static void start(struct stream *stream, struct transfer_request request)
+{
+    stream_forget_reply(stream);
+    if (!stream->upstream->bearer) {
+        stream_transfer(stream, request);
+        return;
+    }
+    free_request(&stream->kept);
+    stream->kept = request;
+    bearer_send(stream);
 }
 
 static void post(struct stream *stream)
@@ -161,6 +187,12 @@ static void headers_received(void *context, long status)
         stream->has_opened = true;
         stream->failures = 0;
     }
+    if (status == 401 || status == 403)
+        stream->challenge =
+            transfer_header_lines(stream->transfer, &stream->arena, "WWW-Authenticate");
+    if (status != 401)
+        free_request(&stream->kept);
+    stream->was_refused &= status >= 300;
     if (status < 300)
         upstream->gateway_refusals = 0;
     if (stream->keeps_cookies)
@@ -191,8 +223,8 @@ static void take_endpoint(struct stream *stream, struct slice data)
                     &(struct delivery_failure){"it speaks only HTTP+SSE", .status = 405});
     if (upstream->post_url)
         return;
-    upstream->post_url = transfer_resolve(&upstream->arena, upstream->url,
-                                          arena_text(&upstream->arena, slice_trim(data)));
+    upstream->post_url = url_resolve_within_origin(&upstream->arena, upstream->url,
+                                                   arena_text(&upstream->arena, slice_trim(data)));
     if (!upstream->post_url) {
         upstream->events->ended(upstream->context, "it named an endpoint outside its own origin");
         return;
@@ -239,6 +271,8 @@ static void ended(void *context, const char *failure)
 {
     struct stream *stream = context;
     stream->transfer = NULL;
+    if (stream->upstream->bearer && bearer_takes_refusal(stream))
+        return;
     stream->failures += !stream->is_events;
     recovery_request_ended(stream, failure);
 }

@@ -20,6 +20,7 @@ struct upstream {
     const struct principal *principal;
     size_t message_bytes;
     struct share *share;
+    struct bearer *bearer; /* NULL without `oauth` */
 
     bool old_sse;
     const char *url;
@@ -55,11 +56,19 @@ struct stream {
     bool has_opened;  /* as an event stream, at some time */
     unsigned failures;
 
+    /* For bearer.c. */
+    struct transfer_request kept; /* without the token, until the reply is known to be no 401 */
+    bool awaits_token;
+    bool was_refused; /* with 401, since it was last served */
+    struct digest sent_token;
+    struct delivery_failure login_failure; /* from `arena` */
+
     struct holding holding; /* of a one-way message, which no open call counts */
     struct transfer_request unsent;
     struct transfer *transfer;
     long status;
     const char *content_type; /* from `arena` */
+    const char *challenge;    /* likewise; of a 401 or 403, or NULL */
     struct arena arena;
     bool is_events;
     bool has_events; /* until then, `body` keeps the start of an event stream too */
@@ -78,6 +87,10 @@ void stream_lose(struct stream *stream, int64_t request, const struct delivery_f
 /* What every request of the session has. `principal` may be NULL. */
 struct transfer_request stream_request(const struct upstream *upstream, const char *method,
                                        const struct principal *principal);
+
+/* Both are for bearer.c, which may send one request twice. */
+void stream_forget_reply(struct stream *stream);
+void stream_transfer(struct stream *stream, struct transfer_request request);
 
 /* Sends a request that has its body, as soon as the upstream has said where to. */
 void stream_post(struct stream *stream, struct transfer_request request);

@@ -4,6 +4,7 @@
 #include "core/base/text.h"
 #include "core/base/url.h"
 #include "mcp/backend/channel/authorities.h"
+#include "web/fetch_route.h"
 
 #include <stdlib.h>
 
@@ -51,30 +52,17 @@ struct watched_socket {
     curl_socket_t descriptor;
 };
 
-const char *transfer_resolve(struct arena *arena, const char *base, const char *reference)
-{
-    CURLU *parsed = memory_check(curl_url());
-    char *text = NULL;
-    if (reference && curl_url_set(parsed, CURLUPART_URL, base, 0) == CURLUE_OK &&
-        curl_url_set(parsed, CURLUPART_URL, reference, 0) == CURLUE_OK)
-        curl_url_get(parsed, CURLUPART_URL, &text, 0);
-    const char *resolved = arena_string(arena, text);
-    curl_free(text);
-    curl_url_cleanup(parsed);
-
-    struct url from;
-    struct url to;
-    return url_parse(arena, base, &from) && url_parse(arena, resolved, &to) &&
-                   text_equal(url_origin(arena, &from), url_origin(arena, &to))
-               ? resolved
-               : NULL;
-}
-
 const char *transfer_header(const struct transfer *transfer, const char *name)
 {
     struct curl_header *header;
     CURLHcode found = curl_easy_header(transfer->easy, name, 0, CURLH_HEADER, -1, &header);
     return found == CURLHE_OK ? header->value : NULL;
+}
+
+const char *transfer_header_lines(const struct transfer *transfer, struct arena *arena,
+                                  const char *name)
+{
+    return fetch_header_value(transfer->easy, arena, name);
 }
 
 void transfer_keep_cookies(const struct transfer *transfer, struct curl_slist **cookies)
@@ -189,8 +177,8 @@ static void report(struct transfer *transfer)
 
 static bool follow_redirect(struct transfer *transfer)
 {
-    const char *target = transfer_resolve(&transfer->arena, transfer->request.url,
-                                          transfer_header(transfer, "Location"));
+    const char *target = url_resolve_within_origin(&transfer->arena, transfer->request.url,
+                                                   transfer_header(transfer, "Location"));
     if (!target || ++transfer->redirects > REDIRECTS_MAX)
         return false;
     transfer->request.url = target;

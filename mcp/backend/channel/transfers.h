@@ -50,8 +50,9 @@ void transfer_cancel(struct transfer *transfer);
 /* A header of the reply, or NULL. */
 const char *transfer_header(const struct transfer *transfer, const char *name);
 
+/* Likewise, with all its lines joined by commas. */
+const char *transfer_header_lines(const struct transfer *transfer, struct arena *arena,
+                                  const char *name);
+
 /* If the reply set cookies, replaces `*cookies` with those and the request's. */
 void transfer_keep_cookies(const struct transfer *transfer, struct curl_slist **cookies);
-
-/* `reference` made absolute, or NULL unless that has the very origin of `base`. */
-const char *transfer_resolve(struct arena *arena, const char *base, const char *reference);

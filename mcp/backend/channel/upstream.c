@@ -1,6 +1,6 @@
 #include "mcp/backend/channel/upstream.h"
 
-#include "mcp/backend/channel/stream.h"
+#include "mcp/backend/channel/bearer.h"
 
 #include <stdlib.h>
 
@@ -96,8 +96,10 @@ static void upstream_close(struct channel *channel)
     if (upstream->session) {
         struct transfer_request request = stream_request(upstream, "DELETE", upstream->principal);
         request.timeout_ms = DELETE_TIMEOUT_MS;
+        bearer_authorize(upstream->bearer, &request.headers);
         transfer_start(upstream->transfers, request, NULL, NULL);
     }
+    bearer_close(upstream->bearer);
     deferred_add(upstream->deferred_queue, &upstream->release, free_upstream);
 }
 
@@ -122,6 +124,7 @@ struct channel *upstream_open(const struct channel_options *options, struct tran
     upstream->principal = options->principal;
     upstream->share = budget_share(options->environment->budget, options->principal);
     upstream->message_bytes = (size_t)options->policy->limits.message_bytes;
+    upstream->bearer = bearer_new(upstream, options);
     upstream->old_sse = old_sse;
     upstream->url = arena_string(&upstream->arena, options->service->backend.url);
     upstream->ca_file = arena_string(&upstream->arena, options->service->backend.ca_file);

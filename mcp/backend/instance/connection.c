@@ -102,7 +102,8 @@ bool connections_tick(struct pool *pool)
         pool->connections_epoch = epoch;
     LIST_EACH (link, &pool->instances) {
         struct instance *instance = CONTAINER_OF(link, struct instance, in_pool);
-        if (instance->state == INSTANCE_ENDED || connection_is_current(instance))
+        if (instance->state == INSTANCE_ENDED || connection_is_current(instance) ||
+            (instance->channel && instance->channel->is_authorizing))
             continue;
         if (instance->group->connection_stamp == 0)
             instance_end(instance, "its user has disconnected");

@@ -178,11 +178,18 @@ void instance_end(struct instance *instance, const char *why)
     lookups_fail(instance, why);
 }
 
+static struct slice hide(const struct instance *instance, struct arena *arena, struct slice text)
+{
+    if (instance->channel)
+        text = hidden_apply(&instance->channel->token, arena, text);
+    return hidden_apply(&instance->hidden, arena, text);
+}
+
 void instance_log_output(const struct instance *instance, const char *kind, struct slice text,
                          void (*keep)(struct health_record *record, struct slice line))
 {
     struct arena arena = {0};
-    text = hidden_apply(&instance->hidden, &arena, slice_first(text, HEALTH_STDERR_BYTES));
+    text = hide(instance, &arena, slice_first(text, HEALTH_STDERR_BYTES));
     if (keep && instance->backend->settings->kind == BACKEND_STDIO)
         keep(instance->backend->health, text);
     pool_log_output(instance->pool, kind, text);
@@ -192,7 +199,7 @@ void instance_log_output(const struct instance *instance, const char *kind, stru
 static const char *without_secrets(const struct instance *instance, struct arena *arena,
                                    const char *text)
 {
-    return text ? hidden_apply(&instance->hidden, arena, slice_of(text)).data : NULL;
+    return text ? hide(instance, arena, slice_of(text)).data : NULL;
 }
 
 void instance_hide_secrets(const struct instance *instance, struct error *error)
@@ -356,9 +363,39 @@ void instance_tick(struct instance *instance)
         finish_renewal(instance);
 }
 
+/* One user's login says nothing of the server, so it decides no era and delays no launch. */
+static void login_failed(struct instance *instance, int64_t id,
+                         const struct delivery_failure *failure)
+{
+    struct arena arena = {0};
+    struct reply reply = {.failure = *failure};
+    reply.login_reason = reply.failure.why = arena_string(&arena, failure->why);
+    if (failure->login != LOGIN_FUTILE)
+        reply.failure.why =
+            arena_format(&arena, "%s. %s again at %s", failure->why,
+                         failure->login == LOGIN_STALE ? "If this lasts, connect" : "Connect",
+                         unconnected_link(&arena, instance->backend));
+    if (failure->login == LOGIN_ENDED)
+        lookups_restart(instance);
+    /* Counted first, since a callback may add another. */
+    for (size_t left = instance->state == INSTANCE_STARTING ? instance->waiting.count : 0;
+         left > 0 && instance->waiting.first; left--)
+        pending_settle(pending_first(&instance->waiting), &reply);
+    struct pending *request = pending_find(instance, id);
+    if (instance->state == INSTANCE_STARTING)
+        instance_end(instance, reply.failure.why);
+    else if (request)
+        pending_settle(request, &reply);
+    arena_free(&arena);
+}
+
 static void channel_lost(void *context, int64_t id, const struct delivery_failure *failure)
 {
     struct instance *instance = context;
+    if (failure->login) {
+        login_failed(instance, id, failure);
+        return;
+    }
     if (failure->session_lost)
         instance_renew(instance, failure->why);
     struct pending *request = pending_find(instance, id);
@@ -409,6 +446,7 @@ bool instance_connect(struct instance *instance, bool old_sse)
         .environment = backend->all->environment,
         .deferred_queue = &backend->all->deferred_queue,
         .policy = backend->policy,
+        .policy_in_force = &backend->all->policy,
         .service = backend->service,
         .principal = instance->principal,
         .secrets = instance->hidden.secrets.items,

@@ -90,6 +90,17 @@ void lookups_answer(struct instance *instance, bool with_tools)
     }
 }
 
+void lookups_restart(struct instance *instance)
+{
+    struct backend *backend = instance->backend;
+    struct list *lists[] = {&instance->identity_lookups, &instance->tool_lookups};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        struct lookup *lookup;
+        for (size_t left = lists[i]->count; left > 0 && (lookup = take_first(lists[i])); left--)
+            backend->operations->look_up(backend, lookup);
+    }
+}
+
 void lookups_fail(struct instance *instance, const char *why)
 {
     /* A server whose warm-up failed for lack of a user may still run for this caller. */

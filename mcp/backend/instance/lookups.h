@@ -9,3 +9,6 @@ void lookup_forget(struct lookup *lookup);
 /* Answers those that wait on the instance: all, or only those that need no tools. */
 void lookups_answer(struct instance *instance, bool with_tools);
 void lookups_fail(struct instance *instance, const char *why);
+
+/* Has the backend take those that wait on it anew, since their user is no longer connected. */
+void lookups_restart(struct instance *instance);

@@ -9,6 +9,7 @@ struct instance;
 struct reply {
     struct outcome outcome;
     struct delivery_failure failure;
+    const char *login_reason; /* with `failure.login`: its `why` without the link */
     bool timed_out;
     bool from_warm_up; /* the request was never sent: see warm_list.h */
 };

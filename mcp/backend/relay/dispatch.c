@@ -1,5 +1,6 @@
 #include "mcp/backend/relay/dispatch.h"
 
+#include "mcp/backend/base/unconnected.h"
 #include "mcp/backend/instance/connection.h"
 #include "mcp/backend/relay/outbound.h"
 #include "mcp/backend/relay/server_request.h"
@@ -43,6 +44,21 @@ static const struct outcome *checked_outcome(struct relay *relay, const struct o
     return starts_over ? &no_more : outcome;
 }
 
+static void ask_to_connect(struct relay *relay, const struct reply *reply)
+{
+    struct arena arena = {0};
+    struct outcome outcome = {0};
+    if (reply->failure.login == LOGIN_ENDED)
+        outcome.result = unconnected_list(relay->call);
+    if (!outcome.result.data)
+        outcome =
+            unconnected_outcome(&arena, relay->call,
+                                arena_format(&arena, "\"%s\" needs you to connect again: %s.",
+                                             relay->backend->service->name, reply->login_reason));
+    relay_finish(relay, &outcome);
+    arena_free(&arena);
+}
+
 static void settled(struct pending *request, const struct reply *reply)
 {
     struct relay *relay = CONTAINER_OF(request, struct relay, request);
@@ -53,6 +69,8 @@ static void settled(struct pending *request, const struct reply *reply)
         note_answer(relay, &reply->outcome);
         if (!relay->ended)
             relay_take_outcome(relay, checked_outcome(relay, &reply->outcome));
+    } else if (reply->failure.login >= LOGIN_NEEDED && relay->call) {
+        ask_to_connect(relay, reply);
     } else if (reply->failure.session_lost && relay->call && !relay->resent) {
         relay->resent = true;
         relay_submit(relay, NULL);

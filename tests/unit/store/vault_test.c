@@ -99,10 +99,10 @@ static void disabling_a_user_queues_their_tokens_for_revocation(void **state)
     struct fixture *fixture = *state;
     struct revocation queued;
     assert_int_equal(store_change_user(fixture->store, "ann", USER_DISABLE, NULL), STORE_OK);
-    assert_int_equal(store_next_revocation(fixture->vault, &fixture->arena, 0, &queued), STORE_OK);
+    assert_int_equal(store_next_revocation(fixture->vault, &fixture->arena, &queued), STORE_OK);
     assert_string_equal(queued.value.data, "first");
-    assert_int_equal(store_forget_revocation(fixture->store, queued.serial), STORE_OK);
-    assert_int_equal(store_next_revocation(fixture->vault, &fixture->arena, 0, &queued),
+    assert_int_equal(store_finish_revocation(fixture->store, &queued, NULL, NULL), STORE_OK);
+    assert_int_equal(store_next_revocation(fixture->vault, &fixture->arena, &queued),
                      STORE_NOT_FOUND);
 }
 
