@@ -22,7 +22,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET
   sqlite3>=3.38 libmicrohttpd>=0.9.75 gnutls libcrypto>=3.0 libssl libjwt jansson>=2.14
-  libuv>=1.44 libcurl>=7.85 libargon2 libseccomp>=2.5)
+  libuv>=1.44 libcurl>=7.85 libargon2 libqrencode libseccomp>=2.5)
 find_library(UNISTRING unistring REQUIRED) # it has no pkg-config file
 if(LIBRARIES_libjwt_VERSION VERSION_GREATER_EQUAL 3)
   add_compile_definitions(HAVE_LIBJWT_3)

@@ -3,6 +3,7 @@
 #include "authz/connect/connect.h"
 #include "authz/connect/upstream_login.h"
 #include "authz/device/device.h"
+#include "authz/factor/handlers.h"
 #include "authz/login/form_once.h"
 #include "authz/login/setup.h"
 #include "authz/login/sign_in.h"
@@ -21,6 +22,13 @@ static const struct route routes[] = {
     {"/login", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, sign_in_page},
     {"/login", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, sign_in_submit},
     {"/login/cancel", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, authorize_cancel},
+    {"/login/second-factor", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, second_step_page},
+    {"/login/second-factor", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, second_step_submit},
+    {"/login/passkey", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, passkey_sign_in},
+    {"/account/totp", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, add_totp_page},
+    {"/account/totp", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, add_totp_submit},
+    {"/account/passkey", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, add_passkey_page},
+    {"/account/passkey", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, add_passkey_submit},
     {"/logout", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, sign_out_submit},
     {"/setup", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, setup_page},
     {"/setup", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, setup_submit},

@@ -46,31 +46,39 @@ json_t *page_values(const struct http_request *request)
     return values;
 }
 
-/*
- * A page may load nothing and run nothing; its one style sheet is inline and named by its hash.
- * There is no form-action, because Chromium applies that to every redirect that follows a form,
- * and a client's callback may redirect anywhere.
- */
-static const char *content_security_policy(struct arena *arena)
+static const char *hash_source(struct arena *arena, const char *template_name)
 {
-    struct digest hash = digest_of(template_source(&embedded_templates, SLICE("style.css")));
+    struct digest hash = digest_of(template_source(&embedded_templates, slice_of(template_name)));
     struct buffer encoded = {0};
     base64_encode(&encoded, digest_slice(&hash));
-    const char *policy = arena_format(arena,
-                                      "default-src 'none'; style-src 'sha256-%s'; img-src data:; "
-                                      "base-uri 'none'; frame-ancestors 'none'",
-                                      buffer_text(&encoded));
+    const char *source = arena_format(arena, "'sha256-%s'", buffer_text(&encoded));
     buffer_free(&encoded);
-    return policy;
+    return source;
+}
+
+/*
+ * A page may load nothing. Its one style sheet, and its script if it has one, are inline and named
+ * by their hashes. There is no form-action, because Chromium applies that to every redirect that
+ * follows a form, and a client's callback may redirect anywhere.
+ */
+static const char *content_security_policy(struct arena *arena, const char *script)
+{
+    const char *policy = arena_format(arena,
+                                      "default-src 'none'; style-src %s; img-src data:; "
+                                      "base-uri 'none'; frame-ancestors 'none'",
+                                      hash_source(arena, "style.css"));
+    return script ? arena_format(arena, "%s; script-src %s", policy, hash_source(arena, script))
+                  : policy;
 }
 
 /*
  * Cross-Origin-Opener-Policy would cut a login pop-up off from the client that opened it, and
  * "no-referrer" would make our own forms send "Origin: null".
  */
-static void add_security_headers(struct http_response *response)
+static void add_security_headers(struct http_response *response, const char *script)
 {
-    http_add_header(response, "Content-Security-Policy", content_security_policy(response->arena));
+    http_add_header(response, "Content-Security-Policy",
+                    content_security_policy(response->arena, script));
     http_add_header(response, "X-Frame-Options", "DENY");
     http_add_header(response, "Referrer-Policy", "same-origin");
 }
@@ -78,9 +86,15 @@ static void add_security_headers(struct http_response *response)
 void page_send(struct http_response *response, unsigned status, const char *template_name,
                const json_t *values)
 {
+    page_send_with_script(response, status, template_name, values, NULL);
+}
+
+void page_send_with_script(struct http_response *response, unsigned status,
+                           const char *template_name, const json_t *values, const char *script)
+{
     struct buffer html = {0};
     if (template_render(&html, &embedded_templates, template_name, values)) {
-        add_security_headers(response);
+        add_security_headers(response, script);
         http_send(response, status, "text/html; charset=utf-8", buffer_slice(&html));
     } else {
         http_send_error(response, 500, "server_error",

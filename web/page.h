@@ -16,6 +16,10 @@ json_t *page_add_item(json_t *values, const char *name);
 void page_send(struct http_response *response, unsigned status, const char *template_name,
                const json_t *values);
 
+/* page_send() for a page that may run `script`, a template that it includes. NULL for none. */
+void page_send_with_script(struct http_response *response, unsigned status,
+                           const char *template_name, const json_t *values, const char *script);
+
 /* `code` is for whoever has to search for the cause: an OAuth error code, or a word like one. */
 void page_send_error(const struct http_request *request, struct http_response *response,
                      unsigned status, const char *code, const char *description);

@@ -2,6 +2,7 @@
 #include "app/console/account.h"
 
 #include "app/console/connections.h"
+#include "app/console/factors.h"
 #include "app/console/grants.h"
 #include "app/console/guard.h"
 #include "app/console/handlers.h"
@@ -74,7 +75,8 @@ void account_send(struct page_request *page, unsigned status)
     page_set_flag(page->values, "has_password", account_has_password(page));
     view_set_words(page->values, "groups", page->user->groups);
     offer_services(page);
-    if (connections_describe(page, page->user) && refusals_offer(page))
+    if (connections_describe(page, page->user) && factors_describe(page, page->user) &&
+        refusals_offer(page))
         view_send(page, status, "account.html", "account");
 }
 

@@ -5,6 +5,7 @@
 #include "app/console/notice.h"
 #include "app/console/view.h"
 #include "authz/login/session.h"
+#include "authz/login/sign_in.h"
 #include "authz/login/throttle.h"
 #include "core/crypto/password.h"
 #include "store/accounts/user_admin.h"
@@ -14,7 +15,7 @@
 
 bool account_has_password(const struct page_request *page)
 {
-    return page->user->password_hash && !page->request->policy->sso.passwords_off;
+    return sign_in_takes_password(page, page->user);
 }
 
 static const char *form_text(const struct page_request *page, const char *name)

@@ -1,5 +1,6 @@
 /* One user: what they may reach, and the changes that an admin can make. */
 #include "app/console/connections.h"
+#include "app/console/factors.h"
 #include "app/console/guard.h"
 #include "app/console/handlers.h"
 #include "app/console/notice.h"
@@ -89,7 +90,7 @@ static void send_user(struct page_request *page, unsigned status, const struct u
             view_set_words(page_add_item(values, "reach"), "scopes", strings_split(arena, names));
     }
     page_set_text(values, "connections_of", subject->name);
-    if (connections_describe(page, subject))
+    if (connections_describe(page, subject) && factors_describe(page, subject))
         view_send(page, status, "admin_user.html", "users");
 }
 

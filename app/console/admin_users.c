@@ -22,6 +22,7 @@ static void describe_users(struct page_request *page, const struct user_entry *f
         page_set_text(item, "url", admin_user_url(page, entry->user.name));
         page_set_flag(item, "admin", entry->user.admin);
         page_set_flag(item, "disabled", entry->user.disabled);
+        page_set_flag(item, "has_factor", entry->user.has_factor);
         view_set_words(item, "groups", entry->user.groups);
         view_set_number(item, "grants", entry->grants);
         view_set_time(page, item, "created", entry->user.created_at);

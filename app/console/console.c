@@ -1,5 +1,6 @@
 #include "app/console/console.h"
 
+#include "app/console/factors.h"
 #include "app/console/handlers.h"
 #include "app/console/refusals.h"
 #include "authz/login/form_once.h"
@@ -14,6 +15,8 @@ static const struct route routes[] = {
     {"/account/allowed", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, refusals_allowed_page},
     {"/account/token", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, account_create_token},
     {"/account/password", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, account_change_password},
+    {"/account/remove-factor", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, factors_remove},
+    {"/account/recovery-codes", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, factors_replace_codes},
     {"/invite", HTTP_GET | HTTP_POST, LANE_PAGE, EXPOSE_PAGE, invitation_page},
     {"/reset", HTTP_GET | HTTP_POST, LANE_PAGE, EXPOSE_PAGE, reset_page},
     {"/admin", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, admin_overview_page},
@@ -25,6 +28,7 @@ static const struct route routes[] = {
     {"/admin/groups", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, admin_change_groups},
     {"/admin/reset", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, admin_reset_password},
     {"/admin/disconnect", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, admin_disconnect},
+    {"/admin/factors", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, factors_clear},
     {"/admin/clients", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, admin_clients_page},
     {"/admin/client", HTTP_GET, LANE_PAGE, EXPOSE_PAGE, admin_client_page},
     {"/admin/client", HTTP_POST, LANE_PAGE, EXPOSE_PAGE, admin_change_client},

@@ -60,6 +60,10 @@ void doctor_check_groups(struct doctor *doctor, struct store *store, const struc
 void doctor_check_vault(struct doctor *doctor, struct store *store, const char *directory,
                         const struct policy *policy);
 
+/* factors.c. Only `policy`, which may be NULL, tells who must have a second factor. */
+void doctor_check_factors(struct doctor *doctor, struct store *store, const char *directory,
+                          const struct policy *policy);
+
 /* sandbox.c. Reads `policy`, or if that is NULL, what the server says. */
 void doctor_check_sandbox(struct doctor *doctor, const struct policy *policy);
 

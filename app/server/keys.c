@@ -25,7 +25,7 @@ struct sealer *keys_open_sealer(struct store *store, const char *directory, cons
     if (found == STORE_OK)
         log_warning(log,
                     "%s/mac.key has changed: browser and MCP sessions have ended, while "
-                    "tokens stay valid",
+                    "tokens stay valid. Authenticator apps must be set up again",
                     directory);
     if (store_record_mac_fingerprint(store, fingerprint) == STORE_OK)
         return sealer;

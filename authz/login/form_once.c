@@ -95,16 +95,20 @@ static bool require_unsent(struct sent_form *form)
     return false;
 }
 
-/* The form has acted by now, so its reply is sent even if the database cannot note that. */
+/*
+ * The form has acted by now, so its reply is sent even if the database cannot note that. A claimant
+ * whom the form has signed in counts as its sender.
+ */
 static void remember(const struct sent_form *form)
 {
     struct authz *authz = form->page.authz;
     const struct http_response *response = form->page.response;
     if (response->moved || response->broken || response->status >= 400)
         return;
-    if (form->sender)
-        store_add_sent_form(authz->store, form->sender->id, &form->claim.hash);
     const struct user *user = recipient(form);
+    const struct user *sender = user && csrf_is_valid(&form->page, user) ? user : form->sender;
+    if (sender)
+        store_add_sent_form(authz->store, sender->id, &form->claim.hash);
     if (user)
         recent_forms_keep_reply(authz->recent_forms, &form->claim.hash, user->id,
                                 encrypt_reply(form));

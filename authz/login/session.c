@@ -69,6 +69,11 @@ static bool is_complete(const struct page_request *page, const struct user *user
     return !policy_requires_factor(page->request->policy, user->admin);
 }
 
+bool session_awaits_factor(const struct page_request *page, const struct user *user)
+{
+    return !is_complete(page, user, "", false);
+}
+
 static enum store_result load(struct page_request *page, const char *secret)
 {
     struct store *store = page->authz->store;

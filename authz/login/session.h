@@ -16,6 +16,9 @@ enum store_result session_load(struct page_request *page);
 /* Whichever of those two is set, or NULL. It never decides access. */
 const struct user *session_holder(const struct page_request *page);
 
+/* Whether session_start() leaves this user a claimant. */
+bool session_awaits_factor(const struct page_request *page, const struct user *user);
+
 /* Whether the sign-in was recent enough to change second factors. */
 bool session_is_recent(const struct page_request *page);
 

@@ -1,6 +1,7 @@
 #include "authz/login/sign_in.h"
 
 #include "authz/login/csrf.h"
+#include "authz/login/passkey.h"
 #include "authz/login/session.h"
 #include "authz/login/throttle.h"
 #include "core/crypto/password.h"
@@ -41,6 +42,29 @@ const char *sign_in_name(const struct page_request *page)
     return name;
 }
 
+const char *sign_in_url(const struct page_request *page, const char *path, const char *next)
+{
+    struct buffer url = {0};
+    buffer_append_text(&url, path);
+    form_append_to_url(&url, "next", next);
+    const char *text = arena_text(page->arena, buffer_slice(&url));
+    buffer_free(&url);
+    return text;
+}
+
+bool sign_in_takes_password(const struct page_request *page, const struct user *user)
+{
+    return user->password_hash && !page->request->policy->sso.passwords_off;
+}
+
+bool sign_in_require_recent(struct page_request *page, const char *next)
+{
+    if (session_is_recent(page))
+        return true;
+    http_redirect(page->response, sign_in_url(page, "/login?again=1", next));
+    return false;
+}
+
 /* The sealed authorization request that `next` resumes, or NULL. */
 static const char *pending_in(const char *next)
 {
@@ -60,12 +84,20 @@ static void send_form(struct page_request *page, unsigned status, const char *ne
     page_set_text(page->values, "pending", pending_in(next));
     page_set_text(page->values, "next", next);
     csrf_offer(page, NULL);
-    page_send(page->response, status, "sign_in.html", page->values);
+    if (!sso->passwords_off &&
+        store_has_passkeys(page->authz->store, passkey_party(page).id) == STORE_OK)
+        passkey_offer_assertion(page, NULL);
+    passkey_send_page(page, status, "sign_in.html");
 }
 
 void sign_in_ask(struct page_request *page, const char *next)
 {
-    send_form(page, 200, next);
+    if (page->claimant) {
+        const char *step = page->claimant->has_factor ? "/login/second-factor" : "/account/totp";
+        http_redirect(page->response, sign_in_url(page, step, next));
+    } else {
+        send_form(page, 200, next);
+    }
 }
 
 void sign_in_ask_after_sso(struct page_request *page, unsigned status, const char *next,
@@ -81,10 +113,19 @@ void sign_in_page(void *context, const struct http_request *request, struct http
     struct page_request page;
     if (!page_request_begin(&page, context, request, response))
         return;
+    if (page.user && form_value(&page.form, "again")) {
+        page_set_flag(page.values, "again", true);
+        page_set_text(page.values, "username", page.user->name);
+    }
     if (page.user && !form_value(&page.form, "next"))
         http_redirect(response, "/");
     else
         sign_in_ask(&page, sign_in_next(&page));
+}
+
+void sign_in_ask_after_passkey(struct page_request *page)
+{
+    send_form(page, 403, sign_in_next(page));
 }
 
 /* `problem` names a message of the template. */
@@ -110,21 +151,32 @@ static void ask_to_wait(struct page_request *page, int64_t seconds)
 
 /*
  * An unknown name is left out, as it is often a password typed in the wrong box. Attempts that
- * the throttle turns away cost nothing to make, so they get no row that could flood the log.
+ * a throttle turns away cost nothing to make, so they get no row that could flood the log.
  */
+void sign_in_audit_failure(struct page_request *page, const struct user *user, const char *cause,
+                           const char *remark)
+{
+    struct audit_event event = {
+        .event = "signin.failed",
+        .user = user ? user->name : NULL,
+        .detail = arena_format(page->arena, "%s, from %s%s", cause,
+                               address_text(page->arena, &page->request->peer), remark),
+    };
+    store_audit_later(page->authz->store, &event);
+}
+
+void sign_in_refuse_passkey(struct page_request *page, const struct user *user, const char *problem)
+{
+    sign_in_audit_failure(page, user, arena_format(page->arena, "passkey: %s", problem), "");
+    page_set_text(page->values, "passkey_problem", problem);
+}
+
 static void audit_failure(struct page_request *page, const struct attempt *attempt,
                           const struct user *user)
 {
     const char *cause = !user ? "unknown name" : user->disabled ? "disabled" : "wrong password";
     bool throttled = throttle_wait(page->authz->throttle, attempt) > 0;
-    struct audit_event event = {
-        .event = "signin.failed",
-        .user = user ? user->name : NULL,
-        .detail = arena_format(page->arena, "%s, from %s%s", cause,
-                               address_text(page->arena, &attempt->peer),
-                               throttled ? "; further attempts are throttled" : ""),
-    };
-    store_audit_later(page->authz->store, &event);
+    sign_in_audit_failure(page, user, cause, throttled ? "; further attempts are throttled" : "");
 }
 
 /* An unknown name, a disabled account and a wrong password take the same work and look alike. */
@@ -138,7 +190,10 @@ static void check_password(struct page_request *page, const struct attempt *atte
         throttle_refund(page->authz->throttle, attempt);
         result = session_start(page, user, "password");
     }
-    if (result == STORE_OK) {
+    if (result == STORE_OK && session_awaits_factor(page, user)) {
+        page->claimant = user;
+        sign_in_ask(page, sign_in_next(page));
+    } else if (result == STORE_OK) {
         http_redirect(page->response, sign_in_next(page));
     } else if (page_request_store_answered(page, result)) {
         audit_failure(page, attempt, user);
@@ -195,11 +250,13 @@ void sign_out_submit(void *context, const struct http_request *request,
     struct page_request page;
     if (!page_request_begin(&page, context, request, response))
         return;
-    if (page.user && !csrf_is_valid(&page, page.user)) {
+    const struct user *holder = session_holder(&page);
+    if (holder && !csrf_is_valid(&page, holder)) {
         page_send_error(request, response, 403, "invalid_request",
                         "this form was not made for this browser; reload it and try again");
         return;
     }
-    if (!page.user || page_request_store_answered(&page, session_end(&page)))
-        http_redirect(response, "/login");
+    const char *next = form_value(&page.form, "next") ? sign_in_next(&page) : NULL;
+    if (!holder || page_request_store_answered(&page, session_end(&page)))
+        http_redirect(response, sign_in_url(&page, "/login", next));
 }

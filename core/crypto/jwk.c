@@ -75,7 +75,7 @@ static EVP_PKEY *key_from(const char *type, OSSL_PARAM_BLD *builder)
 }
 
 /* With an exponent of 1, anyone could sign. */
-static bool rsa_key_is_acceptable(const BIGNUM *modulus, const BIGNUM *exponent)
+bool jwk_rsa_is_acceptable(const BIGNUM *modulus, const BIGNUM *exponent)
 {
     return BN_num_bits(modulus) >= RSA_BITS_MIN && BN_num_bits(modulus) <= RSA_BITS_MAX &&
            BN_is_odd(exponent) && !BN_is_one(exponent) &&
@@ -87,7 +87,7 @@ static EVP_PKEY *import_rsa(const json_t *jwk, OSSL_PARAM_BLD *builder)
     BIGNUM *modulus = read_number(jwk, "n");
     BIGNUM *exponent = read_number(jwk, "e");
     EVP_PKEY *key = NULL;
-    if (modulus && exponent && rsa_key_is_acceptable(modulus, exponent) &&
+    if (modulus && exponent && jwk_rsa_is_acceptable(modulus, exponent) &&
         OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_N, modulus) &&
         OSSL_PARAM_BLD_push_BN(builder, OSSL_PKEY_PARAM_RSA_E, exponent))
         key = key_from("RSA", builder);

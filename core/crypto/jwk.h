@@ -18,6 +18,9 @@ const char *jwk_thumbprint(struct arena *arena, const json_t *jwk);
 /* Whether it has any member of a private or symmetric key (RFC 7518 §6). */
 bool jwk_is_private(const json_t *jwk);
 
+/* Whether an RSA key is strong enough, and cheap enough to verify with. */
+bool jwk_rsa_is_acceptable(const BIGNUM *modulus, const BIGNUM *exponent);
+
 /* The public half of a P-256 key, whose "kid" is its RFC 7638 thumbprint. NULL for another key. */
 json_t *jwk_export(struct arena *arena, const EVP_PKEY *key);
 

@@ -90,3 +90,10 @@ bool signature_verify(const struct jws_algorithm *algorithm, EVP_PKEY *key, stru
     ECDSA_SIG_free(numbers);
     return valid;
 }
+
+bool signature_verify_der(const struct jws_algorithm *algorithm, EVP_PKEY *key, struct slice input,
+                          struct slice signature)
+{
+    return openssl_verifies(algorithm, key, input, (const unsigned char *)signature.data,
+                            signature.length);
+}

@@ -18,3 +18,7 @@ bool signature_append(const EVP_PKEY_CTX *signer, struct buffer *token);
 /* `key` must be of the algorithm's type. `signature` is decoded. */
 bool signature_verify(const struct jws_algorithm *algorithm, EVP_PKEY *key, struct slice input,
                       struct slice signature);
+
+/* signature_verify() where an ECDSA signature is in DER, as in WebAuthn. */
+bool signature_verify_der(const struct jws_algorithm *algorithm, EVP_PKEY *key, struct slice input,
+                          struct slice signature);

@@ -22,7 +22,7 @@ static const struct {
     {"json", fuzz_json},         {"jwt", fuzz_jwt},           {"lines", fuzz_lines},
     {"message", fuzz_message},   {"metadata", fuzz_metadata}, {"mirror", fuzz_mirror},
     {"redirect", fuzz_redirect}, {"seal", fuzz_seal},         {"sse", fuzz_sse},
-    {"template", fuzz_template},
+    {"template", fuzz_template}, {"webauthn", fuzz_webauthn},
 };
 
 /* Through the sanitizer, since the server's log on stderr is thrown away. */

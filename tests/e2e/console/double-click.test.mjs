@@ -10,6 +10,7 @@ import { setTimeout } from 'node:timers/promises';
 import { launchChromium } from '../support/clients/chromium.mjs';
 import { flushAudit, signIn } from '../support/clients/console.mjs';
 import { startDevice } from '../support/clients/device.mjs';
+import { addVirtualAuthenticator, oathtool } from '../support/clients/factors.mjs';
 import {
   authorizationRequest,
   obtainTokens,
@@ -380,6 +381,90 @@ step(null, 'giving up one’s own admin rights', {
   },
   says: 'carol is no longer an admin',
   events: ['user.demoted'],
+});
+
+// Passkeys need a host name, so the browser signs in anew at localhost.
+const openByName = (path) => page.goto(server.url.replace('127.0.0.1', 'localhost') + path);
+let recoveryCodes;
+
+async function givePassword(path = '/login?next=/account') {
+  await openByName(path);
+  await fill({ Username: 'alice', Password: NEW_PASSWORD });
+  await button('Sign in').click();
+}
+
+step('add_totp.html /account/totp', 'Add the app', {
+  async prepare() {
+    await givePassword('/account/totp');
+    await fill({ Code: await oathtool(await page.locator('dd code').first().innerText()) });
+    return button('Add the app');
+  },
+  says: 'Save these recovery codes now',
+  events: ['factor.added', 'signin.succeeded'],
+});
+
+step('add_passkey.html /account/passkey', 'Add the passkey', {
+  async prepare() {
+    await addVirtualAuthenticator(devTools);
+    await openByName('/account/passkey');
+    return button('Add the passkey');
+  },
+  says: 'Your passkey is added',
+  events: ['factor.added', 'signin.succeeded'],
+});
+
+step('account_factors.html /account/recovery-codes', 'Replace them, for recovery codes', {
+  async prepare() {
+    await openByName('/account');
+    return button('Replace them');
+  },
+  says: 'Save these recovery codes now',
+  events: ['recovery_codes.replaced'],
+  check: async () => (recoveryCodes = (await page.locator('pre').innerText()).split('\n')),
+});
+
+step('start_over.html /logout', 'Start over', {
+  prepare: () => givePassword().then(() => button('Start over').waitFor()).then(() => button('Start over')),
+  says: 'Use your account on',
+  events: ['signin.ended'],
+});
+
+step('sign_in.html /login/passkey', 'Use a passkey, alone', {
+  prepare: () => button('Use a passkey'),
+  says: 'Connected apps',
+  events: ['signin.succeeded'],
+});
+
+step('second_step.html /login/second-factor', 'Use a passkey, after the password', {
+  prepare: () => givePassword().then(() => button('Verify').waitFor()).then(() => button('Use a passkey')),
+  says: 'Connected apps',
+  events: ['signin.succeeded'],
+});
+
+step('second_step.html /login/second-factor', 'Verify', {
+  async prepare() {
+    await givePassword();
+    await fill({ Code: recoveryCodes[0] });
+    return button('Verify');
+  },
+  says: 'Recovery codes left: 9',
+  events: ['signin.succeeded'],
+});
+
+step('account_factors.html /account/remove-factor', 'Remove, for a factor', {
+  prepare: () => button('Remove').first(),
+  says: 'The second factor is removed',
+  events: ['factor.removed'],
+});
+
+step('admin_factors.html /admin/factors', 'Remove them all', {
+  async prepare() {
+    await openByName('/admin/user?name=alice');
+    await page.getByText('Remove their second factors', { exact: true }).click();
+    return button('Remove them all');
+  },
+  says: 'Use your account on',
+  events: ['factor.removed'],
 });
 
 const press = (clickCount) =>

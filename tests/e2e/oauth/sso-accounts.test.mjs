@@ -255,3 +255,12 @@ test('a disabled account stays out, and no password opens an account of the prov
   await server.sql("UPDATE users SET disabled = 1 WHERE name = 'barred'");
   await assertRefused({ claims }, 403, /disabled/);
 });
+
+test('single sign-on needs no second factor, and its accounts cannot add one', async (t) => {
+  t.after(() => reload(configuration()));
+  await reload({ ...configuration(), secondFactor: 'everyone' });
+  const { browser } = await signIn();
+  assert.equal(await isSignedIn(browser), true);
+  for (const path of ['/account/totp', '/account/passkey'])
+    assert.match((await browser.open(server.url + path)).text, /add a second factor there/);
+});

@@ -57,7 +57,7 @@ for (const [how, root] of [['by cmake --install', installed], ['from the .deb', 
 
 test('the .deb names its libraries, and holds the samples and the manual', async () => {
   const depends = await output('dpkg-deb', ['-f', deb, 'Depends']);
-  for (const name of ['libsqlite3', 'libmicrohttpd', 'libjwt', 'libuv', 'libargon2', 'libseccomp', 'ca-certificates']) {
+  for (const name of ['libsqlite3', 'libmicrohttpd', 'libjwt', 'libuv', 'libargon2', 'libqrencode', 'libseccomp', 'ca-certificates']) {
     assert.ok(depends.includes(name), depends);
   }
   const listing = await output('dpkg-deb', ['-c', deb]);
