@@ -102,9 +102,9 @@ struct call {
  */
 struct watch {
     struct caller caller;
-    unsigned changes;         /* of enum change */
-    enum log_level log_level; /* after changing it, the front calls backends_watch() again */
-    struct sink sink;         /* gets notifications with no subscription id */
+    unsigned changes; /* of enum change */
+    enum log_level log_level;
+    struct sink sink; /* gets notifications with no subscription id */
 
     struct backend *backend;
     void *backend_state; /* NULL at first, and whenever `backend` does not have the watch */

@@ -28,6 +28,11 @@ const char *log_level_name(enum log_level level)
     return level_names[level];
 }
 
+bool capabilities_have_apps(struct slice capabilities)
+{
+    return span_get(span_get(capabilities, "extensions"), EXTENSION_APPS).data != NULL;
+}
+
 void extensions_write_crossing(struct buffer *out, struct slice capabilities)
 {
     struct slice apps = span_get(span_get(capabilities, "extensions"), EXTENSION_APPS);

@@ -21,6 +21,7 @@ enum era {
 
 /* MCP Apps, the one extension that has the same form in both eras. */
 #define EXTENSION_APPS "io.modelcontextprotocol/ui"
+#define EXTENSION_TASKS "io.modelcontextprotocol/tasks"
 
 /* The severities of RFC 5424. LEVEL_NONE is for a client that wants no log messages. */
 enum log_level {
@@ -38,6 +39,9 @@ enum log_level {
 /* LEVEL_NONE unless `name` is a string span that names a level. */
 enum log_level log_level_read(struct slice name);
 const char *log_level_name(enum log_level level);
+
+/* A server that has MCP Apps chooses its tools by this capability of the client. */
+bool capabilities_have_apps(struct slice capabilities);
 
 /* Adds the member "extensions", with those of `capabilities` that cross eras, if there are any. */
 void extensions_write_crossing(struct buffer *out, struct slice capabilities);

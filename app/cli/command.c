@@ -1,6 +1,8 @@
 /* What several commands need. */
 #include "app/cli/command.h"
 
+#include "core/policy/scope.h"
+
 #include <pwd.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -80,11 +82,9 @@ enum exit_status command_service_and_scope(struct invocation *invocation, struct
             return command_fail(EXIT_USAGE, "service \"%s\" has no scope \"%s\"; it has: %s",
                                 service->name, asked.items[i],
                                 strings_join(arena, service->scopes, " "));
-    const char **chosen = arena_array(arena, service->scopes.count, sizeof *chosen);
-    size_t count = 0;
-    for (size_t i = 0; i < service->scopes.count; i++)
-        if (i == 0 || strings_contain(asked, service->scopes.items[i]))
-            chosen[count++] = service->scopes.items[i];
-    *scope = strings_join(arena, (struct strings){chosen, count}, " ");
+    const struct service *rules = service->rules;
+    scope_set chosen = scope_parse(rules, strings_join(arena, asked, " "));
+    *scope =
+        scope_names(arena, rules, chosen ? scope_with_implied(rules, chosen) : scope_reads(rules));
     return EXIT_DONE;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "app/config/bundle.h"
 #include "app/config/connection.h"
 #include "app/config/file.h"
 #include "app/config/restrictions.h"
@@ -109,7 +110,8 @@ static bool add_command_line_service(const struct config_options *options,
                          name);
 
     service_draft_start(draft, arena, arena_string(arena, name), &file->streams);
-    draft->service.path = "/mcp";
+    if (!options->bundle)
+        draft->service.path = "/mcp";
     draft->allow_data_access = options->allow_data_access;
     struct reader reader = file->reader;
     if (reader.path)
@@ -174,20 +176,23 @@ static bool apply_services(const struct config_options *options, const struct co
     struct arena *arena = &policy->arena;
     size_t own = options->command.count || options->upstream || !file->declares_services;
     size_t count = own + file->draft_count;
-    struct service_draft first = {0};
+    struct service_draft *drafts = arena_array(arena, count + 1, sizeof *drafts);
     if (file->overlooked && !options->command.count && !options->upstream && !file->draft_count)
         return error_set(error, "%s", file->overlooked);
     if (options->name && !own)
         return error_set(error, "--name is for a command after --, or for --upstream");
-    if (own && !add_command_line_service(options, file, config, &first, error))
+    if (own && !add_command_line_service(options, file, config, drafts, error))
         return false;
     if (!count)
         return error_set(error, "%s has no service that is enabled", options->file);
+    for (size_t i = 0; i < file->draft_count; i++)
+        drafts[own + i] = file->drafts[i];
+    count += options->bundle && bundle_for_flag(file, &drafts[count]);
 
     policy->services = config->services = arena_array(arena, count, sizeof *config->services);
     policy->service_count = count;
     for (size_t i = 0; i < count; i++) {
-        const struct service_draft *draft = i < own ? &first : &file->drafts[i - own];
+        const struct service_draft *draft = &drafts[i];
         struct service *service = &config->services[i];
         *service = service_with_defaults(draft, &file->defaults);
         if (!apply_allow(options, log, arena, service, error) ||
@@ -197,6 +202,10 @@ static bool apply_services(const struct config_options *options, const struct co
              !backend_check_data_access(service, options, policy->vault_key_file, i < own, error)))
             return false;
     }
+    for (size_t i = 0; i < count; i++)
+        if (drafts[i].service.backend.kind == BACKEND_BUNDLE &&
+            !bundle_complete(file, &drafts[i], log, &config->services[i], error))
+            return false;
     return true;
 }
 
@@ -234,7 +243,9 @@ void config_resolve_urls(struct config *config)
         struct service *service = &config->services[i];
         if (service->path)
             service->url = arena_format(arena, "%s%s", policy->issuer, service->path);
-        struct strings backend = i == 0 ? config->unnamed_backend : (struct strings){0};
+        /* A grant for a bundle must not pass to another command under the same default name. */
+        bool has_first = i == 0 || service_member_named(service, policy->services[0].name);
+        struct strings backend = has_first ? config->unnamed_backend : (struct strings){0};
         service->binding = service_binding(arena, service->name, service->url, backend);
         service->identity = service_binding(arena, service->name, "", backend);
         service->backend.sandbox.home_name =

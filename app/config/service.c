@@ -1,5 +1,6 @@
 #include "app/config/service.h"
 
+#include "app/config/bundle.h"
 #include "core/base/url.h"
 #include "core/policy/scope.h"
 
@@ -91,6 +92,9 @@ struct service service_with_defaults(const struct service_draft *draft,
                                      const struct service_defaults *defaults)
 {
     struct service service = draft->service;
+    /* Its members have the defaults, and decide who gets in. */
+    if (service.backend.kind == BACKEND_BUNDLE)
+        return service;
     if (!service.restricted) {
         service.restricted = defaults->restricted;
         service.allow = defaults->allow;
@@ -269,6 +273,7 @@ static bool read_transport(struct reader *reader, const struct item *item, void 
 
 static const struct setting service_settings[] = {
     {"builtin", read_item, AT(backend.builtin)},
+    {"bundle", read_item, AT(bundle)},
     {"command", read_command, 0},
     {"args", read_item, AT(backend.arguments)},
     {"env", read_item, AT(backend.environment)},
@@ -368,8 +373,11 @@ static bool fill_draft(struct reader *reader, const struct item *entry, const st
 bool service_read(struct reader *reader, const struct item *entry,
                   const struct stream_settings *streams, struct service_draft *draft)
 {
-    return fill_draft(reader, entry, service_settings, streams, draft) &&
-           backend_read(reader, entry, &draft->backend, &draft->service.backend) &&
+    if (!fill_draft(reader, entry, service_settings, streams, draft))
+        return false;
+    if (draft->bundle.name)
+        return bundle_read(reader, entry, service_settings, draft);
+    return backend_read(reader, entry, &draft->backend, &draft->service.backend) &&
            read_scope_settings(reader, draft);
 }
 

@@ -25,6 +25,8 @@ struct service_draft {
     struct item tool_scopes;
     struct item scope_allow;
     struct item initial_scopes;
+    struct item bundle;
+    struct strings member_names; /* as `bundle` gives them */
 };
 
 /* A notes service of this name, with every default. */

@@ -25,18 +25,21 @@ static void offer_token(struct page_request *page, const struct service *service
     const char *days = refused ? view_field(page, "days") : NULL;
     json_t *item = page_add_item(page->values, "services");
     page_set_text(item, "name", service->name);
-    page_set_text(item, "read_scope", scope_names(arena, service, SCOPE_READ));
+    /* Any token of a service can read. In a bundle, each member can be left out. */
+    scope_set fixed = service->members ? 0 : SCOPE_READ;
+    page_set_text(item, "read_scope", scope_names(arena, service, fixed));
     page_set_flag(item, "refused", refused);
     page_set_text(item, "typed_label", refused ? form_value(&page->form, "label") : NULL);
     json_object_set_new(item, "days", json_pack("{sb}", days ? days : USUAL_TOKEN_DAYS, true));
 
-    struct strings ticked = form_values(arena, &page->form, "scope");
-    struct strings others =
-        strings_split(arena, scope_names(arena, service, allowed & ~SCOPE_READ));
+    struct strings ticked =
+        refused ? form_values(arena, &page->form, "scope")
+                : strings_split(arena, scope_names(arena, service, scope_reads(service)));
+    struct strings others = strings_split(arena, scope_names(arena, service, allowed & ~fixed));
     for (size_t i = 0; i < others.count; i++) {
         json_t *scope = page_add_item(item, "scopes");
         page_set_text(scope, "name", others.items[i]);
-        page_set_flag(scope, "ticked", refused && strings_contain(ticked, others.items[i]));
+        page_set_flag(scope, "ticked", strings_contain(ticked, others.items[i]));
     }
 }
 
@@ -114,13 +117,16 @@ static const char *read_token(struct page_request *page, const struct service *s
     if (service->require_dpop)
         return "this service takes no personal tokens, since it requires DPoP";
     struct strings asked = form_values(page->arena, &page->form, "scope");
-    scope_set scopes = SCOPE_READ;
+    scope_set scopes = 0;
     for (size_t i = 0; i < asked.count; i++) {
         scope_set scope = scope_find(service, slice_of(asked.items[i]));
         if (!(scope & allowed))
             return "your account may not hold one of those scopes";
         scopes |= scope;
     }
+    if (!scopes && service->members)
+        return "tick at least one of the bundle's scopes";
+    scopes = scopes ? scope_with_implied(service, scopes) : SCOPE_READ;
     int64_t days = view_field_number(page, "days");
     if (days < 1 || days > LONGEST_TOKEN_DAYS)
         return "a token lasts from 1 to 365 days";

@@ -59,12 +59,17 @@ static void describe_service(struct page_request *page, struct backends *backend
     json_t *item = page_add_item(page->values, "services");
     page_set_text(item, "name", service->name);
     page_set_text(item, "url", url);
+    page_set_flag(item, "is_bundle", service->members);
     describe_state(page, item, backends, service, allowed);
     page_set_text(item, "shell_name", shell_word(page->arena, service->name));
     page_set_text(item, "shell_url", shell_word(page->arena, url));
     struct strings scopes = strings_split(page->arena, scope_names(page->arena, service, allowed));
-    for (size_t i = 0; i < scopes.count; i++)
+    for (size_t i = 0; !service->members && i < scopes.count; i++)
         page_set_text(page_add_item(item, "scopes"), "name", scopes.items[i]);
+    for (size_t i = 0; i < service->member_count; i++)
+        if (scope_in_member(&service->members[i], allowed))
+            page_set_text(page_add_item(item, "members"), "name",
+                          service->members[i].service->name);
 
     set_configuration(item, "cursor", "mcpServers", service, json_pack("{s:s}", "url", url));
     set_configuration(item, "vs_code", "servers", service,
@@ -74,6 +79,19 @@ static void describe_service(struct page_request *page, struct backends *backend
         json_pack("{s:s, s:[sss]}", "command", "npx", "args", "-y", "mcp-remote", url));
 }
 
+/* Bundles come first, since one of them is all that a user needs. */
+static void describe_services(struct page_request *page, struct backends *backends, bool bundles)
+{
+    const struct policy *policy = page->request->policy;
+    struct principal principal = user_principal(page->user, NULL);
+    for (size_t i = 0; i < policy->service_count; i++) {
+        const struct service *service = &policy->services[i];
+        scope_set allowed = service_scopes_allowed(service, &principal);
+        if (allowed && (service->members != NULL) == bundles)
+            describe_service(page, backends, service, allowed);
+    }
+}
+
 void home_page(void *context, const struct http_request *request, struct http_response *response)
 {
     const struct console *console = context;
@@ -81,12 +99,8 @@ void home_page(void *context, const struct http_request *request, struct http_re
     if (!guard_authorize(&page, context, request, response))
         return;
     const struct policy *policy = request->policy;
-    struct principal principal = user_principal(page.user, NULL);
-    for (size_t i = 0; i < policy->service_count; i++) {
-        scope_set allowed = service_scopes_allowed(&policy->services[i], &principal);
-        if (allowed)
-            describe_service(&page, console->backends, &policy->services[i], allowed);
-    }
+    describe_services(&page, console->backends, true);
+    describe_services(&page, console->backends, false);
     page_set_flag(page.values, "local_only", url_host_is_loopback(policy->public_url.host));
     if (refusals_offer(&page))
         view_send(&page, 200, "home.html", "services");

@@ -1,6 +1,7 @@
 #include "app/console/refusals.h"
 
 #include "app/console/guard.h"
+#include "app/console/offers.h"
 #include "app/console/view.h"
 #include "core/policy/scope.h"
 #include "store/oauth/grant_admin.h"
@@ -21,6 +22,25 @@ static bool may_grant(const struct page_request *page, const struct service *ser
     return allowed && wanted.count > 0 &&
            strings_contain_all(
                strings_split(page->arena, scope_names(page->arena, service, allowed)), wanted);
+}
+
+static bool offer_new_members(struct page_request *page)
+{
+    struct member_offer *first = NULL;
+    if (!offers_list(page, &first))
+        return false;
+    for (const struct member_offer *offer = first; offer; offer = offer->next) {
+        const struct grant_entry *grant = offer->grant;
+        json_t *item = page_add_item(page->values, "refusals");
+        view_set_client(page->arena, item, grant->client_id, grant->client_name,
+                        grant->client_kind);
+        view_set_number(item, "id", grant->id);
+        page_set_text(item, "redirect_uri", grant->redirect_uri);
+        page_set_text(item, "service", grant->service);
+        page_set_text(item, "new_member", offer->member);
+        page_set_text(item, "missing", offer->scope);
+    }
+    return true;
 }
 
 bool refusals_offer(struct page_request *page)
@@ -45,7 +65,7 @@ bool refusals_offer(struct page_request *page)
         page_set_text(item, "call", text_visible(page->arena, refusal->what, 48));
         page_set_text(item, "missing", refusal->scope);
     }
-    return true;
+    return offer_new_members(page);
 }
 
 /* The form names the scopes that it showed, so a later refusal cannot change what it allows. */
@@ -63,11 +83,25 @@ void refusals_allow(void *context, const struct http_request *request,
                         "your account may not give that permission; an administrator can allow it");
         return;
     }
-    const struct widening widening = {page.user->id, view_field_number(&page, "refused_grant"),
-                                      service->binding, scope};
-    if (guard_require_found(&page, store_widen_grant(page.authz->store, &widening), NO_SUCH_GRANT))
-        http_redirect(response, arena_format(page.arena, "/account/allowed?grant=%" PRId64,
-                                             widening.grant_id));
+    int64_t grant_id = view_field_number(&page, "refused_grant");
+    struct member_offer *offer = NULL;
+    if (!offers_list(&page, &offer))
+        return;
+    while (offer && !(offer->grant->id == grant_id && text_equal(offer->scope, scope)))
+        offer = offer->next;
+    if (view_field(&page, "decline")) {
+        if (offer)
+            offers_end(&page, offer);
+        http_redirect(response, "/");
+        return;
+    }
+    const struct widening widening = {page.user->id, grant_id, service->binding, scope,
+                                      offer != NULL};
+    if (!guard_require_found(&page, store_widen_grant(page.authz->store, &widening), NO_SUCH_GRANT))
+        return;
+    if (offer)
+        offers_end(&page, offer);
+    http_redirect(response, arena_format(page.arena, "/account/allowed?grant=%" PRId64, grant_id));
 }
 
 /* A page of its own, where a second click cannot land on the next app's button. */

@@ -129,7 +129,7 @@ void doctor_start_backends(struct doctor *doctor, const struct policy *policy, c
             if (caller.service->backend.connection.oauth.enabled &&
                 !caller.service->backend.problem)
                 doctor_check_upstream_login(doctor, policy, caller.service);
-            if (caller.service->backend.kind != BACKEND_ELSEWHERE)
+            if (caller.service->backend.kind != BACKEND_ELSEWHERE && !caller.service->members)
                 check_backend(&(struct backend_check){
                     .doctor = doctor, .runtime = runtime, .caller = caller});
         }

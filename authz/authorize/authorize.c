@@ -87,10 +87,12 @@ static void grant(struct page_request *page, const struct consent *consent, scop
     enum store_result result = authorization->device
                                    ? device_answer_allow(page, authorization, &approval)
                                    : issue_code(page, consent, &approval);
-    if (result == STORE_OK)
+    if (result == STORE_OK) {
         consent_end_refusals(page, consent, granted);
-    else if (result == STORE_CONFLICT && !authorization->device)
+        consent_note_members(page, consent);
+    } else if (result == STORE_CONFLICT && !authorization->device) {
         consent_page_send_connected(page, authorization);
+    }
 }
 
 static void proceed(struct page_request *page, const struct authorization *authorization)
@@ -169,8 +171,7 @@ static void allow(struct page_request *page, const struct authorization *authori
     /* Only a box that the page showed ticked can have been unticked. */
     scope_set before =
         scope_parse(authorization->service, form_value(&page->form, "allowed_before"));
-    grant(page, &consent, granted,
-          scope_names(page->arena, authorization->service, before & ~granted));
+    grant(page, &consent, granted, consent_withdrawn(page, &consent, before, granted));
 }
 
 static void deny(struct page_request *page, const struct authorization *authorization)

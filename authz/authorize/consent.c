@@ -5,6 +5,7 @@
 #include "core/base/encoding.h"
 #include "core/crypto/random.h"
 #include "core/policy/scope.h"
+#include "store/oauth/offers.h"
 
 #include <assert.h>
 
@@ -195,4 +196,25 @@ bool consent_is_remembered(const struct consent *consent)
     return wanted && (wanted & ~consent->remembered) == 0 && !consent->refused &&
            !(consent->authorization->prompt & PROMPT_CONSENT) &&
            !consent->authorization->excused_user_id;
+}
+
+/* Any scope that was left to a member would imply its read scope again. */
+const char *consent_withdrawn(const struct page_request *page, const struct consent *consent,
+                              scope_set before, scope_set granted)
+{
+    const struct service *service = consent->authorization->service;
+    scope_set unticked = before & ~granted;
+    scope_set members = scope_of_members(service, unticked & scope_reads(service));
+    return scope_names(page->arena, service, unticked | members);
+}
+
+void consent_note_members(const struct page_request *page, const struct consent *consent)
+{
+    const struct service *service = consent->authorization->service;
+    if (!service->members)
+        return;
+    const struct offer offer = {page->user->id, consent->authorization->client.id, service->name};
+    store_note_offer_later(
+        page->authz->store, &offer,
+        scope_names(page->arena, service, consent->allowed & scope_reads(service)));
 }

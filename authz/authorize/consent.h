@@ -41,3 +41,11 @@ const char *consent_code(const struct page_request *page, const struct consent *
 /* The user has answered, with no scope for Deny. Ends the refusals that were shown or are met. */
 void consent_end_refusals(const struct page_request *page, const struct consent *consent,
                           scope_set granted);
+
+/* The names of what an answer takes from earlier grants, given the boxes that were ticked before.
+ */
+const char *consent_withdrawn(const struct page_request *page, const struct consent *consent,
+                              scope_set before, scope_set granted);
+
+/* Records the members that a bundle's page showed, so that the home page offers only others. */
+void consent_note_members(const struct page_request *page, const struct consent *consent);

@@ -81,6 +81,15 @@ bool scope_names_cover(const struct service *service, const char *held, const ch
                         scope_parse(service, needed));
 }
 
+scope_set scope_of_members(const struct service *service, scope_set scopes)
+{
+    scope_set whole = 0;
+    for (size_t i = 0; i < service->member_count; i++)
+        if (scope_in_member(&service->members[i], scopes))
+            whole |= scope_in_bundle(&service->members[i], SCOPE_ALL);
+    return whole;
+}
+
 static scope_set all_of(const struct bundle_member *member)
 {
     return SCOPE_ALL >> (BUNDLE_SCOPES_MAX - member->service->scope_count);

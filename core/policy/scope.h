@@ -27,6 +27,9 @@ bool scope_covers(scope_set held, scope_set needed);
 /* The same for names, which keep their meaning when a reload reorders the scopes. */
 bool scope_names_cover(const struct service *service, const char *held, const char *needed);
 
+/* Every scope of each member that has one among `scopes`. None unless `service` is a bundle. */
+scope_set scope_of_members(const struct service *service, scope_set scopes);
+
 /* A member's part of its bundle's scopes, as a set of the member's own; and the reverse. */
 scope_set scope_in_member(const struct bundle_member *member, scope_set of_bundle);
 scope_set scope_in_bundle(const struct bundle_member *member, scope_set of_member);

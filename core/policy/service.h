@@ -146,7 +146,7 @@ struct service {
     int64_t stream_after_ms; /* a reply this slow becomes an event stream */
     int64_t poll_after_ms;   /* a resumable stream this old is hung up; 0 for never */
 
-    const struct bundle_member *members; /* of a bundle, which has at least one */
+    const struct bundle_member *members; /* NULL unless it is a bundle */
     size_t member_count;
 
     struct backend_settings backend;

@@ -1,17 +1,19 @@
 #include "mcp/backend/backends.h"
 
+#include "mcp/backend/bundle/subject.h"
 #include "mcp/backend/channel/transfers.h"
+#include "mcp/backend/kinds/bundle.h"
 #include "mcp/backend/kinds/notes.h"
 #include "mcp/backend/kinds/relayed.h"
+#include "mcp/gate/authorize_call.h"
 #include "mcp/notes/notes.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
 static const struct backend_operations *const kinds[] = {
-    [BACKEND_NOTES] = &notes_operations,
-    [BACKEND_STDIO] = &relayed_operations,
-    [BACKEND_HTTP] = &relayed_operations,
+    [BACKEND_NOTES] = &notes_operations,  [BACKEND_STDIO] = &relayed_operations,
+    [BACKEND_HTTP] = &relayed_operations, [BACKEND_BUNDLE] = &bundle_operations,
     [BACKEND_ELSEWHERE] = NULL,
 };
 
@@ -36,6 +38,12 @@ static bool serves(const struct backend *backend, const struct service *service)
 
 static struct backend *backend_of(const struct backends *backends, const struct service *service)
 {
+    /* Nearly every caller has the policy in force, and this pass compares no names. */
+    LIST_EACH (link, &backends->services) {
+        struct backend *backend = CONTAINER_OF(link, struct backend, link);
+        if (backend->service == service && serves(backend, service))
+            return backend;
+    }
     LIST_EACH (link, &backends->services) {
         struct backend *backend = CONTAINER_OF(link, struct backend, link);
         if (serves(backend, service))
@@ -77,6 +85,8 @@ void backends_configure(struct backends *backends, const struct policy *policy)
             backend_retire(backend, policy_service_named(policy, backend->service->name)
                                         ? policy->shutdown_seconds
                                         : 0);
+        else if (backend->operations->reconfigured)
+            backend->operations->reconfigured(backend);
     }
 }
 
@@ -154,10 +164,37 @@ void backends_cancel(struct call *call)
     assert(!call->backend_state);
 }
 
+bool backends_enter_member(struct arena *arena, struct call *call, const struct member_route *route)
+{
+    return subject_enter_member(arena, call, route);
+}
+
+void backends_note_result(struct backends *backends, const struct service *bundle,
+                          const struct call *call, struct slice result)
+{
+    struct backend *backend = backend_of(backends, bundle);
+    if (backend && result.data)
+        bundle_note_result(backend, call, result);
+}
+
+static bool kind_still_allows(const struct call *call, const struct caller *now)
+{
+    return !call->backend->operations->still_allows ||
+           call->backend->operations->still_allows(call, now);
+}
+
 bool backends_still_allow(const struct call *call, const struct caller *now)
 {
-    return !call->backend_state || !call->backend->operations->still_allows ||
-           call->backend->operations->still_allows(call, now);
+    if (!call->backend_state || !call->caller.in_bundle)
+        return !call->backend_state || kind_still_allows(call, now);
+    const struct bundle_member *member =
+        service_member_named(now->service, call->caller.service->name);
+    struct arena arena = {0};
+    struct caller own;
+    bool allowed = member && bundle_member_caller(&arena, now, member->service, &own) &&
+                   authorize_caller(&own, &call->requirement) && kind_still_allows(call, &own);
+    arena_free(&arena);
+    return allowed;
 }
 
 void backends_notify(struct backends *backends, const struct caller *caller, const char *method,

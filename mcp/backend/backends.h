@@ -3,6 +3,7 @@
  * the folders that follow it here:
  *
  *   kinds/     one file for each kind of backend, which implements base/backend.h
+ *   bundle/    several services behind one URL; it alone calls back into this interface
  *   relay/     one client's request on its way through, and the questions that it causes
  *   instance/  the children or upstream sessions of a relayed server
  *   channel/   how messages reach one child or upstream
@@ -53,6 +54,17 @@ void backends_forget(struct lookup *lookup);
  */
 void backends_call(struct backends *backends, struct call *call, const struct catalogue *catalogue);
 
+/*
+ * Turns a call to a bundle into one to the member of its route, with that member's own names and
+ * scopes. `arena` lasts as long as the call. False if the caller holds no scope of the member.
+ */
+bool backends_enter_member(struct arena *arena, struct call *call,
+                           const struct member_route *route);
+
+/* Shows a bundle the result of such a call, so that it can route the resources named in it. */
+void backends_note_result(struct backends *backends, const struct service *bundle,
+                          const struct call *call, struct slice result);
+
 /* No callback of the call runs after this, and its open questions must not be answered. */
 void backends_cancel(struct call *call);
 
@@ -63,7 +75,7 @@ bool backends_still_allow(const struct call *call, const struct caller *now);
 void backends_notify(struct backends *backends, const struct caller *caller, const char *method,
                      struct slice params);
 
-/* Starts no child. */
+/* Starts no child. Call it again after changing the watch's log level, scope or `ask`. */
 void backends_watch(struct backends *backends, struct watch *watch);
 
 /* No callback of the watch runs after this, and its open questions must not be answered. */

@@ -8,11 +8,15 @@
 /* Bounds a name that the client chose, wherever it is quoted or stored. */
 #define QUOTED "%.128s"
 
+/* A tool's name as the client sent it, which in a bundle is not the one that the gate judges. */
 static const char *subject_of(const struct request *request)
 {
-    const char *name =
-        request->requirement.tool ? request->requirement.tool : request->message.method;
-    return arena_format(&request->submission->arena, QUOTED, name);
+    struct arena *arena = &request->submission->arena;
+    const struct message *message = &request->message;
+    return arena_format(arena, QUOTED,
+                        request->requirement.tool
+                            ? span_text(arena, span_get(message->params, "name"))
+                            : message->method);
 }
 
 /* A hidden tool is refused in the words used for one that does not exist. */
@@ -20,9 +24,8 @@ static void deny(struct request *request)
 {
     struct submission *submission = request->submission;
     const char *subject = subject_of(request);
-    auth_context_audit_refusal(
-        submission->front->environment, &submission->auth, "call.refused",
-        arena_format(&submission->arena, "%s is not allowed by the policy", subject));
+    request_audit_refusal(
+        request, arena_format(&submission->arena, "%s is not allowed by the policy", subject));
     struct rpc_error error = {RPC_INVALID_PARAMS, "Unknown tool: ", SLICE_ABSENT};
     if (!request->requirement.tool)
         error = RPC_ERROR(RPC_METHOD_NOT_FOUND, "Method not available to this account: ");
@@ -37,15 +40,14 @@ static void ask_for_step_up(struct request *request)
     const struct mcp_environment *environment = submission->front->environment;
     const struct auth_context *auth = &submission->auth;
     submission->obstacle = OBSTACLE_SCOPE;
-    submission->needed |= required_scopes(auth->service, &request->requirement);
+    submission->needed |= required_scopes(auth, &request->requirement);
 
     const char *what = subject_of(request);
     const char *missing =
         scope_names(&submission->arena, auth->service, submission->needed & ~auth->held);
     if (auth->principal.user_id && auth->principal.client_id)
         store_note_refusal_later(environment->store, auth->grant_id, missing, what);
-    auth_context_audit_refusal(environment, auth, "call.refused",
-                               arena_format(&submission->arena, "%s needs %s", what, missing));
+    request_audit_refusal(request, arena_format(&submission->arena, "%s needs %s", what, missing));
 }
 
 /* A per-request client is not shown a tool with invalid x-mcp-header marks. */
@@ -92,7 +94,8 @@ void authorize_submission(struct submission *submission, const struct catalogue 
 {
     for (size_t i = 0; i < submission->count; i++)
         if (submission->requests[i].state == REQUEST_WAITING)
-            authorize_request(&submission->requests[i], catalogue);
+            authorize_request(&submission->requests[i],
+                              request_catalogue(&submission->requests[i], catalogue));
     if (submission->obstacle != OBSTACLE_SCOPE)
         return;
     for (size_t i = 0; i < submission->count; i++)

@@ -6,6 +6,7 @@
 #include "mcp/front/listen.h"
 
 #include "core/json/write.h"
+#include "core/policy/scope.h"
 #include "mcp/front/submission.h"
 
 #include <string.h>
@@ -71,8 +72,9 @@ static void end_with_token(struct submission *submission)
     lease_hold(submission->front->leases, &submission->lease);
 }
 
-static void stop_watching(struct request *request)
+static void stop_listening(struct request *request)
 {
+    backends_cancel(&request->call);
     backends_unwatch(&request->listen->watch);
 }
 
@@ -155,7 +157,6 @@ static void notify_from_backend(struct sink *sink, const char *method, struct sl
 static void ended_by_backend(struct call *call, const struct outcome *outcome)
 {
     struct request *request = CONTAINER_OF(call, struct request, call);
-    request->stop = NULL;
     if (outcome->result.data)
         listen_close(request);
     else
@@ -168,7 +169,19 @@ static void relay_to_backend(struct request *request, const struct catalogue *ca
     request_prepare_call(request);
     request->call.sink.notify = notify_from_backend;
     request->call.finish = ended_by_backend;
+    request->stop = stop_listening;
     backends_call(request->submission->front->backends, &request->call, catalogue);
+}
+
+/* A bundle's members serve the task ids, beside the watch that serves the rest of the filter. */
+static void listen_to_members(struct buffer *honoured, struct request *request, struct slice ids)
+{
+    struct slice rest = span_type(ids) == SPAN_ARRAY ? span_inside(ids) : SLICE_ABSENT;
+    if (!request->submission->caller.service->members ||
+        !span_next_element(&rest, &(struct slice){0}))
+        return;
+    relay_to_backend(request, NULL);
+    write_span(honoured, "taskIds", ids);
 }
 
 void listen_serve(struct request *request, const struct catalogue *catalogue)
@@ -194,17 +207,29 @@ void listen_serve(struct request *request, const struct catalogue *catalogue)
     listen->watch.caller = submission->caller;
     listen->watch.changes = choose_changes(&params, filter, catalogue);
     listen->watch.sink.notify = notify;
-    request->stop = stop_watching;
+    request->stop = stop_listening;
     backends_watch(submission->front->backends, &listen->watch);
     struct slice uris = span_get(filter, "resourceSubscriptions");
     if (span_type(uris) == SPAN_ARRAY && catalogue_declares(catalogue, "resources", "subscribe"))
         subscribe(&params, listen, uris);
+    listen_to_members(&params, request, span_get(filter, "taskIds"));
 
     write_object_end(&params);
     write_object_end(&params);
-    send_tagged(request, "notifications/subscriptions/acknowledged", buffer_slice(&params));
+    if (request->state != REQUEST_DONE)
+        send_tagged(request, "notifications/subscriptions/acknowledged", buffer_slice(&params));
     listen->acknowledged = true;
     buffer_free(&params);
+}
+
+void listen_follow_scope(struct request *request, const struct auth_context *now)
+{
+    struct submission *submission = request->submission;
+    struct watch *watch = &request->listen->watch;
+    if (!watch->backend_state || scope_parse(now->service, watch->caller.scope) == now->held)
+        return;
+    watch->caller.scope = scope_names(&submission->arena, now->service, now->held);
+    backends_watch(submission->front->backends, watch);
 }
 
 void listen_close(struct request *request)

@@ -10,3 +10,6 @@ void listen_serve(struct request *request, const struct catalogue *catalogue);
 
 /* Ends it on purpose, with the result that tells a client so. */
 void listen_close(struct request *request);
+
+/* The stream hears only those members of a bundle of which its token still holds a scope. */
+void listen_follow_scope(struct request *request, const struct auth_context *now);

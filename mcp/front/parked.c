@@ -46,6 +46,7 @@ struct kept_access *parked_keep_access(struct call *call, void (*lost)(void *con
     parked->auth = auth_context_keep(&parked->arena, &submission->auth);
     parked->requirement = call->requirement;
     parked->requirement.tool = arena_string(&parked->arena, call->requirement.tool);
+    parked->requirement.member = arena_string(&parked->arena, call->requirement.member);
     parked->lease = (struct lease){
         .auth = &parked->auth,
         .at_expiry = AT_EXPIRY_FINISH,

@@ -34,6 +34,55 @@ void request_open(struct request *request)
     }
 }
 
+void request_take_catalogue(struct request *request, const struct catalogue *catalogue)
+{
+    struct submission *submission = request->submission;
+    request->backend_era = catalogue->era;
+    if (!catalogue->routes)
+        return;
+    /* What a bundle answers itself may have come from members of either era. */
+    request->backend_era = ERA_PER_REQUEST;
+    const struct member_route *route = &catalogue->routes[request - submission->requests];
+    if (route->member) {
+        request->route = route;
+        request->backend_era = route->catalogue.era;
+        request->requirement.member = arena_string(&submission->arena, route->member->name);
+        if (request->requirement.tool)
+            request->requirement.tool = arena_string(&submission->arena, route->name);
+    }
+    if (route->outcome.result.data)
+        request_answer(request, route->outcome.result);
+    else if (rpc_failed(route->outcome.error))
+        request_fail(request, route->outcome.error);
+}
+
+const struct catalogue *request_catalogue(const struct request *request,
+                                          const struct catalogue *of_submission)
+{
+    return request->route ? &request->route->catalogue : of_submission;
+}
+
+/* For the audit log, in which a bundle's request stands under its member's name. */
+static struct auth_context audited_as(const struct request *request)
+{
+    struct auth_context auth = request->submission->auth;
+    const struct bundle_member *member =
+        service_member_named(auth.service, request->requirement.member);
+    if (member)
+        auth.service = member->service;
+    return auth;
+}
+
+void request_audit_refusal(const struct request *request, const char *reason)
+{
+    struct submission *submission = request->submission;
+    struct auth_context auth = audited_as(request);
+    if (auth.service != submission->auth.service)
+        reason = arena_format(&submission->arena, "%s, in the bundle %s", reason,
+                              submission->auth.service->name);
+    auth_context_audit_refusal(submission->front->environment, &auth, "call.refused", reason);
+}
+
 /*
  * The detail is JSON, so that a query can tell the client's text from the rest. Hidden characters
  * are escaped first, because the store's own escaping afterwards would spoil the JSON.
@@ -55,9 +104,11 @@ static void audit_tool_call(const struct request *request, const char *outcome)
         write_bytes(&detail, "token",
                     slice_first(slice_of(submission->auth.label), AUDITED_LABEL_BYTES));
     }
+    if (request->requirement.member)
+        write_text(&detail, "bundle", submission->auth.service->name);
     write_object_end(&detail);
-    auth_context_audit(submission->front->environment, &submission->auth, "tool.called",
-                       buffer_text(&detail));
+    struct auth_context auth = audited_as(request);
+    auth_context_audit(submission->front->environment, &auth, "tool.called", buffer_text(&detail));
     buffer_free(&detail);
 }
 
@@ -174,7 +225,11 @@ static void withdraw(struct sink *sink, struct question *question)
 static void call_finished(struct call *call, const struct outcome *outcome)
 {
     struct request *request = CONTAINER_OF(call, struct request, call);
+    struct submission *submission = request->submission;
     request->stop = NULL;
+    if (call->caller.in_bundle)
+        backends_note_result(submission->front->backends, submission->caller.service, call,
+                             outcome->result);
     conclude(request, outcome, CONCLUDED);
 }
 
@@ -202,6 +257,11 @@ void request_prepare_call(struct request *request)
 
 void request_relay(struct request *request, const struct catalogue *catalogue)
 {
+    struct submission *submission = request->submission;
     request_prepare_call(request);
-    backends_call(request->submission->front->backends, &request->call, catalogue);
+    if (request->route &&
+        !backends_enter_member(&submission->arena, &request->call, request->route))
+        request_fail(request, RPC_ERROR(RPC_INVALID_REQUEST, "The access token lacks a scope"));
+    else
+        backends_call(submission->front->backends, &request->call, catalogue);
 }

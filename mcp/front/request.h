@@ -17,6 +17,8 @@ struct request {
     const struct method *method;
     struct requirement requirement;
     enum request_state state;
+    enum era backend_era;
+    const struct member_route *route; /* to a bundle's member, while the catalogue lasts; or NULL */
 
     /* Set by whoever serves it later: stops the work, after which nothing answers. */
     void (*stop)(struct request *request);
@@ -25,6 +27,19 @@ struct request {
 };
 
 void request_open(struct request *request);
+
+/*
+ * Takes what a look-up found for the request. In a bundle that is its route, which may be
+ * the answer already.
+ */
+void request_take_catalogue(struct request *request, const struct catalogue *catalogue);
+
+/* The catalogue that applies to the request: in a bundle, that of its member. */
+const struct catalogue *request_catalogue(const struct request *request,
+                                          const struct catalogue *of_submission);
+
+/* Queues an audit row of a refusal. In a bundle it names the request's member. */
+void request_audit_refusal(const struct request *request, const char *reason);
 
 /* Hands the request to its backend, which answers it. */
 void request_relay(struct request *request, const struct catalogue *catalogue);

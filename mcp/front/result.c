@@ -15,17 +15,16 @@ static bool is_handshake(const struct submission *submission)
 }
 
 /* A client of the older era in front of a backend of the newer. */
-static bool is_downgrade(const struct submission *submission)
+static bool is_downgrade(const struct request *request)
 {
-    return is_handshake(submission) && submission->backend_era == ERA_PER_REQUEST;
+    return is_handshake(request->submission) && request->backend_era == ERA_PER_REQUEST;
 }
 
 static struct rpc_error error_for_handshake(const struct request *request, struct rpc_error error)
 {
     switch (error.code) {
     case RPC_INVALID_PARAMS:
-        if (is_downgrade(request->submission) &&
-            text_equal(request->message.method, "resources/read") &&
+        if (is_downgrade(request) && text_equal(request->message.method, "resources/read") &&
             span_type(span_get(request->message.params, "uri")) == SPAN_STRING)
             error.code = RPC_RESOURCE_NOT_FOUND;
         return error;
@@ -63,33 +62,36 @@ static struct rpc_error error_for_per_request(const struct request *request, str
     return error;
 }
 
-static bool has_valid_marks(struct submission *submission, const char *name,
-                            struct slice definition)
+static bool has_valid_marks(struct submission *submission, struct slice definition)
 {
     struct param_header *params;
     const char *problem = param_headers_read(&submission->arena, definition, SLICE_ABSENT, &params);
     if (problem)
         log_warning(submission->front->environment->log, "%s: tool \"%.128s\" is left out: %s",
-                    submission->auth.service->name, name, problem);
+                    submission->auth.service->name,
+                    span_text(&submission->arena, span_get(definition, "name")), problem);
     return !problem;
 }
 
+/* A bundle has asked the gate about each tool already, under its member's name for it. */
 static bool is_shown(struct submission *submission, struct slice definition)
 {
-    struct catalogue_tool tool = catalogue_read_tool(&submission->arena, definition);
-    return authorize_listing(&submission->auth, &tool) &&
-           (is_handshake(submission) || has_valid_marks(submission, tool.name, definition));
+    if (!submission->auth.service->members) {
+        struct catalogue_tool tool = catalogue_read_tool(&submission->arena, definition);
+        if (!authorize_listing(&submission->auth, &tool))
+            return false;
+    }
+    return is_handshake(submission) || has_valid_marks(submission, definition);
 }
 
 /*
  * Structured output had to be an object in the handshake era, and its clients reject a whole list
  * or result over one that is not. They get such output under "result", with no schema.
  */
-static void write_tool(struct buffer *out, const struct submission *submission,
-                       struct slice definition)
+static void write_tool(struct buffer *out, const struct request *request, struct slice definition)
 {
     static const char *const without_schema[] = {"outputSchema", NULL};
-    if (!is_downgrade(submission) ||
+    if (!is_downgrade(request) ||
         span_is(span_get(span_get(definition, "outputSchema"), "type"), "object")) {
         write_span(out, NULL, definition);
         return;
@@ -106,13 +108,13 @@ static void write_wrapped_output(struct buffer *out, struct slice output)
     write_object_end(out);
 }
 
-static void write_tools(struct buffer *out, struct submission *submission, struct slice tools)
+static void write_tools(struct buffer *out, const struct request *request, struct slice tools)
 {
     write_array(out, "tools");
     struct slice definition;
     for (struct slice rest = span_inside(tools); span_next_element(&rest, &definition);)
-        if (is_shown(submission, definition))
-            write_tool(out, submission, definition);
+        if (is_shown(request->submission, definition))
+            write_tool(out, request, definition);
     write_array_end(out);
 }
 
@@ -136,7 +138,6 @@ static bool repeats_cursor(const struct request *request, const struct span_memb
 static struct era_members copy_members(struct buffer *out, const struct request *request,
                                        struct slice result)
 {
-    struct submission *submission = request->submission;
     unsigned traits = request->method->traits;
     struct era_members members = {0};
     struct span_member member;
@@ -155,8 +156,8 @@ static struct era_members copy_members(struct buffer *out, const struct request 
         else if (repeats_cursor(request, &member))
             continue;
         else if (traits & METHOD_LISTS_TOOLS && span_is(member.key, "tools"))
-            write_tools(out, submission, member.value);
-        else if (is_downgrade(submission) && span_is(member.key, "structuredContent") &&
+            write_tools(out, request, member.value);
+        else if (is_downgrade(request) && span_is(member.key, "structuredContent") &&
                  span_type(member.value) != SPAN_OBJECT)
             write_wrapped_output(out, member.value);
         else

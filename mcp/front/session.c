@@ -66,16 +66,20 @@ static void start_watching(struct session *session, const struct auth_context *a
         backends_subscribe(&session->watch, CONTAINER_OF(link, struct subscription, link)->uri);
 }
 
+static void update_watch(struct session *session)
+{
+    if (session->watching)
+        backends_watch(session->front->backends, &session->watch);
+}
+
 static void set_scope(struct session *session, const struct auth_context *auth)
 {
     scope_set before = scope_parse(auth->service, session->scope);
     if (before == auth->held)
         return;
-    struct arena arena = {0};
-    free(session->scope);
-    session->scope = memory_string(scope_names(&arena, auth->service, auth->held));
+    auth_context_copy_scope(auth, &session->scope);
     session->watch.caller.scope = session->scope;
-    arena_free(&arena);
+    update_watch(session);
     if (session->scope_changed)
         session->scope_changed(session, !scope_covers(auth->held, before));
 }
@@ -153,14 +157,14 @@ void session_use(struct session *session, const struct auth_context *auth)
 void session_set_reachable(struct session *session, bool reachable)
 {
     session->watch.sink.ask = reachable ? ask : NULL;
+    update_watch(session);
 }
 
 void session_set_log_level(struct session *session, enum log_level level)
 {
     session->log_level = level;
     session->watch.log_level = level;
-    if (session->watching)
-        backends_watch(session->front->backends, &session->watch);
+    update_watch(session);
 }
 
 static struct subscription *find_subscription(struct session *session, const char *uri)

@@ -3,6 +3,7 @@
 #include "core/json/write.h"
 #include "core/policy/scope.h"
 #include "mcp/front/authorize_submission.h"
+#include "mcp/front/listen.h"
 #include "mcp/front/method.h"
 
 #include <assert.h>
@@ -217,7 +218,10 @@ bool submission_may_be_ended_by(const struct submission *submission,
 
 static bool lease_allows(struct lease *lease, const struct auth_context *now)
 {
-    return allows_served_requests(CONTAINER_OF(lease, struct submission, lease), now);
+    struct submission *submission = CONTAINER_OF(lease, struct submission, lease);
+    if (submission->requests->listen)
+        listen_follow_scope(submission->requests, now);
+    return allows_served_requests(submission, now);
 }
 
 static void lease_ended(struct lease *lease, struct ending ending)
@@ -239,7 +243,7 @@ static void serve_all(struct submission *submission, const struct catalogue *cat
         if (request->state != REQUEST_WAITING)
             continue;
         request->state = REQUEST_SERVED;
-        request->method->serve(request, catalogue);
+        request->method->serve(request, request_catalogue(request, catalogue));
         if (request->message.kind != MESSAGE_REQUEST)
             request->state = REQUEST_DONE;
     }
@@ -273,7 +277,10 @@ static bool follow_reload(struct submission *submission)
 {
     struct caller *caller = &submission->caller;
     const struct auth_context *auth = &submission->auth;
-    if (text_equal(caller->service->backend.fingerprint, auth->service->backend.fingerprint))
+    bool same_backend =
+        text_equal(caller->service->backend.fingerprint, auth->service->backend.fingerprint);
+    /* A bundle outlasts a change of its members. */
+    if (caller->service->members ? caller->service == auth->service : same_backend)
         return false;
     caller->policy = auth->policy;
     caller->service = auth->service;
@@ -296,9 +303,10 @@ static void catalogue_ready(struct lookup *lookup, const struct catalogue *catal
     } else if (waited && follow_reload(submission)) {
         look_up(submission);
     } else if (catalogue) {
-        submission->backend_era = catalogue->era;
         if (submission->caller.era == ERA_PER_REQUEST)
             submission->server_info = arena_slice(&submission->arena, catalogue->server_info);
+        for (size_t i = 0; i < submission->count; i++)
+            request_take_catalogue(&submission->requests[i], catalogue);
         serve_all(submission, catalogue);
     } else {
         fail_all(submission, *failure);
@@ -321,6 +329,14 @@ static void look_up(struct submission *submission)
         .identity_only = !any_method_has(submission, METHOD_CALLS_TOOL),
         .ready = catalogue_ready,
     };
+    if (submission->caller.service->members) {
+        struct message *messages =
+            arena_array(&submission->arena, submission->count, sizeof *messages);
+        for (size_t i = 0; i < submission->count; i++)
+            messages[i] = submission->requests[i].message;
+        submission->lookup.messages = messages;
+        submission->lookup.message_count = submission->count;
+    }
     backends_look_up(submission->front->backends, &submission->lookup);
     submission->looking_up = !submission->has_looked_up;
     if (submission->looking_up && submission->transport->loading)
@@ -359,6 +375,8 @@ static struct overload take_room(struct submission *submission)
         if (starts_work(&submission->requests[i].message, submission->caller.era))
             return (struct overload){"The server is stopping; try again shortly", false};
     size_t bytes = submission->body.length > SMALL_MESSAGE_BYTES ? submission->body.length : 0;
+    if (submission->auth.service->members)
+        bytes *= 2; /* a call is copied, with the name that its member knows */
     struct overload overload = front_overload(submission->front, submission->account,
                                               &submission->auth.policy->limits, calls, bytes);
     submission->holding.share = submission->account->share;

@@ -61,7 +61,6 @@ struct submission {
     struct lookup lookup;
     bool has_looked_up;
     bool looking_up; /* the catalogue did not come at once, and has not come yet */
-    enum era backend_era;
     struct slice server_info;
     uint64_t started_ns;
     size_t holds;

@@ -1,11 +1,13 @@
 #include "mcp/gate/auth_context.h"
 
+#include "core/base/memory.h"
 #include "core/policy/scope.h"
 #include "store/accounts/users.h"
 #include "store/audit/audit.h"
 #include "store/oauth/access.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 const char *verdict_reason(enum verdict verdict)
 {
@@ -43,15 +45,32 @@ static void take_holder(struct auth_context *auth, const struct access *access)
     auth->withdrawals = access->withdrawals;
 }
 
+/* A bearer token for a bundle opens no member that would refuse one. */
+static scope_set scopes_needing_dpop(const struct auth_context *auth)
+{
+    scope_set scopes = 0;
+    for (size_t i = 0; i < auth->service->member_count; i++) {
+        const struct bundle_member *member = &auth->service->members[i];
+        if (!auth_context_meets_dpop(auth, member->service))
+            scopes |= scope_in_bundle(member, SCOPE_ALL);
+    }
+    return scopes;
+}
+
 static enum verdict check_policy(struct auth_context *auth, const struct access *access)
 {
     if (!is_for_service(access, auth->service))
         return VERDICT_FOREIGN;
     if (!auth_context_meets_dpop(auth, auth->service))
         return VERDICT_UNBOUND;
-    auth->allowed = service_scopes_allowed(auth->service, &auth->principal);
-    auth->held = service_scopes_held(auth->service, &auth->principal, access->scope);
-    return auth->held ? VERDICT_VALID : VERDICT_CLOSED;
+    const struct service *service = auth->service;
+    scope_set granted = scope_with_implied(service, scope_parse(service, access->scope));
+    scope_set allowed = service_scopes_allowed(service, &auth->principal);
+    auth->allowed = allowed & ~scopes_needing_dpop(auth);
+    auth->held = granted & auth->allowed;
+    if (auth->held)
+        return VERDICT_VALID;
+    return granted & allowed ? VERDICT_UNBOUND : VERDICT_CLOSED;
 }
 
 static enum verdict check_token(const struct mcp_environment *environment, struct arena *arena,
@@ -137,6 +156,14 @@ struct auth_context auth_context_keep(struct arena *arena, const struct auth_con
     kept.dpop_jkt = arena_string(arena, auth->dpop_jkt);
     arena_defer(arena, release_policy, (void *)policy_retain(auth->policy));
     return kept;
+}
+
+void auth_context_copy_scope(const struct auth_context *auth, char **names)
+{
+    struct arena arena = {0};
+    free(*names);
+    *names = memory_string(scope_names(&arena, auth->service, auth->held));
+    arena_free(&arena);
 }
 
 bool auth_context_is_personal_token(const struct auth_context *auth)

@@ -57,6 +57,9 @@ enum verdict auth_context_check_grant(const struct mcp_environment *environment,
 /* A copy that lives, with its policy, as long as `arena`. */
 struct auth_context auth_context_keep(struct arena *arena, const struct auth_context *auth);
 
+/* Replaces `names`, which is NULL or on the heap, with the names of the scopes that are held. */
+void auth_context_copy_scope(const struct auth_context *auth, char **names);
+
 bool auth_context_is_personal_token(const struct auth_context *auth);
 
 /* False if `service` has requireDpop and the token is bound to no key. */

@@ -1,5 +1,6 @@
 #include "mcp/gate/authorize_call.h"
 
+#include "core/policy/bundled_name.h"
 #include "core/policy/scope.h"
 
 struct slice requirement_read_catalogue(struct requirement *requirement,
@@ -12,7 +13,7 @@ struct slice requirement_read_catalogue(struct requirement *requirement,
     return tool ? tool->definition : SLICE_ABSENT;
 }
 
-scope_set required_scopes(const struct service *service, const struct requirement *requirement)
+static scope_set scopes_of(const struct service *service, const struct requirement *requirement)
 {
     if (requirement->unconnected)
         return SCOPE_READ;
@@ -33,15 +34,64 @@ static bool tool_is_offered(const struct service *service, const struct requirem
     return service_offers_tool(service, requirement->tool) && (requirement->listed || !has_rules);
 }
 
-enum permission authorize_call(const struct auth_context *auth,
-                               const struct requirement *requirement)
+static enum permission authorize_scopes(const struct auth_context *auth, scope_set scopes)
 {
-    if (requirement->tool && !tool_is_offered(auth->service, requirement))
-        return PERMISSION_DENIED;
-    scope_set scopes = required_scopes(auth->service, requirement);
     if (scope_covers(auth->held, scopes))
         return PERMISSION_GRANTED;
     return scope_covers(auth->allowed, scopes) ? PERMISSION_STEP_UP : PERMISSION_DENIED;
+}
+
+/* A bundle's own lists of tools have the names that its clients see. */
+static bool bundle_offers(const struct service *bundle, const struct bundle_member *member,
+                          const struct requirement *requirement)
+{
+    if (!bundle->only_included_tools && bundle->exclude_tools.count == 0)
+        return true;
+    struct arena arena = {0};
+    struct requirement bundled = *requirement;
+    bundled.tool = bundled_name(&arena, bundle, member, requirement->tool);
+    bool offered = tool_is_offered(bundle, &bundled);
+    arena_free(&arena);
+    return offered;
+}
+
+/* A member of which the token holds no scope was not asked for its tools. So read comes first. */
+scope_set required_scopes(const struct auth_context *auth, const struct requirement *requirement)
+{
+    const struct bundle_member *member = service_member_named(auth->service, requirement->member);
+    if (!member)
+        return scopes_of(auth->service, requirement);
+    return scope_in_bundle(member, scope_in_member(member, auth->held)
+                                       ? scopes_of(member->service, requirement)
+                                       : SCOPE_READ);
+}
+
+/*
+ * A request with no member is for the bundle itself, which only reads, and only from members of
+ * which the caller holds a scope.
+ */
+static enum permission authorize_in_bundle(const struct auth_context *auth,
+                                           const struct requirement *requirement)
+{
+    const struct bundle_member *member = service_member_named(auth->service, requirement->member);
+    if (!member)
+        return requirement->member || requirement->tool ? PERMISSION_DENIED : PERMISSION_GRANTED;
+    struct requirement own = *requirement;
+    own.listed |= !scope_in_member(member, auth->held);
+    if (own.tool &&
+        !(tool_is_offered(member->service, &own) && bundle_offers(auth->service, member, &own)))
+        return PERMISSION_DENIED;
+    return authorize_scopes(auth, required_scopes(auth, requirement));
+}
+
+enum permission authorize_call(const struct auth_context *auth,
+                               const struct requirement *requirement)
+{
+    if (auth->service->members)
+        return authorize_in_bundle(auth, requirement);
+    if (requirement->tool && !tool_is_offered(auth->service, requirement))
+        return PERMISSION_DENIED;
+    return authorize_scopes(auth, required_scopes(auth, requirement));
 }
 
 bool authorize_caller(const struct caller *caller, const struct requirement *requirement)
@@ -78,14 +128,41 @@ static enum permission authorize_if_listed(const struct auth_context *auth,
 bool authorization_may_need_step_up(const struct auth_context *auth,
                                     const struct requirement *requirement)
 {
+    /* The member's own name for the tool is not known yet, so any scope that is lacking counts. */
+    if (auth->service->members && requirement->tool) {
+        const char *rest;
+        const struct bundle_member *member =
+            bundled_name_member(auth->service, requirement->tool, &rest);
+        scope_set lacking = auth->allowed & ~auth->held;
+        return (member ? scope_in_member(member, lacking) : lacking) != 0;
+    }
     return authorize_if_listed(auth, requirement, false) == PERMISSION_STEP_UP ||
            authorize_if_listed(auth, requirement, true) == PERMISSION_STEP_UP;
 }
 
+static bool is_connect_tool(const struct catalogue_tool *tool)
+{
+    return slice_equal(tool->definition, SLICE(CONNECT_TOOL_DEFINITION));
+}
+
 bool authorize_listing(const struct auth_context *auth, const struct catalogue_tool *tool)
 {
-    struct requirement requirement = {.tool = tool->name};
-    requirement.unconnected = slice_equal(tool->definition, SLICE(CONNECT_TOOL_DEFINITION));
+    struct requirement requirement = {.tool = tool->name, .unconnected = is_connect_tool(tool)};
     return tool->name &&
            authorize_if_listed(auth, &requirement, tool->read_only) != PERMISSION_DENIED;
+}
+
+bool authorize_bundled_listing(const struct service *bundle, const struct caller *of_member,
+                               const struct catalogue_tool *tool)
+{
+    const struct service *service = of_member->service;
+    struct auth_context auth = {.service = service,
+                                .allowed = service_scopes_allowed(service, &of_member->principal)};
+    struct requirement requirement = {
+        .tool = tool->name,
+        .listed = true,
+        .unconnected = is_connect_tool(tool),
+    };
+    return authorize_listing(&auth, tool) &&
+           bundle_offers(bundle, service_member_named(bundle, service->name), &requirement);
 }

@@ -4,6 +4,7 @@
  *
  * A method needs a fixed scope. A tool needs the scopes that toolScopes gives it; failing that,
  * read if the caller's own backend lists it as read-only (mcp/catalogue.h), and otherwise write.
+ * In a bundle these are the scopes and the rules of the request's member.
  */
 #pragma once
 
@@ -21,7 +22,7 @@ struct slice requirement_read_catalogue(struct requirement *requirement,
                                         const struct catalogue *catalogue);
 
 /* Every scope that the request needs, held or not. */
-scope_set required_scopes(const struct service *service, const struct requirement *requirement);
+scope_set required_scopes(const struct auth_context *auth, const struct requirement *requirement);
 
 enum permission authorize_call(const struct auth_context *auth,
                                const struct requirement *requirement);
@@ -43,3 +44,7 @@ bool authorization_may_need_step_up(const struct auth_context *auth,
 
 /* A tool that a step-up could unlock is listed, because calling it is how a step-up starts. */
 bool authorize_listing(const struct auth_context *auth, const struct catalogue_tool *tool);
+
+/* The same for a bundle, given the caller that it made for the tool's member. */
+bool authorize_bundled_listing(const struct service *bundle, const struct caller *of_member,
+                               const struct catalogue_tool *tool);

@@ -112,6 +112,22 @@ struct list_request {
     struct served_list *list;
 };
 
+/* A bundle is recorded as any service is. It is known by having other services' scopes. */
+static void find_members(struct arena *arena, struct service *bundle, struct served_list list)
+{
+    struct bundle_member *members = arena_array(arena, list.count, sizeof *members);
+    for (size_t first = 0; first < bundle->scope_count; first++) {
+        for (size_t i = 0; i < list.count; i++) {
+            const char *read = arena_format(arena, "%s:read", list.items[i].name);
+            if (list.items[i].rules != bundle && text_equal(bundle->scopes[first].name, read))
+                members[bundle->member_count++] =
+                    (struct bundle_member){.service = list.items[i].rules, .first_scope = first};
+        }
+    }
+    if (bundle->member_count > 0)
+        bundle->members = members;
+}
+
 static enum store_result list_services(struct database *database, void *context)
 {
     const struct list_request *request = context;
@@ -144,6 +160,10 @@ static enum store_result list_services(struct database *database, void *context)
         rules->binding = items[i].binding;
         items[i].rules = rules;
     }
+    for (size_t i = 0; i < count; i++)
+        if (!slice_starts_with(slice_of(strings_join(arena, items[i].scopes, " ")),
+                               arena_format(arena, "%s:", items[i].name)))
+            find_members(arena, (struct service *)items[i].rules, *request->list);
     return STORE_OK;
 }
 

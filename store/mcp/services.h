@@ -8,7 +8,7 @@ struct served {
     const char *name;
     const char *url;
     const char *binding;
-    struct strings scopes; /* read first */
+    struct strings scopes; /* read first; for a bundle, those of each member in turn */
     /* Holds only `binding`, and what service_scopes_allowed() asks about a user. */
     const struct service *rules;
 

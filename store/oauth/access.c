@@ -88,6 +88,7 @@ enum store_result store_find_grant_access(struct store *store, struct arena *are
 struct holder_request {
     const struct principal *principal;
     const char *binding;
+    const char *service;
 };
 
 static enum store_result has_grant(struct database *database, void *context)
@@ -96,16 +97,17 @@ static enum store_result has_grant(struct database *database, void *context)
     struct row *row = sql_first(
         database,
         "SELECT 1 FROM grant_record g JOIN client_record c ON c.client_id = g.client_id"
-        " WHERE g.user_id IS ?1 AND g.client_id = ?2 AND g.binding = ?3 AND c.disabled = 0",
+        " WHERE g.user_id IS ?1 AND g.client_id = ?2 AND g.binding = ?3 AND c.disabled = 0"
+        " AND instr(' ' || g.scope, ' ' || ?4 || ':') > 0",
         SQL_VALUES(sql_text(request->principal->user_id), sql_text(request->principal->client_id),
-                   sql_text(request->binding)));
+                   sql_text(request->binding), sql_text(request->service)));
     return row ? STORE_OK : STORE_NOT_FOUND;
 }
 
 enum store_result store_has_grant(struct store *store, const struct principal *principal,
-                                  const char *binding)
+                                  const char *binding, const char *service)
 {
-    return store_read(store, has_grant, &(struct holder_request){principal, binding});
+    return store_read(store, has_grant, &(struct holder_request){principal, binding, service});
 }
 
 static enum store_result read_epoch(struct database *database, void *context)

@@ -29,9 +29,9 @@ enum store_result store_find_access(struct store *store, struct arena *arena,
 enum store_result store_find_grant_access(struct store *store, struct arena *arena,
                                           int64_t grant_id, struct access *access);
 
-/* STORE_OK if the principal's client is enabled, and has a grant of theirs with this binding. */
+/* Whether its enabled client has a grant with this binding, and with a scope of `service`. */
 enum store_result store_has_grant(struct store *store, const struct principal *principal,
-                                  const char *binding);
+                                  const char *binding, const char *service);
 
 /* A number that grows whenever any process takes access away, so open streams need a new look. */
 enum store_result store_access_epoch(struct store *store, int64_t *epoch);

@@ -62,7 +62,8 @@ static enum store_result widen_grant(struct database *database, void *context)
     struct strings added = strings_split(arena, row_text(row, GRANT_WIDTH, arena));
     struct strings names = strings_split(arena, widening->scope);
     if (!sql_run(database, "DELETE FROM refusal_record WHERE grant_id = ?1 AND scope = ?2",
-                 SQL_VALUES(sql_integer(grant.id), sql_text(widening->scope))))
+                 SQL_VALUES(sql_integer(grant.id), sql_text(widening->scope))) &&
+        !widening->is_offer)
         return strings_contain_all(added, names) ? STORE_OK : STORE_NOT_FOUND;
 
     for (size_t i = 0; i < names.count; i++)

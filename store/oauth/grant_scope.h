@@ -8,6 +8,7 @@ struct widening {
     int64_t grant_id;
     const char *binding; /* of the service under whose policy the caller has checked `scope` */
     const char *scope;   /* exactly as a refusal of that grant names it */
+    bool is_offer;       /* or else a new member of its bundle, for which no call was refused */
 };
 
 /*

@@ -15,7 +15,8 @@ static void check_service(struct arena *arena, const struct policy *policy,
     REQUIRE(policy_service_named(policy, service->name) == service);
     REQUIRE(!service->path || policy_service_at(policy, service->path) == service);
     REQUIRE(policy_service_for_resource(policy, service->url) == service);
-    REQUIRE(service->scope_count >= 2 && service->scope_count <= SCOPES_MAX);
+    REQUIRE(service->members ? service->scope_count <= BUNDLE_SCOPES_MAX
+                             : service->scope_count >= 2 && service->scope_count <= SCOPES_MAX);
     /* These go into challenges, between quotes. */
     REQUIRE(!service->path || !strpbrk(service->url, " \"\\\r\n"));
     for (size_t i = 0; i < service->scope_count; i++)

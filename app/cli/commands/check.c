@@ -37,6 +37,9 @@ static void print_service(struct arena *arena, const struct service *service)
         printf("  each user stores the secret \"%s\"\n", connection->secrets[i].name);
     if (connection->oauth.enabled)
         puts("  each user logs in at its upstream");
+    for (size_t i = 0; i < service->member_count; i++)
+        printf("%s %s%s", i == 0 ? "  bundle of:" : "", service->members[i].service->name,
+               i + 1 == service->member_count ? "\n" : "");
     if (service->backend.sandbox.enabled)
         print_sandbox(arena, &service->backend);
     else if (service_is_unconfined_for_many(service))

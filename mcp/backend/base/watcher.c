@@ -85,21 +85,24 @@ void watcher_unsubscribe(struct watch *watch, const char *uri)
         report_uris_changed(watcher->watchers);
 }
 
+void watcher_note_change(struct watcher *watcher, enum change change)
+{
+    struct backend *backend = watcher->watchers->backend;
+    if (!watcher->watch || !(watcher->watch->changes & change))
+        return;
+    if (backend->announcing.count == 0) {
+        backend->announce_at = backend_now(backend) + COALESCE_MS;
+        backend_wake(backend, COALESCE_MS);
+    }
+    if (!watcher->in_announcing.list)
+        list_append(&backend->announcing, &watcher->in_announcing);
+    watcher->changes |= change;
+}
+
 void watchers_note_change(struct watchers *watchers, enum change change)
 {
-    struct backend *backend = watchers->backend;
-    LIST_EACH (link, &watchers->list) {
-        struct watcher *watcher = watcher_of(link);
-        if (!watcher->watch || !(watcher->watch->changes & change))
-            continue;
-        if (backend->announcing.count == 0) {
-            backend->announce_at = backend_now(backend) + COALESCE_MS;
-            backend_wake(backend, COALESCE_MS);
-        }
-        if (!watcher->in_announcing.list)
-            list_append(&backend->announcing, &watcher->in_announcing);
-        watcher->changes |= change;
-    }
+    LIST_EACH (link, &watchers->list)
+        watcher_note_change(watcher_of(link), change);
 }
 
 void watchers_announce(struct backend *backend)

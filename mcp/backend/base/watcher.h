@@ -23,6 +23,7 @@ struct watcher {
     unsigned changes;    /* that it has yet to be told of */
     struct uri_set uris;
     struct list server_requests; /* that its client has been asked */
+    void *kind_state;
     struct deferred release;
 };
 
@@ -41,4 +42,5 @@ void watcher_unsubscribe(struct watch *watch, const char *uri);
  * by calling watchers_announce().
  */
 void watchers_note_change(struct watchers *watchers, enum change change);
+void watcher_note_change(struct watcher *watcher, enum change change);
 void watchers_announce(struct backend *backend);

@@ -7,6 +7,22 @@
 /* By then the leases have ended its calls, which tells both the clients and the server why. */
 #define GRACE_MS 1000
 
+/* A grant for the service, or one for a bundle that has a scope of the service. */
+static enum store_result find_grant(const struct backend *backend, const struct service *service,
+                                    const struct principal *principal)
+{
+    const struct policy *policy = backend->all->policy;
+    enum store_result found = STORE_NOT_FOUND;
+    for (size_t i = 0; i < policy->service_count && found == STORE_NOT_FOUND; i++) {
+        const struct service *granted = &policy->services[i];
+        if (granted == service || (service_member_named(granted, service->name) &&
+                                   service_scopes_allowed(granted, principal)))
+            found = store_has_grant(backend->all->environment->store, principal, granted->binding,
+                                    service->name);
+    }
+    return found;
+}
+
 /* The principal as it is today. STORE_NOT_FOUND if it may no longer use the service. */
 static enum store_result find_again(const struct instance *instance, struct arena *arena,
                                     struct principal *today)
@@ -29,7 +45,7 @@ static enum store_result find_again(const struct instance *instance, struct aren
             return STORE_NOT_FOUND;
     }
     /* With no client it may be `postern stdio`, which has no grant. */
-    return today->client_id ? store_has_grant(store, today, service->binding) : STORE_OK;
+    return today->client_id ? find_grant(backend, service, today) : STORE_OK;
 }
 
 static void withdraw(struct instance *instance)

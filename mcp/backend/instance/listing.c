@@ -101,6 +101,7 @@ static void publish(struct instance *instance)
     memcpy(tools, buffer_text(&listing->next_tools), listing->next_tools.length);
     catalogue_set_tools(&instance->catalogue, tools, count, listing->changed_meanwhile);
 
+    known_tools_take(instance);
     warm_list_take(instance, (const void *)buffer_text(&listing->next_tools));
 
     map_free(&listing->pages);

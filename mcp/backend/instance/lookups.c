@@ -42,20 +42,43 @@ static struct lookup *take_first(struct list *waiters)
     return lookup;
 }
 
-/* One that has yet to say who the server is. */
-static struct instance *warm_up_of(struct pool *pool)
+/* One that has yet to say who the server is or, `with_tools`, to list its tools. */
+static struct instance *warm_up_of(struct pool *pool, bool with_tools)
 {
     const struct isolation_group *group = isolation_group_find(pool, NULL);
     for (struct link *link = group ? group->instances.first : NULL; link; link = link->next) {
         struct instance *instance = CONTAINER_OF(link, struct instance, in_group);
-        if (instance->state == INSTANCE_QUEUED || instance->state == INSTANCE_STARTING)
+        if (instance->state == INSTANCE_QUEUED || instance->state == INSTANCE_STARTING ||
+            (with_tools && instance->state == INSTANCE_READY && instance->listing.listed_at == 0))
             return instance;
     }
     return NULL;
 }
 
+/* Answers with the tools that are known, or waits for the warm-up's, unless a child is running. */
+static bool spare_launch(struct pool *pool, struct lookup *lookup)
+{
+    const struct caller *caller = lookup->caller;
+    struct isolation_group *group = isolation_group_find(pool, &caller->principal);
+    const struct instance *own = group ? isolation_group_find_instance(group, caller) : NULL;
+    if (pool->backend->settings->kind != BACKEND_STDIO || (own && own->state == INSTANCE_READY))
+        return false;
+    const struct catalogue *identity = identity_find(pool, caller);
+    struct catalogue known = identity ? *identity : (struct catalogue){0};
+    if (identity && known_tools_find(pool, caller, &known)) {
+        lookup->ready(lookup, &known, NULL);
+        return true;
+    }
+    struct instance *warm_up = own ? NULL : warm_up_of(pool, true);
+    if (warm_up)
+        wait_on(warm_up, lookup);
+    return warm_up != NULL;
+}
+
 void lookup_start(struct pool *pool, struct lookup *lookup)
 {
+    if (lookup->takes_known_tools && spare_launch(pool, lookup))
+        return;
     const struct catalogue *known =
         lookup->identity_only ? identity_find(pool, lookup->caller) : NULL;
     if (known) {
@@ -64,7 +87,7 @@ void lookup_start(struct pool *pool, struct lookup *lookup)
     }
 
     struct error error;
-    struct instance *instance = lookup->identity_only ? warm_up_of(pool) : NULL;
+    struct instance *instance = lookup->identity_only ? warm_up_of(pool, false) : NULL;
     if (!instance)
         instance = isolation_group_instance_for(pool, lookup->caller, &error);
     if (!instance)
@@ -101,19 +124,21 @@ void lookups_restart(struct instance *instance)
     }
 }
 
+/* A server whose warm-up failed for lack of a user may still run for this caller. */
+static void fail_or_retry(struct instance *instance, struct lookup *lookup, const char *why)
+{
+    if (instance_is_warm_up(instance) && !instance->backend->stopped)
+        lookup_start(instance->pool, lookup);
+    else
+        backend_fail_lookup(lookup, why);
+}
+
 void lookups_fail(struct instance *instance, const char *why)
 {
-    /* A server whose warm-up failed for lack of a user may still run for this caller. */
-    bool retry = instance_is_warm_up(instance) && !instance->backend->stopped;
     struct lookup *lookup;
-    while (instance->state == INSTANCE_ENDED &&
-           (lookup = take_first(&instance->identity_lookups))) {
-        if (retry && !instance->backend->stopped)
-            lookup_start(instance->pool, lookup);
-        else
-            backend_fail_lookup(lookup, why);
-    }
+    while (instance->state == INSTANCE_ENDED && (lookup = take_first(&instance->identity_lookups)))
+        fail_or_retry(instance, lookup, why);
     for (size_t left = instance->tool_lookups.count;
          left > 0 && (lookup = take_first(&instance->tool_lookups)); left--)
-        backend_fail_lookup(lookup, why);
+        fail_or_retry(instance, lookup, why);
 }

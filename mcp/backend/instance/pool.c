@@ -109,6 +109,7 @@ void pool_free(struct pool *pool)
 {
     assert(pool->instances.count == 0 && pool->groups.count == 0);
     identities_free(pool);
+    known_tools_free(&pool->known_tools);
     warm_lists_free(&pool->warm_lists);
     buffer_free(&pool->scratch);
 }

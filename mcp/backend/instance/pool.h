@@ -4,6 +4,7 @@
 #include "core/base/map.h"
 #include "mcp/backend/base/backend.h"
 #include "mcp/backend/instance/eras.h"
+#include "mcp/backend/instance/known_tools.h"
 #include "mcp/backend/instance/warm_list.h"
 
 struct instance;
@@ -29,6 +30,7 @@ struct pool {
     bool has_started;
     struct list identities;
     struct warm_lists warm_lists;
+    struct known_tools known_tools;
 
     /* As of when its instances' principals were last checked. */
     int64_t access_epoch;

@@ -18,7 +18,7 @@ static struct buffer result_of(const struct catalogue_tool *tools, size_t count)
 }
 
 /* Of the sorted tools, since some servers list theirs in another order each time. */
-static struct digest digest_tools(const struct catalogue *catalogue)
+struct digest warm_list_digest(const struct catalogue *catalogue)
 {
     struct buffer sorted = result_of(catalogue->tools, catalogue->tool_count);
     struct digest digest = digest_of(buffer_slice(&sorted));
@@ -26,10 +26,14 @@ static struct digest digest_tools(const struct catalogue *catalogue)
     return digest;
 }
 
-/* The specification of MCP Apps has a server choose its tools by this capability. */
 static bool was_told_of_apps(const struct instance *instance)
 {
-    return span_get(span_get(instance->capabilities, "extensions"), EXTENSION_APPS).data;
+    return capabilities_have_apps(instance->capabilities);
+}
+
+bool warm_lists_hold_for(const struct warm_lists *lists, bool has_apps)
+{
+    return !lists->vary && (!has_apps || lists->hold_with_apps);
 }
 
 void warm_list_take(struct instance *instance, const struct catalogue_tool *in_order)
@@ -38,7 +42,7 @@ void warm_list_take(struct instance *instance, const struct catalogue_tool *in_o
     struct buffer *result = &lists->results[instance->era];
     if (instance->backend->settings->kind != BACKEND_STDIO || instance->listing.listed_at != 0)
         return;
-    struct digest digest = digest_tools(&instance->catalogue);
+    struct digest digest = warm_list_digest(&instance->catalogue);
     bool same = digest_equal(&digest, &lists->digests[instance->era]);
     if (instance->gave_warm_list && !same)
         watchers_note_change(&instance->group->watchers, CHANGE_TOOLS);
@@ -75,8 +79,7 @@ void warm_list_answer_due(struct instance *instance)
     const struct warm_lists *lists = &instance->pool->warm_lists;
     const struct buffer *result =
         &lists->results[eras_choose(instance->pool, instance->wanted_era)];
-    if (result->length == 0 || lists->vary ||
-        (was_told_of_apps(instance) && !lists->hold_with_apps))
+    if (result->length == 0 || !warm_lists_hold_for(lists, was_told_of_apps(instance)))
         return;
     struct reply reply = {.outcome.result = buffer_slice(result), .from_warm_up = true};
     for (struct pending *request; instance->ready_at == 0 && (request = first_due(instance));) {

@@ -18,6 +18,11 @@ struct warm_lists {
     bool hold_with_apps; /* a child that was told of MCP Apps has listed the same */
 };
 
+/* Whether they can stand for the list of a child that is, or is not, told of MCP Apps. */
+bool warm_lists_hold_for(const struct warm_lists *lists, bool has_apps);
+
+struct digest warm_list_digest(const struct catalogue *catalogue);
+
 /* When a listing ends, before it is marked as done. `in_order` has its tools as they came. */
 void warm_list_take(struct instance *instance, const struct catalogue_tool *in_order);
 

@@ -32,9 +32,9 @@ static bool may_see(const struct notification *notification, const struct caller
     return instance_may_address(notification->instance, caller);
 }
 
-static void tell(struct sink *sink, const struct message *message)
+static void tell_watch(struct watch *watch, const struct message *message)
 {
-    sink->notify(sink, message->method, message->params);
+    task_ids_notify(&watch->caller, &watch->sink, message->method, message->params);
 }
 
 static bool tell_call(const struct notification *notification, struct relay *relay,
@@ -44,7 +44,8 @@ static bool tell_call(const struct notification *notification, struct relay *rel
     relay_note_activity(relay);
     if (!call || !wants(notification, &call->caller, call->log_level, level))
         return false;
-    tell(&call->sink, notification->message);
+    const struct message *message = notification->message;
+    task_ids_notify(&call->caller, &call->sink, message->method, message->params);
     return true;
 }
 
@@ -90,7 +91,7 @@ static void route_unaddressed(const struct notification *notification, enum log_
         struct watch *watch = watcher_of(link)->watch;
         if (watch && watch->caller.era == ERA_HANDSHAKE && may_see(notification, &watch->caller) &&
             wants(notification, &watch->caller, watch->log_level, level))
-            tell(&watch->sink, notification->message);
+            tell_watch(watch, notification->message);
     }
 }
 
@@ -174,7 +175,7 @@ static void take_task_status(const struct notification *notification)
         struct watch *watch = watcher_of(link)->watch;
         if (watch && watch->caller.era == ERA_HANDSHAKE &&
             task_is_usable(notification->relays, instance, &watch->caller, id))
-            tell(&watch->sink, notification->message);
+            tell_watch(watch, notification->message);
     }
 }
 

@@ -72,9 +72,14 @@ void relay_finish(struct relay *relay, const struct outcome *outcome)
     relay->relays->target->cancel(relay, "The request failed");
     server_requests_withdraw(relay);
     struct call *call = relay->call;
+    struct arena arena = {0};
+    struct outcome own = *outcome;
+    if (call)
+        own.result = tasks_result_for_caller(&arena, relay, outcome->result);
     end(relay);
     if (call)
-        call->finish(call, outcome);
+        call->finish(call, &own);
+    arena_free(&arena);
 }
 
 void relay_refuse(struct relay *relay, enum rpc_code code, const char *message)
@@ -175,7 +180,7 @@ void relay_progress(struct relay *relay, struct slice params)
 
     struct buffer restored = {0};
     outbound_write_progress(&restored, params, token);
-    call->sink.notify(&call->sink, "notifications/progress", buffer_slice(&restored));
+    task_ids_notify(&call->caller, &call->sink, "notifications/progress", buffer_slice(&restored));
     buffer_free(&restored);
 }
 

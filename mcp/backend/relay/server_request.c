@@ -69,7 +69,12 @@ static void refuse(struct server_request *request, enum rpc_code code, const cha
 
 static void answered(struct question *question, const struct outcome *outcome)
 {
-    server_request_answer(CONTAINER_OF(question, struct server_request, question), outcome);
+    struct server_request *request = CONTAINER_OF(question, struct server_request, question);
+    struct outcome own = *outcome;
+    if (request->asked_in_bundle)
+        own.result = task_ids_for_member(&request->arena, own.result,
+                                         request->backend->service->name, TASK_IDS_IN_META);
+    server_request_answer(request, &own);
 }
 
 static void progressed(struct question *question, struct slice params)
@@ -121,7 +126,14 @@ static void ask(struct server_request *request, const struct caller *caller, str
         question->params = arena_slice(&request->arena, buffer_slice(&params));
     buffer_free(&params);
     request->asked = sink;
+    request->asked_in_bundle = caller->in_bundle;
+    /* It may be asked again, of a caller that is in no bundle. */
+    struct slice own = question->params;
+    if (caller->in_bundle)
+        question->params =
+            task_ids_for_client(&request->arena, own, caller->service->name, TASK_IDS_IN_META);
     sink->ask(sink, question);
+    question->params = own;
 }
 
 static bool may_be_asked(const struct caller *caller, const struct question *question)
@@ -372,8 +384,12 @@ void server_requests_offer_held(struct instance *instance)
 
 void server_requests_refuse(struct list *held, const char *why)
 {
-    while (held->first)
-        refuse(CONTAINER_OF(held->first, struct server_request, in_recipient), RPC_CANCELLED, why);
+    while (held->first) {
+        struct server_request *request =
+            CONTAINER_OF(held->first, struct server_request, in_recipient);
+        withdraw(request);
+        refuse(request, RPC_CANCELLED, why);
+    }
 }
 
 static struct server_request *first_overdue(const struct relays *relays)

@@ -28,7 +28,8 @@ struct server_request {
     struct slice id; /* the request's id, or the input request's key */
     bool came_on_call_stream;
     struct sink *asked; /* NULL unless a handshake client has it */
-    int64_t number;     /* names it to a per-request client; 0 until one has seen it */
+    bool asked_in_bundle;
+    int64_t number; /* names it to a per-request client; 0 until one has seen it */
     uint64_t deadline;
     bool ended;
     struct arena arena;

@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define EXTENSION "io.modelcontextprotocol/tasks"
 #define TASKS_PER_USER 1024
 #define TOOL_NAME_BYTES 512
 #define LONGEST_TTL_MS (INT64_C(24) * 60 * 60 * 1000)
@@ -132,7 +131,7 @@ bool tasks_are_usable(const struct relay *relay, const struct instance *instance
 
 static bool declares_extension(struct slice capabilities)
 {
-    return span_get(span_get(capabilities, "extensions"), EXTENSION).data != NULL;
+    return span_get(span_get(capabilities, "extensions"), EXTENSION_TASKS).data != NULL;
 }
 
 void tasks_refuse(struct relay *relay, const struct catalogue *catalogue)
@@ -140,7 +139,8 @@ void tasks_refuse(struct relay *relay, const struct catalogue *catalogue)
     const struct caller *caller = &relay->call->caller;
     if (caller->era == ERA_PER_REQUEST && catalogue &&
         declares_extension(catalogue->capabilities) && !declares_extension(caller->capabilities))
-        rounds_refuse_missing_capability(relay, SLICE("{\"extensions\":{\"" EXTENSION "\":{}}}"));
+        rounds_refuse_missing_capability(relay,
+                                         SLICE("{\"extensions\":{\"" EXTENSION_TASKS "\":{}}}"));
     else
         relay_refuse(relay, RPC_INVALID_PARAMS, "There is no such task");
 }
@@ -232,6 +232,7 @@ static void record(const struct relay *relay, struct slice object)
     task->key = key;
     task->owner = digest_owner(&call->caller.principal);
     task->requirement = call->requirement;
+    task->requirement.member = NULL;
     if (call->requirement.tool)
         task->requirement.tool = memcpy(task->tool, call->requirement.tool, tool.length);
     task->created_at = backend_now(relay->backend);
@@ -268,6 +269,22 @@ void tasks_note_result(const struct relay *relay, struct slice result)
     bool is_final_result = text_equal(call->method, "tasks/result");
     if (task)
         take_status(task, is_final_result ? SLICE_ABSENT : result, is_final_result);
+}
+
+/* Any other result passes byte for byte, whatever its members are called. */
+struct slice tasks_result_for_caller(struct arena *arena, const struct relay *relay,
+                                     struct slice result)
+{
+    const struct call *call = relay->call;
+    if (!call->caller.in_bundle)
+        return result;
+    bool is_task = !text_equal(call->method, "tasks/result") &&
+                   (tasks_is_method(call->method) || new_task(relay, result).data);
+    bool is_of_task = tasks_is_method(call->method) || span_get(call->meta, META_RELATED_TASK).data;
+    if (!is_task && !is_of_task)
+        return result;
+    return task_ids_for_client(arena, result, call->caller.service->name,
+                               is_task ? TASK_IDS_EVERYWHERE : TASK_IDS_IN_META);
 }
 
 void tasks_drop(struct instance *instance)

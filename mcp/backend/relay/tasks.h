@@ -10,9 +10,8 @@
  */
 #pragma once
 
+#include "mcp/backend/base/task_ids.h"
 #include "mcp/backend/relay/relay.h"
-
-#define META_RELATED_TASK "io.modelcontextprotocol/related-task"
 
 bool tasks_is_method(const char *method);
 
@@ -35,6 +34,10 @@ void tasks_refuse(struct relay *relay, const struct catalogue *catalogue);
 
 /* Records a new task in a result, or what the result says of a known one. */
 void tasks_note_result(const struct relay *relay, struct slice result);
+
+/* A result of the relay's call, with the task ids in the form that its caller knows. */
+struct slice tasks_result_for_caller(struct arena *arena, const struct relay *relay,
+                                     struct slice result);
 
 /* Takes the status and ttl from a Task object. */
 void tasks_note_status(const struct relays *relays, struct instance *instance, struct slice task);

@@ -168,14 +168,6 @@ static void lease_ended(struct lease *lease, struct ending ending)
     hang_up_as_unreachable(CONTAINER_OF(lease, struct stream, lease));
 }
 
-static void set_scope(struct stream *stream, const struct auth_context *auth)
-{
-    struct arena arena = {0};
-    free(stream->scope);
-    stream->scope = memory_string(scope_names(&arena, auth->service, auth->held));
-    arena_free(&arena);
-}
-
 static bool may_stay_connected(const struct stream *standalone)
 {
     const struct session *session = standalone->streams->session;
@@ -194,7 +186,7 @@ static bool lease_allows(struct lease *lease, const struct auth_context *now)
     struct stream *stream = CONTAINER_OF(lease, struct stream, lease);
     if (!is_standalone(stream))
         return may_resume(stream, now);
-    set_scope(stream, now);
+    auth_context_copy_scope(now, &stream->scope);
     return may_stay_connected(stream);
 }
 
@@ -264,7 +256,7 @@ struct stream *stream_begin(struct streams *streams, struct http_exchange *excha
                             const struct auth_context *auth)
 {
     struct stream *stream = stream_new(streams);
-    set_scope(stream, auth);
+    auth_context_copy_scope(auth, &stream->scope);
     attach(stream, exchange, auth, 0);
     return stream;
 }
@@ -366,7 +358,7 @@ static void attach_get(struct stream *stream, struct http_exchange *exchange,
     };
     lease_hold(session->front->leases, &stream->lease);
     if (is_standalone(stream)) {
-        set_scope(stream, auth);
+        auth_context_copy_scope(auth, &stream->scope);
         session_set_reachable(session, true);
     }
 }

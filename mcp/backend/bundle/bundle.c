@@ -1,0 +1,122 @@
+#include "mcp/backend/bundle/bundle.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define LONGEST_PROBE_DELAY_MS UINT64_C(300000)
+
+struct bundle_client *bundle_client(struct bundle *bundle, const struct principal *principal)
+{
+    struct backend *backend = &bundle->backend;
+    struct buffer owner = {0};
+    backend_write_owner(&owner, principal);
+    struct bundle_client *client = map_get(&bundle->clients_by_owner, buffer_slice(&owner));
+    if (!client) {
+        client = memory_new(sizeof(*client));
+        client->owner = buffer_take(&owner);
+        client->watchers.backend = backend;
+        client->holding.share = budget_share(backend->all->environment->budget, principal);
+        map_put(&bundle->clients_by_owner, buffer_slice(&client->owner), client);
+        list_append(&bundle->clients, &client->link);
+        backend_wake(backend, TICK_MS);
+    }
+    buffer_free(&owner);
+    client->used_at = backend_now(backend);
+    return client;
+}
+
+struct member_record *bundle_record(struct bundle_client *client, const char *member)
+{
+    LIST_EACH (link, &client->members) {
+        struct member_record *record = CONTAINER_OF(link, struct member_record, link);
+        if (strcmp(record->name, member) == 0)
+            return record;
+    }
+    size_t size = strlen(member) + 1;
+    struct member_record *record = memory_new(sizeof(*record) + size);
+    memcpy(record->name, member, size);
+    list_append(&client->members, &record->link);
+    return record;
+}
+
+void bundle_probe_later(struct bundle *bundle, struct member_record *record)
+{
+    uint64_t now = backend_now(&bundle->backend);
+    uint64_t delay_ms = SECOND_MS + (now - record->left_out_since) / 4;
+    record->probe_at =
+        now + (delay_ms < LONGEST_PROBE_DELAY_MS ? delay_ms : LONGEST_PROBE_DELAY_MS);
+}
+
+static void forget(struct bundle *bundle, struct bundle_client *client)
+{
+    for (struct link *link; (link = list_shift(&client->members));) {
+        struct member_record *record = CONTAINER_OF(link, struct member_record, link);
+        buffer_free(&record->claims);
+        buffer_free(&record->templates);
+        buffer_free(&record->links);
+        free(record);
+    }
+    holding_set(&client->holding, 0);
+    map_remove(&bundle->clients_by_owner, buffer_slice(&client->owner));
+    list_remove(&client->link);
+    buffer_free(&client->owner);
+    free(client);
+}
+
+void bundle_forget_idle_clients(struct bundle *bundle)
+{
+    uint64_t now = backend_now(&bundle->backend);
+    uint64_t idle_ms = (uint64_t)bundle->backend.settings->idle_seconds * SECOND_MS;
+    LIST_EACH (link, &bundle->clients) {
+        struct bundle_client *client = CONTAINER_OF(link, struct bundle_client, link);
+        if (client->watchers.list.count > 0)
+            client->used_at = now;
+        else if (now >= client->used_at + idle_ms)
+            forget(bundle, client);
+    }
+}
+
+void bundle_forget_clients(struct bundle *bundle)
+{
+    LIST_EACH (link, &bundle->clients)
+        forget(bundle, CONTAINER_OF(link, struct bundle_client, link));
+}
+
+/* A service's name has no ":", and each of its scopes begins with that name and one. */
+static bool is_scope_of(struct slice scope, struct slice member)
+{
+    return scope.length > member.length && scope.data[member.length] == ':' &&
+           slice_equal(slice_first(scope, member.length), member);
+}
+
+/* The front writes a bundle's scopes member by member, so one member's stand together. */
+bool bundle_member_caller(struct arena *arena, const struct caller *caller,
+                          const struct service *member, struct caller *own)
+{
+    struct slice name = slice_of(member->name);
+    struct slice held = SLICE_ABSENT;
+    struct slice scope;
+    for (struct slice rest = slice_of(caller->scope); slice_next(&rest, ' ', &scope);) {
+        if (!is_scope_of(scope, name) && held.data)
+            break;
+        if (is_scope_of(scope, name)) {
+            held.data = held.data ? held.data : scope.data;
+            held.length = (size_t)(scope.data - held.data) + scope.length;
+        }
+    }
+    *own = *caller;
+    own->service = member;
+    own->scope = arena_text(arena, held);
+    own->in_bundle = true;
+    return held.data != NULL;
+}
+
+void bundle_pass_question(struct sink *client, struct question *question)
+{
+    static const struct outcome gone = {
+        .error = {.code = RPC_INTERNAL_ERROR, .message = "The client has gone"}};
+    if (client->ask)
+        client->ask(client, question);
+    else
+        question->answer(question, &gone);
+}
