@@ -48,7 +48,11 @@ static void describe_state(struct page_request *page, json_t *item, struct backe
     bool is_failing = backends_health(backends, page->arena, service->name, &health) &&
                       health.state == BACKEND_FAILING;
     page_set_flag(item, "stopped", service->backend.problem);
-    page_set_flag(item, "failing", is_failing && !service->backend.problem);
+    /* Where each user has their own credentials, the failure may be that of somebody's wrong key.
+     */
+    page_set_flag(item, "failing",
+                  is_failing && !service->backend.problem &&
+                      !service->backend.connection.destination);
     page_set_flag(item, "unconnected", connect_url_for_missing(page, service, allowed, NULL));
 }
 

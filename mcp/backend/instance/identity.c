@@ -41,6 +41,12 @@ const struct catalogue *identity_find(struct pool *pool, const struct caller *ca
     return identity ? &identity->catalogue : NULL;
 }
 
+const struct catalogue *identity_of(const struct instance *instance)
+{
+    const struct identity *identity = find(instance->pool, instance->principal, instance->era);
+    return identity ? &identity->catalogue : &instance->catalogue;
+}
+
 /* Whatever the server says, its tools change when the user disconnects. */
 static struct slice with_changing_tools(struct arena *arena, struct slice capabilities)
 {

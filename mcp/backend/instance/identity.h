@@ -14,4 +14,7 @@ void identity_record_tools(const struct instance *instance);
 /* A catalogue with no tools, in the era that this caller will get, or NULL. */
 const struct catalogue *identity_find(struct pool *pool, const struct caller *caller);
 
+/* What clients are told of a ready instance, without its tools. */
+const struct catalogue *identity_of(const struct instance *instance);
+
 void identities_free(struct pool *pool);

@@ -58,7 +58,6 @@ static void take_response(struct instance *instance, const struct message *messa
     if (!message->id.data) {
         error_set(&error, "it sent error %" PRId64 " with no id: %.200s", reply.outcome.error.code,
                   reply.outcome.error.message);
-        instance_hide_secrets(instance, &error);
         reply.failure = (struct delivery_failure){.why = error.message, .status = 200};
         instance_log_output(instance, "an error with no id", text, NULL);
     }
@@ -76,6 +75,8 @@ static void take_value(struct instance *instance, struct slice value, int64_t st
     if (!message_read(&arena, value, &message, &error)) {
         take_unreadable(instance, value, error.message);
     } else if (message.kind == MESSAGE_RESPONSE) {
+        struct rpc_error *refusal = &message.outcome.error;
+        refusal->message = instance_hide_secrets(instance, &arena, refusal->message);
         take_response(instance, &message, value, stream);
     } else {
         instance->pool->events->message(instance, &arena, &message, pending_find(instance, stream));

@@ -14,7 +14,8 @@
 
 #define RENEWAL_SECONDS 2
 #define PING_SECONDS 10
-#define STABLE_MS 60000 /* after a run this long, earlier failures no longer count */
+#define STABLE_MS 60000     /* after a run this long, earlier failures no longer count */
+#define SEARCHED_BYTES 8192 /* for secrets, of a line or an error; the rest is dropped */
 #define SESSION_LOST "it lost our session"
 
 static void enter_queue(struct instance *instance)
@@ -189,30 +190,25 @@ void instance_log_output(const struct instance *instance, const char *kind, stru
                          void (*keep)(struct health_record *record, struct slice line))
 {
     struct arena arena = {0};
-    text = hide(instance, &arena, slice_first(text, HEALTH_STDERR_BYTES));
+    text = hide(instance, &arena, slice_first(text, SEARCHED_BYTES));
     if (keep && instance->backend->settings->kind == BACKEND_STDIO)
         keep(instance->backend->health, text);
     pool_log_output(instance->pool, kind, text);
     arena_free(&arena);
 }
 
-static const char *without_secrets(const struct instance *instance, struct arena *arena,
-                                   const char *text)
+const char *instance_hide_secrets(const struct instance *instance, struct arena *arena,
+                                  const char *text)
 {
-    return text ? hide(instance, arena, slice_of(text)).data : NULL;
-}
-
-void instance_hide_secrets(const struct instance *instance, struct error *error)
-{
-    struct arena arena = {0};
-    error_set(error, "%s", without_secrets(instance, &arena, arena_string(&arena, error->message)));
-    arena_free(&arena);
+    if (!text || !instance->backend->settings->connection.destination)
+        return text;
+    return hide(instance, arena, slice_first(slice_of(text), SEARCHED_BYTES)).data;
 }
 
 /* Adds what to try. */
 static const char *explain(const struct instance *instance, struct arena *arena, const char *why)
 {
-    why = without_secrets(instance, arena, why);
+    why = instance_hide_secrets(instance, arena, why);
     if (instance->hidden.secrets.count)
         why = arena_format(arena, "%s (if a stored value is wrong, change it at %s)", why,
                            unconnected_link(arena, instance->backend));
@@ -401,7 +397,7 @@ static void channel_lost(void *context, int64_t id, const struct delivery_failur
     struct pending *request = pending_find(instance, id);
     struct arena arena = {0};
     struct reply reply = {.failure = *failure};
-    reply.failure.why = without_secrets(instance, &arena, failure->why);
+    reply.failure.why = instance_hide_secrets(instance, &arena, failure->why);
     if (request)
         pending_settle(request, &reply);
     arena_free(&arena);

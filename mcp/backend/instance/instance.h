@@ -91,8 +91,9 @@ void instance_fail(struct instance *instance, const char *why);
 void instance_log_output(const struct instance *instance, const char *kind, struct slice text,
                          void (*keep)(struct health_record *record, struct slice line));
 
-/* Takes its user's secrets out of an error that may quote the server. */
-void instance_hide_secrets(const struct instance *instance, struct error *error);
+/* The words of an error that came from the server, without its user's secrets. NULL for NULL. */
+const char *instance_hide_secrets(const struct instance *instance, struct arena *arena,
+                                  const char *text);
 
 /* Replaces its channel. False, having failed it, if there can be none. */
 bool instance_connect(struct instance *instance, bool old_sse);

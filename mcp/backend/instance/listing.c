@@ -137,7 +137,6 @@ static void fail(struct instance *instance, const char *cause)
 {
     struct error error;
     error_set(&error, "it could not list its tools: %s", cause);
-    instance_hide_secrets(instance, &error);
     log_warning(instance->backend->all->environment->log, "%s: %s",
                 instance->backend->service->name, error.message);
     listing_abandon(instance);

@@ -1,7 +1,7 @@
 #include "mcp/backend/instance/lookups.h"
 
-#include "mcp/backend/instance/connection.h"
 #include "mcp/backend/instance/identity.h"
+#include "mcp/backend/instance/instance.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -104,10 +104,11 @@ void lookups_answer(struct instance *instance, bool with_tools)
     /* Counted first: a callback may add another, which must wait for the next listing. */
     struct lookup *lookup;
     for (size_t left = waiters->count; left > 0 && (lookup = take_first(waiters)); left--) {
-        /* The caller may need the warm-up of the other era, or the identity as it was amended. */
-        if (instance_is_warm_up(instance) ||
-            (!with_tools && instance->connection_stamp && connection_is_current(instance)))
+        /* The caller may need the warm-up of the other era. */
+        if (instance_is_warm_up(instance))
             lookup_start(instance->pool, lookup);
+        else if (!with_tools && instance->connection_stamp)
+            lookup->ready(lookup, identity_of(instance), NULL);
         else
             lookup->ready(lookup, &instance->catalogue, NULL);
     }

@@ -221,6 +221,8 @@ test("no value shows in the database, log, audit, metrics, pages, command lines 
 
   upstream.intercept = ({ headers }, response) => response.writeHead(500).end(`refused ${headers.authorization.split(' ')[0]}`);
   places.errors += await failure((await testbed.client('upstream', { version })).call('echo'));
+  const reply = { error: { code: -32000, message: `invalid ${keys.bob}` } };
+  assert.equal(await failure((await testbed.client('child', { user: 'bob', version })).call('work', { reply })), 'invalid [hidden]');
   child.handlers.initialize = (call) => call.fail(-32000, `refused ${call.peer.env.KEY}`);
   keys.changed = await setKey(server, 'alice', 'child');
   places.errors += await failure((await testbed.client('child', { version })).call('echo'));
