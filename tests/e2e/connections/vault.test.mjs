@@ -151,7 +151,7 @@ test('a lost or wrong key stops only its services, says so, and deletes nothing'
     if (contents === undefined) fs.rmSync(path);
     else fs.writeFileSync(path, contents);
     const from = server.stderr.length;
-    await server.restart();
+    await (contents === undefined ? server.restart() : server.admin(['reload']));
     await server.waitFor('stderr', cause, from);
     assert.match(await failure(client.call('echo')), /vault key is lost or wrong/);
     assert.match((await secretCommand(server, 'set', 'alice', 'wiki', 'x')).stderr, cause);
