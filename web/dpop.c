@@ -30,6 +30,12 @@ static const char *only_proof(const struct http_request *request, struct arena *
     return is_alone ? arena_text(arena, first) : NULL;
 }
 
+const char *dpop_access_token(const struct http_request *request)
+{
+    const char *token = http_credentials(request, "Bearer");
+    return token ? token : http_credentials(request, "DPoP");
+}
+
 struct http_problem dpop_refusal(struct arena *arena, const char *reason)
 {
     if (!reason)
@@ -42,28 +48,30 @@ struct http_problem dpop_read(const struct dpop_request *request, struct http_re
                               struct arena *arena, struct dpop_proof *proof)
 {
     const struct http_request *http = request->http;
-    const char *nonce = http->policy->dpop_nonce ? nonce_at(request, request->now) : NULL;
+    int64_t lead = clock_lead_seconds(request->clock);
+    int64_t now = clock_seconds(request->clock) - lead;
+    const char *nonce = http->policy->dpop_nonce ? nonce_at(request, now) : NULL;
     if (nonce)
         http_add_header(response, "DPoP-Nonce", nonce);
 
     const char *text = only_proof(http, arena);
     if (!text)
         return dpop_refusal(arena, "the request must have exactly one DPoP header");
-    const char *origins[] = {http->base_url, http->policy->issuer};
+    const char *bases[] = {http->policy->issuer, http->base_url};
     struct dpop_expectation expected = {
         .method = method_names(arena, http->method),
-        .origins = {origins, COUNT_OF(origins)},
+        .bases = {bases, COUNT_OF(bases)},
         .path = http->path,
         .token = request->token,
-        .now = request->now,
+        .now = now,
     };
     const char *reason = dpop_proof_read(arena, text, &expected, proof);
+    proof->expires_at += lead;
     if (reason || !nonce)
         return dpop_refusal(arena, reason);
 
     const char *given = foreign_jwt_text(&proof->jwt, "nonce");
-    if (secret_equal(given, nonce) ||
-        secret_equal(given, nonce_at(request, request->now - NONCE_SECONDS)))
+    if (secret_equal(given, nonce) || secret_equal(given, nonce_at(request, now - NONCE_SECONDS)))
         return (struct http_problem){0};
     return (struct http_problem){"use_dpop_nonce",
                                  "the DPoP proof must have the nonce in the DPoP-Nonce header"};

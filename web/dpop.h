@@ -1,6 +1,7 @@
 /* The DPoP and DPoP-Nonce headers (RFC 9449), as the token endpoint and the gate share them. */
 #pragma once
 
+#include "core/base/clock.h"
 #include "core/crypto/dpop_proof.h"
 #include "core/crypto/seal.h"
 #include "web/http.h"
@@ -12,8 +13,11 @@ struct dpop_request {
     const struct http_request *http;
     const struct sealer *sealer;
     const struct digest *token; /* the hash of the access token that was sent, or NULL */
-    int64_t now;
+    const struct clock *clock;
 };
+
+/* The token in Authorization, in the Bearer or the DPoP scheme. NULL if there is none. */
+const char *dpop_access_token(const struct http_request *request);
 
 /* Each of the two functions below returns a NULL code, or else an error of RFC 9449 §12.2. */
 

@@ -34,14 +34,17 @@ static bool check_services(struct lab *lab, const struct policy *policy, struct 
 
 bool lab_configure(struct lab *lab, struct config *config, struct error *error)
 {
-    /* The file's public URL, TLS, allow lists and single sign-on are meant for the real server. */
+    /* The file's public URL, TLS, allow lists, DPoP and single sign-on are for the real server. */
     struct policy *policy = config->policy;
     if (!lab->options.public_url)
         config->public_url = NULL;
     if (!lab->options.tls_key)
         config->tls_certificate = config->tls_key = NULL;
-    for (size_t i = 0; i < policy->service_count; i++)
+    for (size_t i = 0; i < policy->service_count; i++) {
         config->services[i].restricted = false;
+        config->services[i].require_dpop = false;
+    }
+    policy->dpop_nonce = false;
     policy->sso = (struct sso_settings){0};
 
     /* Scenarios turn these features off, so they must start out on. */

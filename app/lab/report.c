@@ -114,13 +114,15 @@ static json_t *describe_entry(struct arena *arena, const struct entry *entry)
         [STEP_SERVER_METADATA] = "server metadata",
         [STEP_REGISTER] = "registration",
         [STEP_AUTHORIZE] = "authorization",
+        [STEP_PUSHED_LOGIN] = "pushed login",
         [STEP_TOKEN] = "token",
         [STEP_OTHER] = "other",
         [STEP_CONTROL] = "control",
     };
-    json_t *request = json_pack("{ss ss sO* sO* sO*}", "method", method_names(arena, entry->method),
-                                "path", entry->path, "query", unless_empty(entry->query), "headers",
-                                entry->headers, "body", unless_empty(entry->body));
+    json_t *request =
+        json_pack("{ss ss sO* sO* sO* sO*}", "method", method_names(arena, entry->method), "path",
+                  entry->path, "query", unless_empty(entry->query), "headers", entry->headers,
+                  "body", unless_empty(entry->body), "dpop", entry->proof);
     json_t *reply = !entry->status
                         ? NULL
                         : json_pack("{si sO* sO* sb}", "status", (int)entry->status, "headers",

@@ -53,7 +53,8 @@ static bool can_begin_run(const struct entry *entry)
 {
     if (entry->step == STEP_MCP)
         return entry->method == HTTP_POST && (entry->is_opening || !entry->bearer);
-    return entry->step != STEP_TOKEN && entry->step != STEP_OTHER;
+    return entry->step != STEP_TOKEN && entry->step != STEP_PUSHED_LOGIN &&
+           entry->step != STEP_OTHER;
 }
 
 static bool starts_from_nothing(const struct transcript *transcript, struct progress progress)

@@ -4,6 +4,7 @@
 
 static const struct scenario *const tables[] = {
     scenarios_core,
+    scenarios_dpop,
 };
 
 const struct scenario **scenario_list(struct arena *arena, enum profile profile)

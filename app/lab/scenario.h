@@ -39,6 +39,7 @@ struct scenario {
 
 /* Each file of scenarios/ has one such table, which ends with a NULL name. */
 extern const struct scenario scenarios_core[];
+extern const struct scenario scenarios_dpop[];
 
 /* Those that have a rule for the profile, and then NULL. The first, "correct", has no fault. */
 const struct scenario **scenario_list(struct arena *arena, enum profile profile);

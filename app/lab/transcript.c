@@ -57,6 +57,16 @@ bool entry_succeeded(const struct entry *entry)
     return entry->status >= 200 && entry->status < 300 && !entry->dropped;
 }
 
+bool entry_has_proof(const struct entry *entry)
+{
+    return entry->proof != NULL;
+}
+
+bool entry_is_push(const struct entry *entry)
+{
+    return entry->step == STEP_AUTHORIZE && entry->method == HTTP_POST;
+}
+
 bool entry_got_token(const struct entry *entry)
 {
     return entry->step == STEP_TOKEN && entry_got(entry, "access_token") && !entry->dropped;

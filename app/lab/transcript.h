@@ -16,7 +16,8 @@ enum step {
     STEP_RESOURCE_METADATA,
     STEP_SERVER_METADATA,
     STEP_REGISTER,
-    STEP_AUTHORIZE,
+    STEP_AUTHORIZE,    /* an authorization request, in a URL or pushed */
+    STEP_PUSHED_LOGIN, /* the browser opens a request_uri */
     STEP_TOKEN,
     STEP_OTHER,
     STEP_CONTROL, /* no request of the client: the tester used a control */
@@ -60,7 +61,8 @@ struct entry {
     json_t *headers; /* the few that matter here */
     json_t *query;
     json_t *body;               /* of an MCP message, only the method */
-    const char *bearer;         /* or NULL */
+    const char *bearer;         /* the access token, in either scheme; or NULL */
+    json_t *proof;              /* the claims of a DPoP header, and its key's "jkt"; or NULL */
     const char *client_id;      /* however it was sent, or as a registration issued it; or NULL */
     const char *authentication; /* "none", "client_secret_basic" and so on */
     const char *verifier_hash;  /* the code_challenge that code_verifier answers, or NULL */
@@ -123,6 +125,8 @@ const char *entry_sent(const struct entry *entry, const char *name);
 const char *entry_got(const struct entry *entry, const char *name);
 
 bool entry_succeeded(const struct entry *entry);
+bool entry_has_proof(const struct entry *entry);
+bool entry_is_push(const struct entry *entry);
 
 /* Whether a token request brought the client an access token. */
 bool entry_got_token(const struct entry *entry);

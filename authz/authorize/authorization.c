@@ -1,6 +1,7 @@
 #include "authz/authorize/authorization.h"
 
 #include "authz/authorize/pkce.h"
+#include "authz/authorize/pushed_request.h"
 #include "authz/requested_service.h"
 #include "core/base/encoding.h"
 #include "core/crypto/random.h"
@@ -191,6 +192,8 @@ static struct oauth_error read_parameters(const struct page_request *page,
 struct oauth_error authorization_read(struct page_request *page,
                                       struct authorization *authorization)
 {
+    if (form_values(page->arena, &page->form, "request_uri").count > 0)
+        return pushed_request_open(page, authorization);
     *authorization = authorization_new(page);
     struct oauth_error error = read_client(page, authorization);
     return error.code || page->response->moved ? error : read_parameters(page, authorization);

@@ -4,7 +4,6 @@
 #include "authz/authorize/connect_step.h"
 #include "authz/authorize/consent_page.h"
 #include "authz/authorize/device_answer.h"
-#include "authz/authorize/pushed_request.h"
 #include "authz/login/csrf.h"
 #include "authz/login/sign_in.h"
 #include "core/policy/scope.h"
@@ -126,9 +125,7 @@ void authorize_endpoint(void *context, const struct http_request *request,
     if (!page_request_begin(&page, context, request, response))
         return;
     struct authorization authorization;
-    bool is_pushed = form_values(page.arena, &page.form, "request_uri").count > 0;
-    struct oauth_error error = is_pushed ? pushed_request_open(&page, &authorization)
-                                         : authorization_read(&page, &authorization);
+    struct oauth_error error = authorization_read(&page, &authorization);
     if (response->moved)
         return;
     if (error.code)

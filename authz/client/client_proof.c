@@ -20,7 +20,8 @@ struct oauth_error client_proof_check(struct client_request *request)
         return OAUTH_OK;
     struct arena *arena = request->arena;
     struct dpop_proof *proof = arena_new(arena, sizeof *proof);
-    const struct dpop_request sent = {request->http, request->authz->sealer, NULL, request->now};
+    const struct dpop_request sent = {request->http, request->authz->sealer, NULL,
+                                      request->authz->clock};
     struct http_problem problem = dpop_read(&sent, request->response, arena, proof);
     if (!problem.code)
         problem = dpop_refusal(arena, dpop_proof_verify(arena, proof));

@@ -35,10 +35,16 @@ static const char *header_problem(const struct foreign_jwt *jwt)
 static bool is_target(struct arena *arena, const char *htu, const struct dpop_expectation *expected)
 {
     struct url url;
-    return url_parse(arena, htu, &url) && !url.has_userinfo &&
-           strings_contain(expected->origins, url_origin(arena, &url)) &&
-           (text_equal(url.path, expected->path) ||
-            text_equal(url_plain_path(arena, url.path), expected->path));
+    if (!url_parse(arena, htu, &url) || url.has_userinfo)
+        return false;
+    const char *path = url_plain_path(arena, url.path);
+    const char *target = path ? arena_format(arena, "%s%s", url_origin(arena, &url), path) : NULL;
+    for (size_t i = 0; i < expected->bases.count; i++) {
+        if (text_equal(target,
+                       arena_format(arena, "%s%s", expected->bases.items[i], expected->path)))
+            return true;
+    }
+    return false;
 }
 
 /* 3, 8, 9 and 12. */
@@ -51,7 +57,7 @@ static const char *request_problem(struct arena *arena, const struct foreign_jwt
     if (!text_equal(foreign_jwt_text(jwt, "htm"), expected->method))
         return arena_format(arena, "its htm must be %s", expected->method);
     if (!is_target(arena, foreign_jwt_text(jwt, "htu"), expected))
-        return arena_format(arena, "its htu must be %s%s", expected->origins.items[0],
+        return arena_format(arena, "its htu must be %s%s", expected->bases.items[0],
                             expected->path);
     if (expected->token && !text_equal(foreign_jwt_text(jwt, "ath"),
                                        base64url_text(arena, digest_slice(expected->token))))

@@ -17,7 +17,8 @@
 
 struct dpop_expectation {
     const char *method;
-    struct strings origins; /* any one of them, as url_origin() writes it */
+    struct strings
+        bases; /* any one of these URLs precedes the path; each begins as url_origin() does */
     const char *path;
     const struct digest *token; /* the hash of the access token that it comes with, or NULL */
     int64_t now;

@@ -188,9 +188,7 @@ bool gate_admit(const struct mcp_environment *environment, const struct http_req
                 struct auth_context *auth, struct proof_check **proof)
 {
     /* RFC 6750 §2.1 alone: a token in the query or the body is no token. */
-    const char *token = http_credentials(request, "Bearer");
-    if (!token)
-        token = http_credentials(request, "DPoP");
+    const char *token = dpop_access_token(request);
     *proof = NULL;
     *auth = (struct auth_context){.policy = request->policy, .service = service, .has_token = true};
     enum verdict verdict = VERDICT_UNKNOWN;

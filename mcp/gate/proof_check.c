@@ -109,7 +109,7 @@ struct proof_check *proof_check_start(const struct mcp_environment *environment,
 {
     struct proof_check *check = check_new(environment->store, request);
     const struct dpop_request sent = {request, environment->sealer, &auth->token,
-                                      clock_seconds(environment->clock)};
+                                      environment->clock};
     *problem = dpop_read(&sent, response, &check->arena, &check->proof);
     if (!problem->code && !text_equal(check->proof.jkt, auth->dpop_jkt))
         *problem =

@@ -96,6 +96,7 @@ static void add_timeline(const struct lab *lab, struct arena *arena, json_t *val
         add_fields(entry, "sent", json_object_get(request, "query"));
         add_fields(entry, "sent", body);
         add_fields(entry, "sent", json_object_get(request, "headers"));
+        add_fields(entry, "sent", json_object_get(request, "dpop"));
         add_fields(entry, "got", json_object_get(reply, "headers"));
         add_fields(entry, "got", json_object_get(reply, "parameters"));
     }

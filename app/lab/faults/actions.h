@@ -28,6 +28,10 @@ void faults_on_reply(struct lab_exchange *exchange);
 /* Whether the fault has struck as many `times` as it may. */
 bool fault_is_used_up(const struct lab *lab, enum fault fault);
 
+/* dpop.c */
+fault_action fault_require_proof, fault_announce_dpop, fault_require_nonce, fault_renew_nonce,
+    fault_require_push, fault_refuse_push;
+
 /* expiry.c */
 fault_action fault_shorten_token, fault_outlast_token, fault_refuse_expired,
     fault_wait_at_second_issuer;

@@ -117,6 +117,19 @@ static const struct fault_definition definitions[FAULT_COUNT] = {
     [FAULT_EXPIRE_AT_SECOND_ISSUER] = {STEP_SERVER_METADATA,
         "held this request until the first issuer's token had expired",
         .on_request = fault_wait_at_second_issuer, .times = 1},
+
+    [FAULT_DPOP_REQUIRED] = {STEP_ANY, "required DPoP",
+        .on_request = fault_require_proof, .on_reply = fault_announce_dpop},
+    [FAULT_DPOP_TOKEN_NONCE] = {STEP_TOKEN, "demanded a nonce", .on_request = fault_require_nonce},
+    [FAULT_DPOP_NEW_NONCE] = {STEP_TOKEN, "sent a new nonce",
+        .on_reply = fault_renew_nonce, .times = 1},
+    [FAULT_DPOP_RESOURCE_NONCE] = {STEP_MCP, "demanded a nonce", .on_request = fault_require_nonce},
+    [FAULT_SERVER_PUSH_ONLY] = {STEP_SERVER_METADATA, "required pushed requests",
+        .patch = "{\"require_pushed_authorization_requests\": true}"},
+    [FAULT_PUSH_REQUIRED] = {STEP_AUTHORIZE, "refused a request that was not pushed",
+        .on_request = fault_require_push},
+    [FAULT_PUSH_REFUSED] = {STEP_AUTHORIZE, "refused the pushed request",
+        .on_request = fault_refuse_push, .status = 400, .error = "invalid_scope"},
 };
 /* clang-format on */
 
@@ -178,7 +191,8 @@ void faults_on_reply(struct lab_exchange *exchange)
     const enum fault *faults = exchange->lab->state.scenario->faults;
     bool is_challenge = exchange->entry->step == STEP_MCP &&
                         lab_exchange_reply_header(exchange, "WWW-Authenticate");
-    if (exchange->response->status >= 400 && !is_challenge)
+    /* What alters an authorization response has to wait for the browser. */
+    if ((exchange->response->status >= 400 && !is_challenge) || entry_is_push(exchange->entry))
         return;
     for (size_t i = 0; i < SCENARIO_FAULTS_MAX; i++) {
         const struct fault_definition *definition = exchange->fault = &definitions[faults[i]];

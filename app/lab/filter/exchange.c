@@ -19,6 +19,7 @@ static const struct endpoint {
     /* These have no place, and the second issuer has them too. */
     {"/register", STEP_REGISTER, PLACE_NONE, ISSUER_FIRST},
     {"/authorize", STEP_AUTHORIZE, PLACE_NONE, ISSUER_FIRST},
+    {"/par", STEP_AUTHORIZE, PLACE_NONE, ISSUER_FIRST},
     {"/token", STEP_TOKEN, PLACE_NONE, ISSUER_FIRST},
     {"/revoke", STEP_OTHER, PLACE_NONE, ISSUER_FIRST},
     {"/introspect", STEP_OTHER, PLACE_NONE, ISSUER_FIRST},
@@ -73,6 +74,9 @@ void lab_exchange_classify(struct lab_exchange *exchange)
 {
     struct http_request *request = exchange->request;
     struct endpoint endpoint = find_endpoint(exchange);
+    if (endpoint.step == STEP_AUTHORIZE && request->method != HTTP_POST &&
+        json_object_get(form_to_json(exchange->arena, slice_of(request->query)), "request_uri"))
+        endpoint.step = STEP_PUSHED_LOGIN;
     exchange->entry->step = endpoint.step;
     exchange->entry->place = endpoint.place;
     exchange->entry->issuer = endpoint.issuer;
@@ -200,7 +204,7 @@ const char *lab_exchange_reply_header(const struct lab_exchange *exchange, const
 static json_t *read_challenge(struct arena *arena, const char *challenge)
 {
     json_t *parameters = arena_json(arena, json_object());
-    struct slice rest = slice_after(slice_of(challenge), strlen("Bearer"));
+    struct slice rest = slice_of(challenge + strcspn(challenge, " "));
     for (struct slice name, value; slice_next(&rest, '=', &name) && rest.data;) {
         rest = slice_after(rest, strlen("\""));
         slice_next(&rest, '"', &value);
@@ -213,7 +217,7 @@ static json_t *read_challenge(struct arena *arena, const char *challenge)
 
 static const char *write_challenge(struct arena *arena, json_t *parameters)
 {
-    const char *challenge = "Bearer";
+    const char *challenge = json_object_get(parameters, "algs") ? "DPoP" : "Bearer";
     const char *name;
     json_t *value;
     json_object_foreach (parameters, name, value) {
@@ -227,7 +231,7 @@ static const char *write_challenge(struct arena *arena, json_t *parameters)
 static bool leads_to_client(const struct lab_exchange *exchange, const char *location)
 {
     return location && location[0] != '/' &&
-           (exchange->entry->step == STEP_AUTHORIZE ||
+           (exchange->entry->step == STEP_AUTHORIZE || exchange->entry->step == STEP_PUSHED_LOGIN ||
             text_equal(exchange->request->path, "/consent"));
 }
 

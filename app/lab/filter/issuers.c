@@ -30,8 +30,9 @@ void issuers_choose_policy(struct lab_exchange *exchange)
 {
     const struct entry *entry = exchange->entry;
     struct http_request *request = exchange->request;
-    if (entry->issuer != ISSUER_SECOND || entry->place || entry->step == STEP_AUTHORIZE ||
-        entry->step == STEP_REGISTER)
+    bool is_page = entry->step == STEP_PUSHED_LOGIN ||
+                   (entry->step == STEP_AUTHORIZE && !entry_is_push(entry));
+    if (entry->issuer != ISSUER_SECOND || entry->place || is_page || entry->step == STEP_REGISTER)
         return;
     arena_defer(exchange->arena, release_policy, (void *)request->policy);
     request->policy = policy_retain(exchange->lab->second_policy);

@@ -3,6 +3,8 @@
 #include "core/base/encoding.h"
 #include "core/crypto/digest.h"
 #include "core/crypto/foreign_jwt.h"
+#include "core/crypto/jwk.h"
+#include "web/dpop.h"
 
 #include <string.h>
 
@@ -49,7 +51,7 @@ static void set_text(struct lab_exchange *exchange, json_t *object, const char *
 
 static const char *authorization_of(struct lab_exchange *exchange)
 {
-    static const char *const schemes[] = {"Bearer", "Basic"};
+    static const char *const schemes[] = {"Bearer", "DPoP", "Basic"};
     for (size_t i = 0; i < COUNT_OF(schemes); i++) {
         const char *secret = http_credentials(exchange->request, schemes[i]);
         if (secret)
@@ -69,12 +71,30 @@ static void record_headers(struct lab_exchange *exchange)
     exchange->entry->headers = keep_json(exchange, headers);
 }
 
+/* As it was sent, unverified. Nothing is known of a proof that is no JWT. */
+static void record_proof(struct lab_exchange *exchange)
+{
+    static const char *const names[] = {"jti", "htm", "htu", "iat", "ath", "nonce"};
+    const char *text = http_header(exchange->request, "DPoP");
+    if (!text)
+        return;
+    json_t *proof = arena_json(exchange->arena, json_object());
+    struct foreign_jwt jwt;
+    if (foreign_jwt_parse(exchange->arena, text, &jwt)) {
+        for (size_t i = 0; i < COUNT_OF(names); i++)
+            json_object_set(proof, names[i], json_object_get(jwt.claims, names[i]));
+        const json_t *key = json_object_get(jwt.header, "jwk");
+        json_object_set_new(proof, "jkt", json_string(jwk_thumbprint(exchange->arena, key)));
+    }
+    exchange->entry->proof = keep_json(exchange, proof);
+}
+
 /* Arguments and results may be a user's own data, so nothing but the method is kept. */
 static void record_message(struct lab_exchange *exchange)
 {
     struct entry *entry = exchange->entry;
     const char *method = lab_exchange_parameter(exchange, "method");
-    entry->bearer = keep_secret(exchange, http_credentials(exchange->request, "Bearer"));
+    entry->bearer = keep_secret(exchange, dpop_access_token(exchange->request));
     entry->token_origin = FIND_IN_ANY_RUN(&exchange->lab->transcript, .step = STEP_TOKEN,
                                           .got = {"access_token", entry->bearer});
     if (entry->method != HTTP_POST || !method)
@@ -136,6 +156,7 @@ void record_request(struct lab_exchange *exchange, const char *path)
     record_headers(exchange);
     if (entry->step == STEP_OTHER)
         return;
+    record_proof(exchange);
     entry->query = keep_json(exchange, form_to_json(exchange->arena, slice_of(request->query)));
     if (entry->step == STEP_MCP)
         record_message(exchange);
@@ -154,6 +175,7 @@ void record_reply(struct lab_exchange *exchange)
              lab_exchange_reply_header(exchange, "Content-Type"));
     set_text(exchange, headers, "WWW-Authenticate",
              lab_exchange_reply_header(exchange, "WWW-Authenticate"));
+    set_text(exchange, headers, "DPoP-Nonce", lab_exchange_reply_header(exchange, "DPoP-Nonce"));
     if (location)
         set_text(exchange, headers, "Location",
                  arena_text(exchange->arena, (struct slice){location, strcspn(location, "?")}));

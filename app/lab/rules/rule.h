@@ -58,6 +58,7 @@ extern const struct rule rules_authorization[];
 extern const struct rule rules_scope[];
 extern const struct rule rules_tokens[];
 extern const struct rule rules_issuers[];
+extern const struct rule rules_dpop[];
 
 /* NULL if there is none. */
 const struct rule *rule_named(const char *name);

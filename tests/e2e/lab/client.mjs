@@ -27,7 +27,7 @@ async function firstDocument(urls) {
 }
 
 /** The body of a success, or else an error that has the reply's `code`. */
-async function oauthReply(response) {
+export async function oauthReply(response) {
   const body = await response.json().catch(() => ({ error: 'not JSON' }));
   if (response.ok && !body.error) return body;
   const message = `${response.url}: ${response.status} ${body.error} ${body.error_description}`;
@@ -147,12 +147,16 @@ export class Client {
     return `${signed}.${signature.toString('base64url')}`;
   }
 
-  async requestTokens(grant) {
-    const client = await this.identify();
+  /** A request to the token endpoint or the MCP server. */
+  fetchProtected(url, options) {
+    return fetch(url, options);
+  }
+
+  /** Posts a form with the client's credentials. */
+  post(endpoint, client, parameters) {
     const { client_id: id, client_secret: secret } = client;
-    const fields = { ...grant, client_id: id, resource: this.resourceUrl };
+    const fields = { ...parameters, client_id: id };
     const headers = {};
-    if (this.breaks('resource-parameter') && grant.refresh_token) delete fields.resource;
     if (client.private_key_pem) {
       fields.client_assertion_type = 'urn:ietf:params:oauth:client-assertion-type:jwt-bearer';
       fields.client_assertion = this.assertion(client);
@@ -162,8 +166,14 @@ export class Client {
     } else {
       fields.client_secret = secret;
     }
-    const options = { method: 'POST', headers, body: form(fields) };
-    const tokens = await oauthReply(await fetch(this.server.token_endpoint, options));
+    return this.fetchProtected(endpoint, { method: 'POST', headers, body: form(fields) });
+  }
+
+  async requestTokens(grant) {
+    const fields = { ...grant, resource: this.resourceUrl };
+    if (this.breaks('resource-parameter') && grant.refresh_token) delete fields.resource;
+    const client = await this.identify();
+    const tokens = await oauthReply(await this.post(this.server.token_endpoint, client, fields));
     if (this.breaks('refresh-token-replaced') && grant.refresh_token) delete tokens.refresh_token;
     if (!this.breaks('refresh-token-kept')) tokens.refresh_token ??= grant.refresh_token;
     this.tokens.set(this.tokenKey, tokens);
@@ -200,6 +210,11 @@ export class Client {
     check(!error, this.breaks('authorization-error-reported') ? 'no code' : `refused: ${error}`);
   }
 
+  /** The lab consents by itself, so one request stands in for the browser. */
+  openLogin(query) {
+    return fetch(`${this.server.authorization_endpoint}?${query}`, { redirect: 'manual' });
+  }
+
   async logIn(challenge) {
     const scopes = this.chooseScopes(challenge);
     if (this.context.grant_type && !this.breaks('machine-grant-used')) {
@@ -218,9 +233,7 @@ export class Client {
       state,
       ...scopes,
     });
-    // The lab consents by itself, so one request stands in for the browser.
-    const url = `${this.server.authorization_endpoint}?${query}`;
-    const page = await fetch(url, { redirect: 'manual' });
+    const page = await this.openLogin(query);
     check(page.headers.has('location'), `the login was refused: ${await page.text()}`);
     const callback = new URL(page.headers.get('location')).searchParams;
     this.checkCallback(callback, state);
@@ -275,7 +288,7 @@ export class Client {
       };
       const query = token && this.breaks('bearer-header') ? `?access_token=${token}` : '';
       const body = message && JSON.stringify({ jsonrpc: '2.0', ...message });
-      const response = await fetch(this.url + query, { method, headers, body });
+      const response = await this.fetchProtected(this.url + query, { method, headers, body });
       this.session = response.headers.get('mcp-session-id') ?? this.session;
       if (method === 'GET' && response.ok) return response.body.cancel();
       const text = await response.text();
@@ -319,7 +332,7 @@ export class Client {
 export const runPlainClient = (url, context, defect) => new Client(url, context, defect).run();
 
 /** Knows nothing of MCP: it is given the issuer, logs in, and refreshes twice. */
-class OAuthClient extends Client {
+export class OAuthClient extends Client {
   get resourceUrl() {
     return undefined;
   }

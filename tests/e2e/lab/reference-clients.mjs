@@ -1,9 +1,11 @@
 // For each scenario, the client that passes its rules. Given the name of one as `defect`, it breaks
 // that rule and no other. It makes its requests with the global fetch, one at a time.
 import { runOAuthClient, runPlainClient } from './client.mjs';
+import { DPOP_CLIENTS } from './dpop-client.mjs';
 
 /** The first row whose pattern matches the scenario's name has its client, for each profile. */
 const CLIENTS = [
+  [/^(dpop|pushed-request)/, DPOP_CLIENTS],
   [/./, { mcp: runPlainClient, oauth: runOAuthClient }],
 ];
 

@@ -34,8 +34,8 @@ function providerFor(sdk, context) {
 }
 
 class Application {
-  constructor(sdk, url, context) {
-    Object.assign(this, { sdk, url, provider: providerFor(sdk, context) });
+  constructor(sdk, url, context, extras) {
+    Object.assign(this, { sdk, url, provider: Object.assign(providerFor(sdk, context), extras) });
   }
 
   /** The SDK opens its GET stream unawaited. Waiting for that keeps every run in one order. */
@@ -87,7 +87,8 @@ class Application {
   }
 }
 
-const runner = (sdk) => (url, context) => new Application(sdk, url, context).work();
+/** `extras` are further members of the provider. */
+const runner = (sdk) => (url, context, extras) => new Application(sdk, url, context, extras).work();
 
 export const SDK_CLIENTS = {
   '@modelcontextprotocol/client': runner({
