@@ -1,7 +1,8 @@
 # One program for every target: see main.c.
 
 file(GLOB fuzz_sources CONFIGURE_DEPENDS *.c)
-add_executable(fuzz ${fuzz_sources} ../unit/local_server.c)
+add_executable(fuzz ${fuzz_sources} ../unit/local_server.c ../unit/local_issuer.c
+  ../unit/proof_key.c)
 target_compile_options(postern_parts PRIVATE -fsanitize=fuzzer-no-link)
 target_link_libraries(fuzz PRIVATE postern_parts)
 

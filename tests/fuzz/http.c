@@ -22,7 +22,8 @@
 #define RELAYED                                                                                    \
     "{\"command\": \"/bin/sh\", \"allow\": [\"*\"], \"callSeconds\": 1, \"streamAfterMs\": 20}"
 #define CONFIGURATION                                                                              \
-    "{\"cimd\": {\"enabled\": false}, \"limits\": {\"notesPerUser\": 50, "                         \
+    "{\"deviceGrant\": \"any\", "                                                                  \
+    "\"cimd\": {\"enabled\": false}, \"limits\": {\"notesPerUser\": 50, "                          \
     "\"unusedRegistrations\": 50, \"sessionsPerUser\": 20}, \"mcpServers\": {\"notes\": "          \
     "{\"builtin\": \"notes\", \"path\": \"/mcp\"}, \"old\": " RELAYED ", \"new\": " RELAYED "}}"
 
@@ -58,6 +59,8 @@ static const struct {
     const char *mark;
 } handed_out[] = {
     {'1', "\"request_uri\":\""},
+    {'8', "\"device_code\":\""},
+    {'9', "\"user_code\":\""},
     {'A', "\"access_token\":\""},
     {'B', "Set-Cookie: "},
     {'C', "?code="},
@@ -65,6 +68,7 @@ static const struct {
     {'I', "\"client_id\":\""},
     {'M', "Mcp-Session-Id: "},
     {'N', "name=\"once\" value=\""},
+    {'P', "Location: /consent?pending="},
     {'P', "name=\"pending\" value=\""},
     {'Q', "\"requestState\":\""},
     {'R', "\"refresh_token\":\""},
@@ -222,7 +226,7 @@ static void check_access(const struct script *script, const struct local_request
     if (strstr(reply->head, "code=postern_code_"))
         REQUIRE(carries(script, request, "DKB"));
     if (reply->status == 200 && slice_starts_with(request->line, "POST /token"))
-        REQUIRE(script->values['C'] != NULL);
+        REQUIRE(script->values['C'] || (script->values['8'] && script->values['P']));
 }
 
 static void check_form(const struct local_request *request, const struct local_reply *reply)

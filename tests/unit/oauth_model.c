@@ -3,7 +3,8 @@
 static bool may_act(const struct model *model, struct model_caller caller)
 {
     const struct model_client *client = &model->clients[caller.client];
-    return caller.authentic && !client->disabled && !client->removed;
+    return caller.authentic && caller.client != MODEL_WORKLOAD && !client->disabled &&
+           !client->removed;
 }
 
 static bool access_is_live(const struct model *model, const struct model_access *token)
@@ -46,10 +47,11 @@ enum verdict model_authorize(const struct model *model, const struct model_grant
         return VERDICT_BAD_CLIENT;
     if (!model->users[wanted->user].signed_in)
         return VERDICT_SIGN_IN;
-    for (size_t i = 0; i < model->grant_count && model->clients[wanted->client].on_https; i++) {
+    bool remembers = model->clients[wanted->client].on_https && !wanted->device_expires_at;
+    for (size_t i = 0; i < model->grant_count && remembers; i++) {
         const struct model_grant *grant = &model->grants[i];
         if (is_same_approval(grant, wanted) && grant->writes >= wanted->writes &&
-            grant_is_live(model, i))
+            !grant->device_expires_at && grant_is_live(model, i))
             return VERDICT_REMEMBERED;
     }
     return VERDICT_ASK;
@@ -79,6 +81,49 @@ static void issue_refresh(struct model *model, size_t grant)
     model->refresh[model->refresh_count++].grant = grant;
 }
 
+static void redeem(struct model *model, size_t code, size_t key)
+{
+    model->grants[code].redeemed = true;
+    issue_access(model, code, false, key);
+    if (model->clients[model->grants[code].client].refreshes)
+        issue_refresh(model, code);
+}
+
+enum verdict model_poll(struct model *model, struct model_caller caller, size_t code)
+{
+    const struct model_grant *grant = &model->grants[code];
+    if (!may_act(model, caller))
+        return VERDICT_BAD_CLIENT;
+    if (grant->client != caller.client)
+        return VERDICT_NOT_YOURS;
+    if (grant->device_expires_at <= model->now)
+        return VERDICT_DEVICE_EXPIRED;
+    if (grant->ended || model->users[grant->user].disabled)
+        return VERDICT_GONE;
+    if (grant->redeemed)
+        return VERDICT_DEVICE_SPENT;
+    redeem(model, code, caller.key);
+    return VERDICT_POLLED;
+}
+
+enum verdict model_present(struct model *model, size_t assertion, size_t key)
+{
+    struct model_assertion *presented = &model->assertions[assertion];
+    const struct model_grant *wanted = &presented->wanted;
+    if (model->clients[wanted->client].disabled)
+        return VERDICT_BAD_CLIENT;
+    if (wanted->expires_at <= model->now)
+        return VERDICT_EXPIRED;
+    if (presented->spent)
+        return VERDICT_ASSERTION_SPENT;
+    presented->spent = true;
+    if (model->users[wanted->user].disabled)
+        return VERDICT_GONE;
+    model->grants[model->grant_count] = *wanted;
+    redeem(model, model->grant_count++, key);
+    return wanted->client == MODEL_APP ? VERDICT_ID_JAG : VERDICT_WORKLOAD;
+}
+
 enum verdict model_redeem(struct model *model, struct model_caller caller, size_t code, bool proves)
 {
     struct model_grant *grant = &model->grants[code];
@@ -96,10 +141,7 @@ enum verdict model_redeem(struct model *model, struct model_caller caller, size_
     }
     if (grant->expires_at <= model->now)
         return VERDICT_EXPIRED;
-    grant->redeemed = true;
-    issue_access(model, code, false, caller.key);
-    if (model->clients[grant->client].refreshes)
-        issue_refresh(model, code);
+    redeem(model, code, caller.key);
     return VERDICT_REDEEMED;
 }
 

@@ -14,9 +14,17 @@
 #define MODEL_ACCESS_LIFE 220
 #define MODEL_REFRESH_LIFE 620
 
+#define MODEL_ASSERTION_LIFE 100
+#define MODEL_DEVICE_LIFE 600 /* a multiple of the step, so its last moment is never tested */
+
 #define MODEL_USERS 2
-#define MODEL_KEYS 2 /* for DPoP. They count from 1, and 0 stands for none */
+#define MODEL_NO_USER MODEL_USERS /* for the workload */
+#define MODEL_KEYS 2              /* for DPoP. They count from 1, and 0 stands for none */
 #define MODEL_CAPACITY 512
+
+/* The two clients that present assertions, and do nothing else. */
+#define MODEL_APP (MODEL_CAPACITY - 1)
+#define MODEL_WORKLOAD (MODEL_CAPACITY - 2)
 
 struct model_user {
     bool disabled;
@@ -45,6 +53,8 @@ struct model_grant {
     size_t named_key; /* by the request, for its code */
     size_t key;       /* that the grant is bound to */
     bool was_unbound; /* it had bearer refresh tokens before that */
+
+    long device_expires_at; /* 0 unless its code is a device code */
 };
 
 struct model_access {
@@ -60,13 +70,21 @@ struct model_refresh {
     long used_at; /* unless it is current */
 };
 
+/* An ID-JAG, or a token of the workload. */
+struct model_assertion {
+    struct model_grant wanted;
+    bool spent;
+};
+
 struct model {
     long now;
-    struct model_user users[MODEL_USERS];
+    struct model_user users[MODEL_USERS + 1];
     struct model_client clients[MODEL_CAPACITY];
     struct model_grant grants[MODEL_CAPACITY];
     struct model_access access[MODEL_CAPACITY];
     struct model_refresh refresh[MODEL_CAPACITY];
+    struct model_assertion assertions[MODEL_CAPACITY];
+    size_t assertion_count;
     size_t client_count;
     size_t grant_count;
     size_t access_count;
@@ -79,6 +97,9 @@ enum verdict {
     VERDICT_ASK,
     VERDICT_REMEMBERED,
     VERDICT_REDEEMED,
+    VERDICT_POLLED,
+    VERDICT_ID_JAG,
+    VERDICT_WORKLOAD,
     VERDICT_ROTATED,
     VERDICT_IN_GRACE,
     VERDICT_REVOKED,
@@ -89,6 +110,9 @@ enum verdict {
     VERDICT_EXPIRED,
     VERDICT_CODE_REPLAYED,
     VERDICT_REFRESH_REPLAYED,
+    VERDICT_DEVICE_SPENT,
+    VERDICT_DEVICE_EXPIRED,
+    VERDICT_ASSERTION_SPENT,
     VERDICT_COUNT,
 };
 
@@ -109,6 +133,8 @@ void model_untick_write(struct model *model, const struct model_grant *wanted);
 /* On success these add an access token, and perhaps a refresh token, at the end of its list. */
 enum verdict model_redeem(struct model *model, struct model_caller caller, size_t code,
                           bool proves);
+enum verdict model_poll(struct model *model, struct model_caller caller, size_t code);
+enum verdict model_present(struct model *model, size_t assertion, size_t key);
 enum verdict model_refresh(struct model *model, struct model_caller caller, size_t token,
                            bool read_only);
 

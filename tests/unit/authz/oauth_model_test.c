@@ -3,7 +3,7 @@
  * agree on every answer. MODEL_SEEDS says how many to play, and MODEL_FIRST_SEED which.
  */
 #include "core/base/memory.h"
-#include "tests/unit/local_server.h"
+#include "tests/unit/local_issuer.h"
 #include "tests/unit/oauth_model.h"
 #include "tests/unit/proof_key.h"
 #include "tests/unit/support.h"
@@ -13,18 +13,20 @@
 #include <string.h>
 
 #define SEEDS 4
-#define STEPS 400
+#define STEPS 500
 #define CHALLENGE "E9Melhoa2OwvFrEMTJguCHaoeK1t8URWbuGJSstw-cM" /* RFC 7636, appendix B */
 #define VERIFIER "dBjftJeZ4CVP-mB92K27uhbUJU1p1r_wW1gFWFOEjXk"
 #define WRONG_VERIFIER CHALLENGE
 #define FORM "Content-Type: application/x-www-form-urlencoded\r\n"
 #define JSON "Content-Type: application/json\r\n"
+#define GRANT_URN "urn:ietf:params:oauth:grant-type:"
 #define TEXT(...) arena_format(&world->arena, __VA_ARGS__)
 
-_Static_assert(STEPS + 1 <= MODEL_CAPACITY, "a step adds at most one of anything");
+_Static_assert(STEPS + 1 <= MODEL_WORKLOAD, "a step adds at most one of anything");
 
 static const char *const services[] = {"one", "two"};
-static const char *const user_names[MODEL_USERS] = {"alice", "bob"};
+static const char *const user_names[] = {"alice",
+                                         "bob", [MODEL_NO_USER] = "client:" ISSUER_WORKLOAD};
 
 /* The model, and under the same indexes what the server called each of its things. */
 struct world {
@@ -36,6 +38,8 @@ struct world {
     const char *codes[MODEL_CAPACITY];
     const char *access[MODEL_CAPACITY];
     const char *refresh[MODEL_CAPACITY];
+    const char *assertions[MODEL_CAPACITY];
+    struct proof_key issuer;
     struct proof_key keys[1 + MODEL_KEYS];
     const char *spent_path; /* of the last call that a proof opened */
     const char *spent_credentials;
@@ -327,6 +331,8 @@ static bool expect_answer(struct world *world, struct local_reply reply, enum ve
     world->verdicts[verdict]++;
     if (verdict == VERDICT_BAD_CLIENT)
         EXPECT(reply.status == 401 && text_equal(error, "invalid_client"));
+    else if (verdict == VERDICT_DEVICE_EXPIRED) /* or it has been swept */
+        EXPECT(text_equal(error, "expired_token") || text_equal(error, "invalid_grant"));
     else if (verdict >= VERDICT_NOT_YOURS)
         EXPECT(reply.status == 400 && text_equal(error, "invalid_grant"));
     else
@@ -353,13 +359,127 @@ static void take_tokens(struct world *world, struct local_reply reply, enum verd
     world->refresh[grant->current] = refresh;
 }
 
+/* Enters the user code, and returns the page that follows. */
+static struct local_reply enter_code(struct world *world, size_t user, const char *user_code)
+{
+    struct arena *arena = &world->arena;
+    const char *session = TEXT("Cookie: %s", world->sessions[user]);
+    struct local_reply page = ask(world, "GET /device", "", "");
+    const char *browser = text_following(arena, page.head, "Set-Cookie: ", ";");
+    const char *csrf = text_following(arena, page.text, "name=\"csrf\" value=\"", "\"");
+    page = ask(world, "POST /device", TEXT(FORM "%s; %s\r\n", session, browser),
+               TEXT("csrf=%s&user_code=%s", csrf, user_code));
+    const char *next = text_following(arena, page.head, "Location: ", "\r");
+    return next ? ask(world, TEXT("GET %s", next), TEXT("%s\r\n", session), "") : page;
+}
+
+static struct local_reply poll_with(struct world *world, struct model_caller caller,
+                                    const char *device_code)
+{
+    return post(world, "/token", caller,
+                TEXT("grant_type=" GRANT_URN "device_code&device_code=%s", device_code));
+}
+
+static void step_device(struct world *world)
+{
+    struct model *model = &world->model;
+    struct model_grant wanted = {.device_expires_at = model->now + MODEL_DEVICE_LIFE};
+    wanted.user = pick(world, MODEL_USERS);
+    wanted.client = pick_recent(world, model->client_count);
+    wanted.service = pick(world, COUNT_OF(services));
+    wanted.writes = one_in(world, 2);
+    struct model_caller caller = {.client = wanted.client, .authentic = true};
+    struct local_reply reply =
+        post(world, "/device_authorization", caller,
+             TEXT("scope=%s", scope_of(world, wanted.service, wanted.writes)));
+    enum verdict verdict = model_authorize(model, &wanted);
+    EXPECT(reply.status == (verdict == VERDICT_BAD_CLIENT ? 401 : 200));
+    if (verdict == VERDICT_BAD_CLIENT)
+        return;
+    const char *device_code = member(world, reply, "device_code");
+    reply = enter_code(world, wanted.user, member(world, reply, "user_code"));
+    EXPECT((verdict == VERDICT_SIGN_IN) == !!strstr(reply.text, "name=\"password\""));
+    bool allowed = verdict == VERDICT_ASK && !one_in(world, 5);
+    if (verdict == VERDICT_ASK)
+        EXPECT(consent(world, reply, &wanted, allowed).status == 303);
+    if (allowed) {
+        world->codes[model->grant_count] = device_code;
+        model_issue_code(model, &wanted);
+        return;
+    }
+    const char *error = member(world, poll_with(world, caller, device_code), "error");
+    EXPECT(text_equal(error, verdict == VERDICT_ASK ? "access_denied" : "authorization_pending"));
+}
+
+static void try_poll(struct world *world, size_t code)
+{
+    if (world->model.grants[code].device_expires_at == world->model.now)
+        return;
+    struct model_caller caller = pick_caller(world, code);
+    struct local_reply reply = poll_with(world, caller, world->codes[code]);
+    enum verdict verdict = model_poll(&world->model, caller, code);
+    if (expect_answer(world, reply, verdict))
+        take_tokens(world, reply, verdict);
+    try_grant(world, code);
+}
+
+static void add_assertion(struct world *world)
+{
+    struct model *model = &world->model;
+    struct model_grant wanted = {.user = MODEL_NO_USER, .client = MODEL_WORKLOAD};
+    bool is_id_jag = !one_in(world, 3);
+    if (is_id_jag) {
+        wanted.client = MODEL_APP;
+        wanted.user = pick(world, MODEL_USERS);
+        wanted.service = pick(world, COUNT_OF(services));
+        wanted.writes = one_in(world, 2);
+    }
+    wanted.expires_at = model->now + MODEL_ASSERTION_LIFE;
+    long now = (long)(world->started_at_ms / 1000) + model->now;
+    const char *claims =
+        TEXT("{\"iss\":\"" ISSUER_URL "\",\"aud\":\"" LOCAL_ISSUER "\",\"sub\":\"%s\","
+             "\"client_id\":\"" ISSUER_APP
+             "\",\"scope\":\"%s\",\"jti\":\"%zu\",\"iat\":%ld,\"exp\":%ld}",
+             is_id_jag ? user_names[wanted.user] : ISSUER_WORKLOAD,
+             scope_of(world, wanted.service, wanted.writes), model->assertion_count, now,
+             now + MODEL_ASSERTION_LIFE);
+    world->assertions[model->assertion_count] =
+        local_issuer_sign(&world->issuer, &world->arena, is_id_jag, slice_of(claims));
+    model->assertions[model->assertion_count++].wanted = wanted;
+}
+
+static void step_present(struct world *world)
+{
+    struct model *model = &world->model;
+    bool is_new = !model->assertion_count || !one_in(world, 3);
+    if (is_new)
+        add_assertion(world);
+    size_t index = is_new ? model->assertion_count - 1 : pick_recent(world, model->assertion_count);
+    size_t client = model->assertions[index].wanted.client;
+    struct model_caller caller = {client, true, pick_key(world, 0)};
+    struct local_reply reply =
+        post(world, "/token", caller,
+             TEXT("grant_type=" GRANT_URN "jwt-bearer&assertion=%s", world->assertions[index]));
+    enum verdict verdict = model_present(model, index, caller.key);
+    if (expect_answer(world, reply, verdict)) {
+        take_tokens(world, reply, verdict);
+        try_at_its_service(world, model->access_count - 1);
+    }
+}
+
 static void step_redeem(struct world *world)
 {
     struct model *model = &world->model;
     if (!model->grant_count)
         return;
     size_t code = pick_recent(world, model->grant_count);
-    if (model->grants[code].doubtful || (model->grants[code].redeemed && !one_in(world, 5)))
+    if (model->grants[code].doubtful || !world->codes[code])
+        return;
+    if (model->grants[code].device_expires_at) {
+        try_poll(world, code);
+        return;
+    }
+    if (model->grants[code].redeemed && !one_in(world, 5))
         return;
     struct model_caller caller = pick_caller(world, code);
     bool right_verifier = !one_in(world, 10);
@@ -444,11 +564,13 @@ static void step_disable_user(struct world *world)
 
 static void step_disable_client(struct world *world)
 {
-    size_t client = pick_recent(world, world->model.client_count);
+    bool asserts = one_in(world, 4);
+    size_t client =
+        asserts ? MODEL_WORKLOAD + pick(world, 2) : pick_recent(world, world->model.client_count);
     const char *id = world->client_ids[client];
     bool disabled = one_in(world, 4);
     try_latest(world);
-    if (one_in(world, 12)) {
+    if (!asserts && one_in(world, 12)) {
         administer(world, TEXT("DELETE FROM clients WHERE client_id = '%s'", id));
         model_remove_client(&world->model, client);
     } else {
@@ -475,18 +597,19 @@ static void step_restart(struct world *world)
 }
 
 static const struct {
-    size_t weight; /* of 100 */
+    size_t weight; /* of 125 */
     void (*take)(struct world *world);
 } steps[] = {
-    {2, step_register},       {19, step_authorize}, {25, step_redeem}, {23, step_refresh},
+    {2, step_register},       {19, step_authorize}, {33, step_redeem}, {23, step_refresh},
     {5, step_revoke},         {6, step_call},       {4, step_sign_in}, {4, step_disable_user},
-    {4, step_disable_client}, {7, step_wait},       {1, step_restart},
+    {4, step_disable_client}, {8, step_wait},       {1, step_restart}, {7, step_device},
+    {9, step_present},
 };
 
 static void take_step(struct world *world)
 {
     size_t index = 0;
-    for (size_t lot = pick(world, 100); lot >= steps[index].weight; index++)
+    for (size_t lot = pick(world, 125); lot >= steps[index].weight; index++)
         lot -= steps[index].weight;
     steps[index].take(world);
 }
@@ -496,7 +619,8 @@ static void play(struct world *world, long seed)
     char *directory = support_directory();
     local_server_open(&world->local, directory,
                       TEXT("{\"mcpServers\": {\"one\": {\"builtin\": \"notes\"}, \"two\": "
-                           "{\"builtin\": \"notes\"}},"
+                           "{\"builtin\": \"notes\"}}," ISSUER_SETTINGS
+                           ", \"deviceGrant\": \"any\","
                            " \"cimd\": {\"enabled\": false}, \"tokens\": {\"accessSeconds\": %d,"
                            " \"refreshIdleSeconds\": %d, \"refreshGraceSeconds\": %d}}",
                            MODEL_ACCESS_LIFE, MODEL_REFRESH_LIFE, MODEL_GRACE));
@@ -511,6 +635,12 @@ static void play(struct world *world, long seed)
     }
     for (size_t key = 1; key <= MODEL_KEYS; key++)
         world->keys[key] = proof_key_new(&world->arena);
+    world->issuer = local_issuer_new(&world->local, &world->arena, services[0]);
+    world->client_ids[MODEL_APP] = ISSUER_APP;
+    world->secrets[MODEL_APP] = ISSUER_APP_SECRET;
+    world->client_ids[MODEL_WORKLOAD] = ISSUER_WORKLOAD;
+    administer(world, "INSERT INTO identity_record (issuer, subject, user_id)"
+                      " SELECT '" ISSUER_URL "', name, id FROM user_record");
     step_register(world);
     for (int step = 0; step < STEPS; step++) {
         world->step = TEXT("MODEL_FIRST_SEED=%ld, step %d, at %ld s", seed, step, world->model.now);
