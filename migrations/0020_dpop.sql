@@ -23,14 +23,14 @@ DROP VIEW grants;
 
 CREATE VIEW grants AS SELECT
     -- One approval of one client for one service. A personal token's grant has no client_id, and
-    -- a machine client's has no user. kind: code, device, id-jag, personal, machine or workload
+    -- a machine client's has no user. flow: code, device, id-jag, personal, machine or workload
     -- DELETE FROM grants WHERE user = 'alice';  revokes them, their tokens and their consent
     g.id, u.name AS user, g.client_id, g.service, g.scope,
     datetime(g.created_at, 'unixepoch') AS created_at,
     datetime(g.last_used_at, 'unixepoch') AS last_used_at, -- to the minute; NULL for never
     g.label, -- of a personal token
-    CASE WHEN g.kind IS NOT NULL THEN g.kind WHEN g.client_id IS NULL THEN 'personal'
-        WHEN g.user_id IS NULL THEN 'machine' ELSE 'code' END AS kind,
+    CASE WHEN g.flow IS NOT NULL THEN g.flow WHEN g.client_id IS NULL THEN 'personal'
+        WHEN g.user_id IS NULL THEN 'machine' ELSE 'code' END AS flow,
     g.dpop_jkt -- the thumbprint of the DPoP key that the user's client last proved, or NULL
 FROM grant_record g LEFT JOIN user_record u ON u.id = g.user_id;
 

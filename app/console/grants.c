@@ -40,9 +40,9 @@ static void describe_grant(struct page_request *page, json_t *item, const struct
     page_set_text(item, "owner", grant->user);
     view_set_client(arena, item, grant->client_id, grant->client_name, grant->client_kind);
     page_set_text(item, "redirect_uri", grant->redirect_uri);
-    page_set_flag(item, "by_device", text_equal(grant->kind, "device"));
-    page_set_flag(item, "by_id_jag", text_equal(grant->kind, "id-jag"));
-    page_set_flag(item, "by_workload", text_equal(grant->kind, "workload"));
+    page_set_flag(item, "by_device", text_equal(grant->flow, "device"));
+    page_set_flag(item, "by_id_jag", text_equal(grant->flow, "id-jag"));
+    page_set_flag(item, "by_workload", text_equal(grant->flow, "workload"));
     page_set_text(item, "label", grant->label);
     page_set_text(item, "service", grant->service);
     view_set_words(item, "scopes", strings_split(arena, grant->scope));

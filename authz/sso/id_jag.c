@@ -18,7 +18,11 @@ static struct oauth_error verify_signed(const struct client_request *request,
         .now = request->now,
         .longest_life = LONGEST_LIFE_SECONDS,
     };
-    struct key_source source = {.ca_file = policy->sso.ca_file, .may_fetch = may_fetch};
+    struct key_source source = {
+        .keys = policy->sso.id_jag_keys,
+        .ca_file = policy->sso.ca_file,
+        .may_fetch = may_fetch,
+    };
     return assertion_verify(request, jwt, &source, expected);
 }
 

@@ -3,6 +3,8 @@
 
 #include "core/base/text.h"
 
+#include <jansson.h>
+
 enum sso_rule_kind {
     SSO_RULE_EMAIL,
     SSO_RULE_DOMAIN,
@@ -38,7 +40,8 @@ struct sso_settings {
     const char *issuer;  /* NULL: there is no single sign-on */
     const char *problem; /* why it cannot work, such as an unset variable; usually NULL */
     bool passwords_off;
-    bool id_jag; /* the provider's ID-JAGs are grants */
+    bool id_jag;               /* the provider's ID-JAGs are grants */
+    const json_t *id_jag_keys; /* a JWK Set to use in place of the published one; usually NULL */
 
     const char *label; /* of the button */
     const char *client_id;

@@ -16,7 +16,7 @@
     "SELECT g.id, u.name, g.client_id, c.name, c.kind, g.redirect_uri, g.label, g.service,"        \
     " g.scope, g.created_at, g.last_used_at,"                                                      \
     " (SELECT max(expires_at) FROM token_record t WHERE grant_id = g.id AND" IS_LIVE ") AS until," \
-    " g.user_id, u.group_names, u.admin, g.binding, u.disabled, c.disabled, g.kind"                \
+    " g.user_id, u.group_names, u.admin, g.binding, u.disabled, c.disabled, g.flow"                \
     " FROM grant_record g" JOIN_USER " LEFT JOIN client_record c ON c.client_id = g.client_id"
 
 #define SELECT_GRANTS(condition)                                                                   \
@@ -51,7 +51,7 @@ static struct grant_entry *read_grant_entry(struct row *row, struct arena *arena
         .binding = row_text(row, 15, arena),
         .user_disabled = row_integer(row, 16),
         .client_disabled = row_integer(row, 17),
-        .kind = row_text(row, 18, arena),
+        .flow = row_text(row, 18, arena),
     };
     entry->principal = (struct principal){
         .user_id = row_text(row, 12, arena),

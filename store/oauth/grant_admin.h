@@ -29,7 +29,7 @@ struct grant_entry {
     const char *client_kind;
     const char *redirect_uri; /* NULL for a machine client too */
     const char *label;        /* of a personal token, or NULL */
-    const char *kind;         /* device, id-jag or workload; NULL for the others */
+    const char *flow;         /* device, id-jag or workload; NULL for the others */
     const char *service;
     const char *scope;
     int64_t created_at;

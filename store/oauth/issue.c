@@ -139,7 +139,7 @@ static enum issue_outcome redeem_code(struct database *database, struct issue *i
 
     sql_run(database,
             "INSERT INTO grant_record"
-            " (user_id, client_id, service, binding, scope, redirect_uri, created_at, family, kind)"
+            " (user_id, client_id, service, binding, scope, redirect_uri, created_at, family, flow)"
             " SELECT user_id, client_id, service, binding, scope, nullif(redirect_uri, ''), ?2, ?3,"
             " CASE redirect_uri WHEN '' THEN 'device' END"
             " FROM code_record WHERE hash = ?1",
@@ -280,14 +280,14 @@ static enum issue_outcome issue_for_id_jag(struct database *database, struct iss
     const struct sql_value client = sql_text(grant->principal.client_id);
     grant->id = sql_scalar(database,
                            "SELECT id FROM grant_record WHERE user_id = ?1 AND client_id = ?2"
-                           " AND binding = ?3 AND scope = ?4 AND kind = 'id-jag'"
+                           " AND binding = ?3 AND scope = ?4 AND flow = 'id-jag'"
                            " AND coalesce(dpop_jkt, '') = coalesce(?5, '')",
                            SQL_VALUES(user, client, sql_text(grant->binding),
                                       sql_text(grant->scope), sql_text(issue->tokens->dpop_jkt)));
     if (!grant->id) {
         if (!sql_run(database,
                      "INSERT INTO grant_record"
-                     " (user_id, client_id, service, binding, scope, created_at, kind)"
+                     " (user_id, client_id, service, binding, scope, created_at, flow)"
                      " SELECT u.id, c.client_id, ?3, ?4, ?5, ?6, 'id-jag'"
                      " FROM user_record u, client_record c WHERE u.id = ?1 AND c.client_id = ?2",
                      SQL_VALUES(user, client, sql_text(grant->service), sql_text(grant->binding),
@@ -317,7 +317,7 @@ static enum issue_outcome issue_to_machine(struct database *database, struct iss
     if (!grant->id) {
         if (!sql_run(database,
                      "INSERT INTO grant_record (client_id, service, binding, scope, created_at,"
-                     " kind) SELECT client_id, service, ?2, scope, ?3,"
+                     " flow) SELECT client_id, service, ?2, scope, ?3,"
                      " CASE WHEN workload_issuer IS NOT NULL THEN 'workload' END"
                      " FROM client_record WHERE client_id = ?1",
                      SQL_VALUES(sql_text(grant->principal.client_id), sql_text(grant->binding),

@@ -16,7 +16,7 @@ static enum store_result note_refusal(struct database *database, void *context)
             " c.name, c.kind, g.redirect_uri, g.service, g.binding"
             " FROM grant_record g JOIN client_record c USING (client_id)"
             /* Only the provider can widen what it allowed, so the user is not asked. */
-            " WHERE g.id = ?1 AND g.user_id IS NOT NULL AND coalesce(g.kind, '') != 'id-jag'",
+            " WHERE g.id = ?1 AND g.user_id IS NOT NULL AND coalesce(g.flow, '') != 'id-jag'",
             SQL_VALUES(sql_integer(refusal->grant_id), sql_text(refusal->scope),
                        sql_text(refusal->what), sql_integer(WHAT_CHARACTERS_MAX),
                        sql_integer(sql_now(database))));

@@ -256,8 +256,8 @@ test('the grant shows in introspection, the views, the pages and the audit log',
   const seen = accepted(await post(server, '/introspect', { ...inspector, token }));
   assert.deepEqual([seen.username, seen.client_id], ['alice', client.client_id]);
   const own = `client_id = '${client.client_id}'`;
-  const [{ id, kind }] = await server.sql(`SELECT id, kind FROM grants WHERE ${own}`);
-  assert.equal(kind, 'device');
+  const [{ id, flow }] = await server.sql(`SELECT id, flow FROM grants WHERE ${own}`);
+  assert.equal(flow, 'device');
   assert.deepEqual(await auditLines(server, own), [
     'client.registered Television',
     'consent.granted notes:read',

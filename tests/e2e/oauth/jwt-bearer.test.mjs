@@ -244,8 +244,8 @@ describe('an ID-JAG', () => {
     const ada = person({ email: 'ada@example.com' });
     accepted(await present(idJag(ada)));
     const { access_token: token } = accepted(await present(idJag(ada)));
-    const [{ id, kind }, ...others] = await server.sql("SELECT id, kind FROM grants WHERE user = 'ada'");
-    assert.deepEqual([kind, others], ['id-jag', []]);
+    const [{ id, flow }, ...others] = await server.sql("SELECT id, flow FROM grants WHERE user = 'ada'");
+    assert.deepEqual([flow, others], ['id-jag', []]);
     assert.deepEqual(
       await auditLines(server, "user = 'ada' AND event = 'token.issued'"),
       Array(2).fill(`token.issued grant ${id}: notes:read, for an ID-JAG`),
@@ -376,8 +376,8 @@ describe('a workload', () => {
     const { client, token, iss, sub } = await platform();
     const own = `client_id = '${client.client_id}'`;
     const { access_token } = accepted(await present(token()));
-    assert.deepEqual(await server.sql(`SELECT issuer, subject, kind FROM workloads JOIN grants USING (client_id) WHERE ${own}`), [
-      { issuer: iss, subject: sub, kind: 'workload' },
+    assert.deepEqual(await server.sql(`SELECT issuer, subject, flow FROM workloads JOIN grants USING (client_id) WHERE ${own}`), [
+      { issuer: iss, subject: sub, flow: 'workload' },
     ]);
     assert.match((await auditLines(server, own)).at(-1), new RegExp(`^token.issued .* for the workload ${sub} of ${iss}$`));
     assert.match((await admin.get(`/admin/client?id=${client.client_id}`)).text, new RegExp(`${sub} of ${iss}`));
