@@ -97,7 +97,9 @@ test('wrong codes are throttled for the account, across browsers and restarts', 
   assert.equal((await guess(await codeOf(secret))).url.pathname, '/account');
 });
 
-test('a browser that has given only the password holds no authority', async () => {
+test('a browser that has given only the password holds no authority', async (t) => {
+  const wiki = { url: `${server.url}/nowhere`, headers: { 'X-Key': '${secret:key}' } };
+  await configure(t, { mcpServers: { notes: { builtin: 'notes', path: '/mcp' }, wiki } });
   const { secret, browser: owner } = await userWithApp('dan', { admin: true });
   const factor = factorOn(await owner.open(`${site}/account`));
   const client = await registerClient(server);
@@ -107,10 +109,10 @@ test('a browser that has given only the password holds no authority', async () =
   assert.equal(page.url.pathname, STEP);
   assert.ok(![...browser.cookies.keys()].some((name) => name.includes('device')));
 
-  for (const path of ['/', '/account', '/account/totp', '/account/passkey', '/admin', '/login', local()])
+  for (const path of ['/', '/account', '/account/totp', '/account/passkey', '/admin', '/login', '/connect/wiki', local()])
     assert.equal((await browser.open(site + path)).url.pathname, STEP, path);
   const fields = { pending: consent.hidden.pending, decision: 'allow', scope: 'notes:read', service: 'notes', days: 1, factor, name: 'dan' };
-  for (const path of ['/consent', '/account/token', '/account/totp', '/account/remove-factor', '/account/recovery-codes', '/admin/factors'])
+  for (const path of ['/consent', '/connect/wiki', '/account/token', '/account/totp', '/account/remove-factor', '/account/recovery-codes', '/admin/factors'])
     assert.equal((await post(browser, page, path, fields)).url.pathname, STEP, path);
   const device = await browser.open(`${site}/device`);
   assert.equal((await browser.submit(device, { user_code: 'BCDF-GHJK' })).url.pathname, STEP);
