@@ -136,7 +136,8 @@ test('a required factor applies to sessions that exist, and to whoever becomes a
   pass(900);
   const [eve, rival] = [(await givePassword('eve')).browser, (await givePassword('eve')).browser];
   await configure(t, { secondFactor: 'admins' });
-  assert.ok((await old.open(`${site}/account/totp`)).asksPassword);
+  assert.equal(await isSignedIn(old), false);
+  assert.ok((await old.send(`${site}/login`)).asksPassword);
   assert.equal(await isSignedIn(eve), true);
   assert.match((await server.command(['doctor', '--config', server.configFile])).stdout, /second factor is not set up yet: alice\n/);
 

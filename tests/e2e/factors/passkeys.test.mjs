@@ -5,6 +5,7 @@ import { test } from 'node:test';
 
 import { FLAGS, SoftPasskey, passkeyOptions } from '../support/clients/factors.mjs';
 import { Browser } from '../support/clients/login.mjs';
+import { startPostern } from '../support/postern.mjs';
 import { proves } from '../support/proves.mjs';
 import { configure, givePassword, isSignedIn, pass, post, server, site } from './site.mjs';
 
@@ -147,4 +148,18 @@ test('a user has at most 20 passkeys, and doctor names those of another host', a
   await server.sql("UPDATE factor_record SET rp_id = 'old.example' WHERE user_id = (SELECT id FROM users WHERE name = 'gus')");
   assert.match((await browser.open(`${site}/account`)).text, /Works only at old\.example/);
   assert.match((await server.command(['doctor'])).stdout, /made for another host name: gus\n/);
+});
+
+test('behind a proxy, passkeys belong to the public URL', async (t) => {
+  const origin = 'https://mcp.example.com:8443';
+  const proxied = await startPostern({ config: { publicUrl: origin } });
+  t.after(() => proxied.stop());
+  const seen = { client: { origin }, rpId: 'mcp.example.com' };
+  const browser = new Browser({ headers: { host: new URL(origin).host } });
+  const passkey = new SoftPasskey();
+  const page = await browser.visit(`${proxied.url}/account/passkey`);
+  assert.equal(passkeyOptions(page).rp.id, seen.rpId);
+  await browser.submit(page, passkey.create(page, seen));
+  const step = await browser.visit(`${proxied.url}/login?next=/`);
+  assert.match((await browser.submit(step, passkey.get(step, seen))).text, /Signed in as alice/);
 });
