@@ -350,6 +350,8 @@ static bool asks_nothing(const struct item *member)
     if (text_equal(member->name, "settings"))
         return type == SPAN_NULL ||
                (type == SPAN_OBJECT && !span_next_member(&rest, &(struct span_member){0}));
+    if (text_equal(member->name, "authProviderType"))
+        return span_is(member->value, "dynamic_discovery");
     return text_equal(member->name, "oauth") && type == SPAN_FALSE;
 }
 

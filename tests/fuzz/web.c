@@ -1,5 +1,6 @@
 /* Forms, headers and templates. */
 #include "tests/fuzz/fuzz.h"
+#include "upstream/challenge.h"
 #include "web/fetch.h"
 #include "web/form.h"
 #include "web/server/inspect.h"
@@ -152,6 +153,22 @@ static void check_values(struct http_request *request)
 }
 
 /* Parts: the request target, and lines of "Name: value". */
+/* Whatever an upstream sends, the scope that postern asks for is bounded, plain and settled. */
+static void check_challenge(struct arena *arena, const char *header)
+{
+    struct challenge challenge = challenge_read(arena, header);
+    REQUIRE(challenge.is_bearer ||
+            !(challenge.error || challenge.scope || challenge.resource_metadata));
+    const char *scope = scope_union(arena, challenge.scope, NULL);
+    if (!scope)
+        return;
+    REQUIRE(strlen(scope) <= SCOPE_BYTES_MAX && text_equal(http_description(arena, scope), scope));
+    REQUIRE(text_equal(scope_union(arena, scope, scope), scope));
+    REQUIRE(text_equal(
+        challenge_read(arena, arena_format(arena, "Bearer scope=\"%s\"", scope)).scope, scope));
+}
+
+/* Parts: the target and the headers of a request, and an upstream's WWW-Authenticate. */
 void fuzz_headers(struct arena *arena, struct slice input)
 {
     struct address_range proxies;
@@ -167,6 +184,7 @@ void fuzz_headers(struct arena *arena, struct slice input)
             text_equal(arena_format(arena, "%s%s%s", request.path, mark, request.query), target));
     }
     request.headers = read_headers(arena, fuzz_part(arena, &input));
+    check_challenge(arena, fuzz_text(arena, &input));
     if (inspect_headers(&request))
         return;
     check_framing(&request);

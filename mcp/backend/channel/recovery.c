@@ -144,6 +144,6 @@ void recovery_request_ended(struct stream *stream, const char *failure)
     else if (in_doubt && !stream->answered && recovery_ping(stream->upstream))
         stream->awaits_ping = true;
     else
-        request_ended(&arena, stream, diagnosis, !failure);
+        request_ended(&arena, stream, diagnosis, !failure && !diagnosis.failure.login);
     arena_free(&arena);
 }

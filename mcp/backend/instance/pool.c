@@ -65,6 +65,9 @@ static void launch_queued(struct deferred *deferred)
 {
     struct pool *pool = CONTAINER_OF(deferred, struct pool, launch);
     size_t allowed = pool->has_started ? LAUNCHES_WHEN_WARM : 1;
+    /* Such a launch may wait for its user's refresh, which must keep no other user waiting. */
+    if (pool->backend->settings->connection.oauth.enabled)
+        allowed = SIZE_MAX;
     LIST_EACH (link, &pool->instances) {
         struct instance *instance = CONTAINER_OF(link, struct instance, in_pool);
         if (instance->state == INSTANCE_QUEUED &&

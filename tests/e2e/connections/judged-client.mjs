@@ -14,7 +14,7 @@ const configFor = (service) => ({
   outbound: { allowPrivate: ['127.0.0.0/8', '::1/128'] },
   mcpServers: { up: service },
 });
-const AT_REST = { url: 'http://127.0.0.1:9/mcp', oauth: true };
+const AT_REST = { builtin: 'notes' };
 
 export class JudgedClient {
   async start() {
@@ -22,13 +22,6 @@ export class JudgedClient {
     this.token = await this.server.token('alice', 'up');
     this.browser = await signIn(this.server, 'alice');
     return this;
-  }
-
-  async #serve(service) {
-    const reloaded = this.server.waitFor('stderr', /reloaded/, this.server.stderr.length);
-    this.server.writeConfig(configFor(service));
-    process.kill(this.server.pid, 'SIGHUP');
-    await reloaded;
   }
 
   async #logIn() {
@@ -49,10 +42,10 @@ export class JudgedClient {
   }
 
   /** Lists the tools and calls `tool` three times. Rejects with what the user is told of a failure. */
-  async run(url, context = {}, { tool, version, era } = {}) {
+  async run(url, context = {}, { tool, version } = {}) {
     const { client_id, client_secret: clientSecret, client_metadata_url } = context;
     this.logins = 0;
-    await this.#serve({ url, era, oauth: { clientId: client_id ?? client_metadata_url, clientSecret } });
+    await this.server.reload(configFor({ url, oauth: { clientId: client_id ?? client_metadata_url, clientSecret } }));
     try {
       const client = await connect(this.server.urls[0], { token: this.token, version });
       const call = () => this.#request(client, 'tools/call', { name: tool, arguments: {} });
@@ -62,7 +55,7 @@ export class JudgedClient {
       if ((await this.browser.get('/connect/up')).text.includes('asks for more access')) await this.#logIn();
       await call();
     } finally {
-      await this.#serve(AT_REST);
+      await this.server.reload(configFor(AT_REST));
       await this.server.sql(FORGET);
     }
   }

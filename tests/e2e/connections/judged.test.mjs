@@ -10,6 +10,7 @@ import { after, before, test } from 'node:test';
 import { HANDSHAKE, PER_REQUEST } from '../support/clients/mcp.mjs';
 import { rulesWith, startLab } from '../support/lab.mjs';
 import { execute, packageProgram, scratch } from '../support/postern.mjs';
+import { proves } from '../support/proves.mjs';
 import { JudgedClient } from './judged-client.mjs';
 
 const client = new JudgedClient();
@@ -71,6 +72,7 @@ for (const [name, version, args, scenarios, checks] of [
   ['2025-03-26', HANDSHAKE, ['--suite', 'backcompat'], 2, 13],
 ]) {
   test(`postern passes the official suite's auth scenarios for a client of ${name}`, async (t) => {
+    proves(t, 'postern:upstream-login:judged');
     const passed = await runSuite(t, version, args);
     for (const scenario of Object.keys(passed)) judged.add(scenario);
     const counts = Object.values(passed);

@@ -20,6 +20,7 @@ import {
 } from '../support/clients/login.mjs';
 import { connect } from '../support/clients/mcp.mjs';
 import { addClient, gateStatus } from '../support/clients/oauth.mjs';
+import { OAuthUpstream } from '../support/servers/oauth-upstream.mjs';
 import { CLIENT_ID, CLIENT_SECRET, realProvider } from '../support/servers/openid.mjs';
 import { PASSWORD, ROOT, startPostern } from '../support/postern.mjs';
 
@@ -211,6 +212,15 @@ step('connect.html /connect/keyed', 'Connect, with a key', {
   },
   says: 'Connected. Go back to your app',
   events: ['connection.added'],
+});
+
+step('connect.html /connect/remote', 'Connect, at an upstream', {
+  async prepare() {
+    await open('/connect/remote');
+    return page.getByRole('button', { name: 'Connect at' });
+  },
+  says: 'Connected. Go back to your app',
+  events: ['upstream.registered', 'connection.added'],
 });
 
 step('connections.html /account/disconnect', 'Disconnect, on the account page', {
@@ -524,10 +534,11 @@ test('every form of every template has a step', () => {
     .filter((name) => name !== 'lab.html')
     .flatMap((name) =>
       [...readFileSync(join(folder, name), 'utf8').matchAll(/<form[^>]*method=.?post[^>]*>/gi)].map(
-        ([tag]) => `${name} ${tag.match(/action="([^"]*)"/)?.[1].replace('{{name}}', 'keyed')}`,
+        ([tag]) => `${name} ${tag.match(/action="([^"]*)"/)?.[1]}`,
       ),
     );
-  assert.deepEqual(steps.flatMap(({ form }) => form ?? []).sort(), forms.sort());
+  const covered = steps.flatMap(({ form }) => form?.replace(/(?<=\/connect\/).*/, '{{name}}') ?? []);
+  assert.deepEqual(covered.sort(), forms.sort());
 });
 
 before(async () => (chromium = await launchChromium()));
@@ -535,13 +546,15 @@ after(() => chromium.close());
 
 for (const latency of [0, 200]) {
   describe(`with ${latency} ms of latency, a double click and a reload act once`, () => {
-    let provider;
+    let provider, upstream;
     let repeats = 0;
 
     before(async () => {
       [app, provider] = await Promise.all([startApp(), realProvider({})]);
       const sso = { issuer: provider.url, clientId: CLIENT_ID, clientSecret: CLIENT_SECRET };
       const mcpServers = { notes: { builtin: 'notes' }, wiki: { builtin: 'notes' }, keyed: KEYED };
+      upstream = await new OAuthUpstream().start();
+      mcpServers.remote = { url: upstream.url, oauth: true };
       server = await startPostern({ config: { mcpServers, sso }, users: {} });
       provider.serve(server.url);
       page = await chromium.newPage({ viewport: { width: 1100, height: 900 } });
@@ -560,6 +573,7 @@ for (const latency of [0, 200]) {
       await page.close();
       app.close();
       provider.close();
+      upstream.stop();
       await server.stop();
     });
 

@@ -1,5 +1,6 @@
 // A server whose disk and clock the test controls, through fixture/faults.c.
 import { writeFileSync } from 'node:fs';
+import { globalAgent } from 'node:http';
 import { constants } from 'node:os';
 import { join } from 'node:path';
 
@@ -17,7 +18,7 @@ export async function startWithFaults(t, options) {
   const orders = new BigInt64Array(5);
   writeFileSync(file, orders);
   const env = { LD_PRELOAD: library, FAULTS_FILE: file, ASAN_OPTIONS: 'verify_asan_link_order=0' };
-  const server = await startPostern({ ...options, env });
+  const server = await startPostern({ ...options, env: { ...options?.env, ...env } });
   server.injectFaults = ({ read, write, sync, jumped = 0 } = {}) => {
     const errors = [read, write, sync].map((name) => constants.errno[name] ?? 0);
     orders.set([...errors, jumped].map(BigInt));
@@ -25,6 +26,7 @@ export async function startWithFaults(t, options) {
   };
   server.advanceClock = (seconds) => {
     orders[4] += BigInt(seconds);
+    for (const idle of Object.values(globalAgent.freeSockets).flat()) idle.destroy(); // or they time out in use
     writeFileSync(file, orders, { flag: 'r+' });
   };
   t.after(() => {

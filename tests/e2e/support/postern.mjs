@@ -147,6 +147,14 @@ export class Postern {
     return ending;
   }
 
+  /** Resolves once this configuration is in force. */
+  async reload(config) {
+    const from = this.stderr.length;
+    this.writeConfig(config);
+    this.#child.kill('SIGHUP');
+    await this.waitFor('stderr', /was reloaded/, from);
+  }
+
   /** On the same port, since a grant is bound to its service's URL. */
   async restart() {
     await this.stop();
