@@ -151,6 +151,10 @@ static bool check_fits(struct reader *reader, const struct item *item,
 {
     if (backend->kind != BACKEND_HTTP)
         return reader_fail(reader, item->key, "\"oauth\" goes with \"url\"");
+    struct url url;
+    if (url_parse(reader->arena, backend->url, &url) && (url.has_userinfo || url.has_fragment))
+        return reader_fail(reader, item->key,
+                           "with \"oauth\", the \"url\" can have no user, password or fragment");
     for (size_t i = 0; i < backend->header_count; i++)
         if (slice_is_caseless(slice_of(backend->headers[i].name), "Authorization"))
             return reader_fail(reader, item->key,

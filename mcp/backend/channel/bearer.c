@@ -11,6 +11,7 @@
 
 struct bearer {
     struct upstream *upstream; /* NULL once closed */
+    _Atomic bool is_closed;    /* for a job that has yet to start */
     const struct mcp_environment *environment;
     const struct policy *policy; /* retained, for `service` */
     const struct policy *const *policy_in_force;
@@ -67,6 +68,7 @@ void bearer_close(struct bearer *bearer)
     if (!bearer)
         return;
     bearer->upstream = NULL;
+    bearer->is_closed = true;
     if (!bearer->job_policy)
         uv_close((uv_handle_t *)&bearer->timer, free_bearer);
 }
@@ -162,6 +164,8 @@ static void find_token(struct job *job)
 {
     struct bearer *bearer = CONTAINER_OF(job, struct bearer, job);
     const struct mcp_environment *environment = bearer->environment;
+    if (bearer->is_closed)
+        return;
     struct upstream_context context = {.arena = &bearer->job_arena, .clock = environment->clock};
     struct error error;
     context.policy = bearer->job_policy;
@@ -218,6 +222,7 @@ static void answer_waiting(struct bearer *bearer)
             continue;
         }
         set_failure(stream, troubles[access->result], access->problem);
+        stream->was_refused = false;
         stream->failures++;
         recovery_request_ended(stream, NULL);
     }

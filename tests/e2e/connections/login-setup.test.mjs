@@ -148,7 +148,7 @@ test('an upstream that sends a challenge to a service without oauth gets an erro
 
 test('oauth is read as clients write it, and a mistake in it is named', async () => {
   const url = `${server.url}/up/mcp`;
-  const checked = (oauth, env) => check({ mcpServers: { up: { url, oauth } } }, env);
+  const checked = (oauth) => check({ mcpServers: { up: { url, oauth } } });
   const accepted = await check({
     mcpServers: {
       claude: { type: 'http', url, oauth: { clientId: 'a', callbackPort: 8080, scopes: 'x y' } },
@@ -160,6 +160,8 @@ test('oauth is read as clients write it, and a mistake in it is named', async ()
   });
   assert.equal(accepted.status, 0, accepted.stderr);
   assert.deepEqual(accepted.stderr.match(/"\w+"(?= is ignored)/g), ['"callbackPort"', '"redirectUri"', '"tokenParamName"']);
+  const withPassword = { url: url.replace('//', '//me:secret@'), oauth: true };
+  assert.match((await check({ mcpServers: { withPassword } })).stderr, /can have no user, password or fragment/);
   for (const [oauth, says] of [
     [{ clientID: 'a' }, /did you mean "clientId"/],
     [{ tokenUrl: url }, /give both "authorizationUrl" and "tokenUrl"/],

@@ -159,12 +159,12 @@ test('two users connect to both upstreams, and stay connected through expiry and
   await assertAccounts();
 
   // First only the upstreams know that the tokens have expired, and then only postern.
-  second.advanceClock(3601);
+  second.injectFaults({ jumped: 3601 });
   for (const token of wiki.tokens) await (await wiki.provider.AccessToken.find(token)).destroy();
   await assertAccounts();
   await server.restart();
   await assertAccounts();
-  server.advanceClock(3601);
+  server.injectFaults({ jumped: 3601 });
   await assertAccounts();
   assert.deepEqual((await server.sql('SELECT version FROM connection_record')).map(({ version }) => version), [2, 2, 2, 2]);
   assert.equal((await second.sql('SELECT * FROM clients')).length, 1);

@@ -289,6 +289,16 @@ test('tokens that a refresh brings after Disconnect are revoked as well', async 
   await eventually(() => !upstream.accessTokens.has(upstream.issued[4]) && !upstream.refreshTokens.has(upstream.issued[5]));
 });
 
+test('a login never reaches a changed upstream, and the next one there revokes it', async (t) => {
+  const former = await site.serve(t);
+  await site.logIn('alice');
+  const present = await site.serve(t);
+  assert.deepEqual(await toolNames(await site.client('alice')), ['connect']);
+  await site.logIn('alice');
+  await eventually(isAllRevoked(former));
+  assert.deepEqual(present.at('/revoke'), []);
+});
+
 test('Disconnect, disabling and removing a user revoke the login, once the upstream is back', async (t) => {
   proves(t, 'postern:upstream-login:revocation');
   const upstream = await site.serve(t);
