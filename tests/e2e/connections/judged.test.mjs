@@ -96,6 +96,8 @@ test("postern passes every rule of the lab that applies to a user's login", asyn
   for (const { name } of await lab.api('scenarios')) {
     if (/client-credentials|private-key-jwt/.test(name)) continue;
     const verdicts = await lab.judge(name, (url, context) => client.run(url, context, { tool: 'whoami' }));
+    // Such a scenario is about an extension that MCP does not ask for, such as DPoP.
+    if (verdicts.every(({ detail }) => detail.endsWith('which is optional'))) continue;
     for (const { rule, result, own, detail } of verdicts) {
       if (result === 'fail' || (own && result !== 'pass')) {
         shortfalls.push(`${name}: ${rule}: ${detail} (${lab.lastEnding.output})`);
