@@ -1,5 +1,7 @@
 #include "app/lab/fixtures.h"
 
+#include "app/lab/provider.h"
+#include "authz/client/assertion.h"
 #include "authz/client/client_metadata.h"
 #include "authz/client/redirect_uri.h"
 #include "core/crypto/jwk.h"
@@ -61,12 +63,16 @@ static json_t *add_key(struct arena *arena, json_t *credentials)
 static const struct fixture_client {
     enum credentials credentials;
     const char *id;
+    const char *grant_type; /* NULL for the authorization code */
     bool is_machine;
-    bool signs;
+    const char *method; /* of authentication; NULL for a secret */
 } fixture_clients[] = {
-    {CREDENTIALS_PREREGISTERED, FIXTURE_CLIENT, false, false},
-    {CREDENTIALS_MACHINE, "lab-machine", true, false},
-    {CREDENTIALS_SIGNER, "lab-signer", true, true},
+    {CREDENTIALS_PREREGISTERED, FIXTURE_CLIENT, NULL, false, NULL},
+    {CREDENTIALS_MACHINE, "lab-machine", "client_credentials", true, NULL},
+    {CREDENTIALS_SIGNER, "lab-signer", "client_credentials", true, "private_key_jwt"},
+    {CREDENTIALS_DEVICE, "lab-device", DEVICE_CODE_GRANT, false, "none"},
+    {CREDENTIALS_WORKLOAD, "lab-workload", JWT_BEARER_GRANT, true, "private_key_jwt"},
+    {CREDENTIALS_ENTERPRISE, FIXTURE_ENTERPRISE_CLIENT, JWT_BEARER_GRANT, false, NULL},
 };
 
 static bool add_client(struct arena *arena, struct store *store, const struct policy *policy,
@@ -83,13 +89,17 @@ static bool add_client(struct arena *arena, struct store *store, const struct po
     if (fixture->is_machine) {
         client.service = policy->services[0].name;
         client.scope = scope_names(arena, &policy->services[0], SCOPE_READ | SCOPE_WRITE);
-        json_object_set_new(credentials, "grant_type", json_string("client_credentials"));
     }
-    if (fixture->signs) {
-        json_object_set_new(given, "token_endpoint_auth_method", json_string("private_key_jwt"));
+    json_object_update_new(credentials, json_pack("{ss*}", "grant_type", fixture->grant_type));
+    json_object_update_new(given,
+                           json_pack("{ss*}", "token_endpoint_auth_method", fixture->method));
+    if (fixture->credentials == CREDENTIALS_WORKLOAD) {
+        client.workload = (struct workload){PROVIDER_ISSUER, PROVIDER_WORKLOAD, .may_reuse = true};
+        json_object_set_new(given, "jwks", json_deep_copy(policy->sso.id_jag_keys));
+    } else if (fixture->credentials == CREDENTIALS_SIGNER) {
         json_object_set_new(given, "jwks",
                             json_pack("{s[O]}", "keys", add_key(arena, credentials)));
-    } else {
+    } else if (!fixture->method) {
         const char *secret = client_secret_new(arena, "postern_secret_", &client.secret_hash);
         json_object_set_new(credentials, "client_secret", json_string(secret));
     }

@@ -6,12 +6,14 @@
 
 #define FIXTURE_USER "lab"
 #define FIXTURE_CLIENT "lab-client"
+#define FIXTURE_ENTERPRISE_CLIENT "lab-enterprise"
 
 struct fixtures {
     struct user user;
     const char *password; /* NULL if nobody will be asked for it */
     /* The credentials given to the client under test, with the keys of POSTERN_LAB_CONTEXT. */
     json_t *credentials[CREDENTIALS_COUNT];
+    json_t *provider_keys; /* see provider.h */
 };
 
 /*

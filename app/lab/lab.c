@@ -4,6 +4,7 @@
 #include "app/lab/filter/filter.h"
 #include "app/lab/filter/hold.h"
 #include "app/lab/filter/issuers.h"
+#include "app/lab/provider.h"
 #include "app/lab/runner.h"
 #include "core/base/folder.h"
 #include "core/crypto/random.h"
@@ -45,19 +46,21 @@ bool lab_configure(struct lab *lab, struct config *config, struct error *error)
         config->services[i].require_dpop = false;
     }
     policy->dpop_nonce = false;
-    policy->sso = (struct sso_settings){0};
 
     /* Scenarios turn these features off, so they must start out on. */
     policy->iss_parameter = true;
     policy->registration.mode = REGISTRATION_OPEN;
     policy->cimd.enabled = true;
+    policy->device_grant_for_all = true;
     if (lab->settings.exposed) {
         policy->limits.message_bytes = EXPOSED_MESSAGE_BYTES;
         policy->limits.connections = EXPOSED_CONNECTIONS;
         policy->limits.notes_per_user = EXPOSED_NOTES;
     }
-    return check_services(lab, policy, error) &&
-           fixtures_prepare(&lab->fixtures, &lab->arena, policy, lab->settings.redirect_uris,
+    if (!check_services(lab, policy, error))
+        return false;
+    provider_configure(lab, policy);
+    return fixtures_prepare(&lab->fixtures, &lab->arena, policy, lab->settings.redirect_uris,
                             error);
 }
 
@@ -100,6 +103,7 @@ bool lab_open(struct lab *lab, struct config *config, const struct scenario *sce
         return false;
     lab->policy = server_config(lab->server)->policy;
     lab->second_policy = issuers_second_policy(arena, lab->policy);
+    provider_publish_keys(lab);
     if (fixtures_store(&lab->fixtures, arena, lab_store(lab), lab->policy, error) &&
         (lab_begin(lab, scenario) || error_set(error, "cannot write to the database")))
         return true;
@@ -147,6 +151,7 @@ bool lab_begin(struct lab *lab, const struct scenario *scenario)
     transcript_clear(&lab->transcript);
     lab->serial = ++lab->version;
     lab->clock.offset_ms = 0;
+    provider_renew_credentials(lab);
     return store_revoke_grants(lab_store(lab)) == STORE_OK;
 }
 

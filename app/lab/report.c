@@ -115,6 +115,8 @@ static json_t *describe_entry(struct arena *arena, const struct entry *entry)
         [STEP_REGISTER] = "registration",
         [STEP_AUTHORIZE] = "authorization",
         [STEP_PUSHED_LOGIN] = "pushed login",
+        [STEP_DEVICE] = "device authorization",
+        [STEP_EXCHANGE] = "token exchange",
         [STEP_TOKEN] = "token",
         [STEP_OTHER] = "other",
         [STEP_CONTROL] = "control",

@@ -5,6 +5,7 @@
 static const struct scenario *const tables[] = {
     scenarios_core,
     scenarios_dpop,
+    scenarios_grants,
 };
 
 const struct scenario **scenario_list(struct arena *arena, enum profile profile)

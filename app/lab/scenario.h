@@ -10,6 +10,9 @@ enum credentials {
     CREDENTIALS_DOCUMENT, /* the URL of a Client ID Metadata Document */
     CREDENTIALS_MACHINE,
     CREDENTIALS_SIGNER,
+    CREDENTIALS_DEVICE,
+    CREDENTIALS_WORKLOAD,
+    CREDENTIALS_ENTERPRISE,
     CREDENTIALS_COUNT,
 };
 
@@ -40,6 +43,7 @@ struct scenario {
 /* Each file of scenarios/ has one such table, which ends with a NULL name. */
 extern const struct scenario scenarios_core[];
 extern const struct scenario scenarios_dpop[];
+extern const struct scenario scenarios_grants[];
 
 /* Those that have a rule for the profile, and then NULL. The first, "correct", has no fault. */
 const struct scenario **scenario_list(struct arena *arena, enum profile profile);

@@ -62,6 +62,11 @@ bool entry_has_proof(const struct entry *entry)
     return entry->proof != NULL;
 }
 
+bool entry_has_assertion(const struct entry *entry)
+{
+    return entry->step == STEP_TOKEN && entry_sent(entry, "assertion");
+}
+
 bool entry_is_push(const struct entry *entry)
 {
     return entry->step == STEP_AUTHORIZE && entry->method == HTTP_POST;
@@ -74,6 +79,9 @@ bool entry_got_token(const struct entry *entry)
 
 bool entry_is_setback(const struct entry *entry)
 {
+    const char *error = entry_got(entry, "error");
+    if (text_equal(error, "authorization_pending") || text_equal(error, "slow_down"))
+        return false;
     if (entry->step == STEP_TOKEN)
         return entry->status && !entry_got_token(entry);
     return entry->bearer && (entry->status == 401 || entry->status == 403);

@@ -18,6 +18,8 @@ enum step {
     STEP_REGISTER,
     STEP_AUTHORIZE,    /* an authorization request, in a URL or pushed */
     STEP_PUSHED_LOGIN, /* the browser opens a request_uri */
+    STEP_DEVICE,       /* a device authorization request */
+    STEP_EXCHANGE,     /* a token exchange at the identity provider */
     STEP_TOKEN,
     STEP_OTHER,
     STEP_CONTROL, /* no request of the client: the tester used a control */
@@ -127,6 +129,7 @@ const char *entry_got(const struct entry *entry, const char *name);
 bool entry_succeeded(const struct entry *entry);
 bool entry_has_proof(const struct entry *entry);
 bool entry_is_push(const struct entry *entry);
+bool entry_has_assertion(const struct entry *entry);
 
 /* Whether a token request brought the client an access token. */
 bool entry_got_token(const struct entry *entry);

@@ -28,6 +28,12 @@ void faults_on_reply(struct lab_exchange *exchange);
 /* Whether the fault has struck as many `times` as it may. */
 bool fault_is_used_up(const struct lab *lab, enum fault fault);
 
+/* grants.c */
+fault_action fault_refuse_poll, fault_refuse_assertion, fault_exchange_id_token;
+
+/* If the request is a device's poll, the lab's user allows it first, unless a person has to. */
+void lab_allow_device(struct lab_exchange *exchange);
+
 /* dpop.c */
 fault_action fault_require_proof, fault_announce_dpop, fault_require_nonce, fault_renew_nonce,
     fault_require_push, fault_refuse_push;

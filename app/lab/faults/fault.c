@@ -1,5 +1,8 @@
 #include "app/lab/faults/actions.h"
 
+#include "authz/client/assertion.h"
+#include "authz/client/client_metadata.h"
+
 /* clang-format off */
 static const struct fault_definition definitions[FAULT_COUNT] = {
     [FAULT_CHALLENGE_NO_URL] = {STEP_MCP, "left resource_metadata out of the challenge",
@@ -96,6 +99,26 @@ static const struct fault_definition definitions[FAULT_COUNT] = {
         .on_refresh_only = true},
     [FAULT_REFRESH_LOST] = {STEP_TOKEN, "closed the connection instead of sending this reply",
         .on_reply = fault_drop_connection, .on_refresh_only = true, .times = 1},
+
+    [FAULT_SERVER_DEVICES_ONLY] = {STEP_SERVER_METADATA, "offered the device grant only",
+        .patch = "{\"grant_types_supported\": [\"" DEVICE_CODE_GRANT "\", \"refresh_token\"]}"},
+    [FAULT_DEVICE_QUICK] = {STEP_DEVICE, "set the interval to one second",
+        .patch = "{\"interval\": 1}"},
+    [FAULT_DEVICE_PENDING] = {STEP_TOKEN, "said that the user has yet to answer",
+        .on_request = fault_refuse_poll, .status = 400, .error = "authorization_pending",
+        .times = 1},
+    [FAULT_DEVICE_SLOW_DOWN] = {STEP_TOKEN, "asked for slower polls",
+        .on_request = fault_refuse_poll, .status = 400, .error = "slow_down", .times = 1},
+    [FAULT_DEVICE_DENIED] = {STEP_TOKEN, "said that the user denied the request",
+        .on_request = fault_refuse_poll, .status = 400, .error = "access_denied"},
+    [FAULT_DEVICE_EXPIRED] = {STEP_TOKEN, "said that the device code has expired",
+        .on_request = fault_refuse_poll, .status = 400, .error = "expired_token"},
+    [FAULT_SERVER_ASSERTIONS_ONLY] = {STEP_SERVER_METADATA, "offered the JWT bearer grant only",
+        .patch = "{\"grant_types_supported\": [\"" JWT_BEARER_GRANT "\"]}"},
+    [FAULT_ASSERTION_REFUSED] = {STEP_TOKEN, "refused the assertion",
+        .on_request = fault_refuse_assertion, .status = 400, .error = "invalid_grant"},
+    [FAULT_PROVIDER] = {STEP_EXCHANGE, "answered as the identity provider",
+        .on_request = fault_exchange_id_token},
 
     [FAULT_ALWAYS_401] = {STEP_MCP, "refuses every token", .on_request = fault_refuse_token},
     [FAULT_ALWAYS_403] = {STEP_MCP, "finds every token's scope too narrow",

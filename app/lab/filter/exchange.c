@@ -1,5 +1,6 @@
 #include "app/lab/filter/exchange.h"
 
+#include "app/lab/provider.h"
 #include "core/base/encoding.h"
 #include "core/base/json.h"
 #include "web/cors.h"
@@ -20,6 +21,9 @@ static const struct endpoint {
     {"/register", STEP_REGISTER, PLACE_NONE, ISSUER_FIRST},
     {"/authorize", STEP_AUTHORIZE, PLACE_NONE, ISSUER_FIRST},
     {"/par", STEP_AUTHORIZE, PLACE_NONE, ISSUER_FIRST},
+    {"/device_authorization", STEP_DEVICE, PLACE_NONE, ISSUER_FIRST},
+    {"/device", STEP_OTHER, PLACE_NONE, ISSUER_FIRST},
+    {PROVIDER_TOKEN_PATH, STEP_EXCHANGE, PLACE_NONE, ISSUER_FIRST},
     {"/token", STEP_TOKEN, PLACE_NONE, ISSUER_FIRST},
     {"/revoke", STEP_OTHER, PLACE_NONE, ISSUER_FIRST},
     {"/introspect", STEP_OTHER, PLACE_NONE, ISSUER_FIRST},

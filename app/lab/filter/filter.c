@@ -68,6 +68,8 @@ static void *on_request(void *context, struct http_request *request, struct http
     faults_on_request(exchange);
     if (!response->status)
         issuers_refuse_foreign(exchange);
+    if (!response->status)
+        lab_allow_device(exchange);
     return exchange;
 }
 

@@ -162,7 +162,8 @@ void record_request(struct lab_exchange *exchange, const char *path)
         record_message(exchange);
     else if (request->method == HTTP_POST)
         entry->body = keep_json(exchange, exchange->parameters);
-    if (entry->step == STEP_AUTHORIZE || entry->step == STEP_TOKEN)
+    if (entry->step == STEP_AUTHORIZE || entry->step == STEP_DEVICE ||
+        entry->step == STEP_EXCHANGE || entry->step == STEP_TOKEN)
         record_grant_request(exchange);
 }
 

@@ -86,7 +86,7 @@ static bool is_secret_name(const char *name)
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (slice_ends_with(slice_of(name), endings[i]))
             return true;
-    return text_equal(name, "code");
+    return text_equal(name, "code") || text_equal(name, "device_code");
 }
 
 /*

@@ -13,8 +13,8 @@
 const struct rule *rule_named(const char *name)
 {
     static const struct rule *const tables[] = {
-        rules_common, rules_discovery, rules_registration, rules_authorization,
-        rules_scope,  rules_tokens,    rules_issuers,      rules_dpop,
+        rules_common, rules_discovery, rules_registration, rules_authorization, rules_scope,
+        rules_tokens, rules_issuers,   rules_dpop,         rules_grants,
     };
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (const struct rule *rule = tables[i]; rule->name; rule++)

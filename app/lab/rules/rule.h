@@ -59,6 +59,7 @@ extern const struct rule rules_scope[];
 extern const struct rule rules_tokens[];
 extern const struct rule rules_issuers[];
 extern const struct rule rules_dpop[];
+extern const struct rule rules_grants[];
 
 /* NULL if there is none. */
 const struct rule *rule_named(const char *name);

@@ -2,10 +2,12 @@
 // that rule and no other. It makes its requests with the global fetch, one at a time.
 import { runOAuthClient, runPlainClient } from './client.mjs';
 import { DPOP_CLIENTS } from './dpop-client.mjs';
+import { GRANTS_CLIENTS } from './grants-client.mjs';
 
 /** The first row whose pattern matches the scenario's name has its client, for each profile. */
 const CLIENTS = [
   [/^(dpop|pushed-request)/, DPOP_CLIENTS],
+  [/^(device|workload|id-jag)/, GRANTS_CLIENTS],
   [/./, { mcp: runPlainClient, oauth: runOAuthClient }],
 ];
 

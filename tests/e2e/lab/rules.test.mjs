@@ -55,6 +55,9 @@ globalThis.fetch = async (...request) => {
   return realFetch(...request);
 };
 
+/** A client that waits before its next request need not, if that will fail. */
+globalThis.fetch.isCutOff = () => allowance.getStore()?.requests <= 0;
+
 /** The client, but for every request after the first few. */
 function cutAfter(requests, client) {
   return (url, context) => allowance.run({ requests }, () => client(url, context));

@@ -27,6 +27,14 @@ function providerFor(sdk, context) {
   if (privateKey) {
     return new sdk.PrivateKeyJwtProvider({ clientId, privateKey, algorithm, expectedIssuer });
   }
+  if (context.idp_id_token && sdk.CrossAppAccessProvider) {
+    const assertion = async ({ authorizationServerUrl: audience, resourceUrl: resource, scope }) => {
+      const { idp_token_endpoint: tokenEndpoint, idp_id_token: idToken, idp_client_id: id } = context;
+      const request = { tokenEndpoint, audience, resource, idToken, clientId: id, scope };
+      return (await sdk.requestJwtAuthorizationGrant(request)).jwtAuthGrant;
+    };
+    return new sdk.CrossAppAccessProvider({ clientId, clientSecret, expectedIssuer, assertion });
+  }
   if (context.grant_type) {
     return new sdk.ClientCredentialsProvider({ clientId, clientSecret, expectedIssuer });
   }
