@@ -287,8 +287,9 @@ test('an authority that is untrusted or is none, or files that cannot be written
   const fails = (pattern) => logged(server, pattern, () => server.configure({ acme: relay.acme }));
   relay.tamper = () => ({ status: 200, headers: {}, body: '<html>' });
   await fails(/not an ACME directory. Cure: check that acme.directory/);
-  relay.tamper = () => ({ status: 200, headers: {}, body: '{"newNonce": "http://127.0.0.1:9/", "newAccount": ""}' });
-  await fails(/lacks an https URL/);
+  const plain = relay.acme.directory.replace('https', 'http');
+  relay.tamper = () => ({ status: 200, headers: {}, body: JSON.stringify({ newNonce: plain, newAccount: plain }) });
+  assert.match(await fails(/ordering[^]*?failed.*/), /lacks an https URL/);
   await server.stop();
 
   const data = scratch();
@@ -317,7 +318,7 @@ describe('the configuration', () => {
       [{ acme: { ...acme, agreeToTerms: false }, publicUrl }, /file:1:2: "acme" needs "agreeToTerms": true/],
       [{ acme: { ...acme, emial: 'a@b' }, publicUrl }, /did you mean "email"/],
       [{ acme: { ...acme, email: 'a@b.example,c@d.example' }, publicUrl }, /not one address/],
-      [{ acme: { ...acme, directory: 'http://127.0.0.1:9/dir' }, publicUrl }, /takes an https URL/],
+      [{ acme: { ...acme, directory: acme.directory.replace('https', 'http') }, publicUrl }, /takes an https URL/],
       [{ acme: { ...acme, caFile: 'missing.pem' }, publicUrl }, /cannot read acme.caFile/],
     ]) {
       const { status, stderr } = await command(config, 'check');
