@@ -40,7 +40,8 @@ static void describe(struct page_request *page, const char *name, const struct s
     size_t current = describe_stored(page, item, name, service, entries);
     const struct connection_settings *settings = service ? &service->backend.connection : NULL;
     page_set_flag(item, "connected",
-                  current && current == settings->secret_count + settings->oauth.enabled);
+                  settings && current &&
+                      current == settings->secret_count + settings->oauth.enabled);
     page_set_flag(page->values, "has_connections", true);
 }
 

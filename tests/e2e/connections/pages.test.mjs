@@ -32,6 +32,7 @@ before(async () => {
   const secrets = { key: { label: 'Wiki <key>', help: 'Under Settings & more' } };
   echoKey(await testbed.add('wiki', HANDSHAKE, 'http', { ...keyed('http'), secrets }));
   await testbed.add('pair', HANDSHAKE, 'http', { headers: { A: '${secret:id}.${secret:key}' } });
+  testbed.services.all = { bundle: ['wiki', 'pair'] };
   testbed.services.connect = { builtin: 'notes' };
   ({ server } = await testbed.start({ users: { alice: { admin: true }, bob: {} } }));
   [alice, bob] = await Promise.all([signIn(server, 'alice'), signIn(server, 'bob')]);
@@ -58,6 +59,16 @@ test('the step can be skipped, follows a remembered consent too, and never a sil
   await again.redeem(await bob.open(skipLink(again.page)));
   const silent = await consent(bob, { client: first.client, prompt: 'none' });
   await silent.redeem(silent.page);
+});
+
+test("after a bundle's consent, one page asks for every member's missing connection", async () => {
+  const { page } = await consent(alice, { resource: testbed.url('all'), scope: 'wiki:read pair:read' });
+  const fields = ({ inputs }) => inputs.map(({ name }) => name).filter((name) => name.startsWith('secret.'));
+  assert.deepEqual(fields(page), ['secret.key', 'secret.id', 'secret.key']);
+  const rest = await alice.submit(page, { 'secret.key': newKey() });
+  assert.deepEqual([rest.url.pathname, fields(rest)], ['/connect/pair', ['secret.id', 'secret.key']]);
+  const done = await alice.submit(rest, { 'secret.id': 'one', 'secret.key': 'two' });
+  assert.ok(done.location.searchParams.has('code'));
 });
 
 test('an answer that waits in the URL serves only its own user and request', async () => {
