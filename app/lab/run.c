@@ -26,6 +26,7 @@ struct progress {
     bool reached_goal;
     bool is_midway; /* it has a token that it has yet to use, or is recovering from a setback */
     int64_t idle_ms;
+    const struct entry *last_served;
 };
 
 static struct progress progress_of(const struct transcript *transcript)
@@ -36,6 +37,7 @@ static struct progress progress_of(const struct transcript *transcript)
         progress.is_past_discovery |= progress.began_login || entry->bearer ||
                                       entry->step == STEP_REGISTER || entry->step == STEP_TOKEN;
         progress.reached_goal |= entry_is_goal(entry);
+        progress.last_served = entry->served ? entry : progress.last_served;
         if (entry->served)
             progress.is_midway = false;
         else if (entry_got_token(entry))
@@ -57,34 +59,39 @@ static bool can_begin_run(const struct entry *entry)
            entry->step != STEP_OTHER;
 }
 
-static bool starts_from_nothing(const struct transcript *transcript, struct progress progress)
+/* Where a new run began, if the latest entry shows that the client has started from nothing. */
+static struct entry *fresh_start(const struct transcript *transcript, struct progress progress)
 {
-    const struct entry *entry = transcript->last;
+    struct entry *entry = transcript->last;
     if (!progress.is_past_discovery || (progress.is_midway && progress.idle_ms < ABANDONED_MS))
-        return false;
-    if (entry->step == STEP_REGISTER)
-        return progress.reached_goal;
-    if (transcript->profile == PROFILE_MCP)
-        return entry->is_opening && !entry->bearer;
-    if (entry->step == STEP_AUTHORIZE)
-        return progress.began_login && !FIND(transcript, .step = STEP_SERVER_METADATA);
-    return entry->step == STEP_SERVER_METADATA;
+        return NULL;
+    if (transcript->profile == PROFILE_OAUTH) {
+        bool logs_in_again = entry->step == STEP_AUTHORIZE && progress.began_login &&
+                             !FIND(transcript, .step = STEP_SERVER_METADATA);
+        return logs_in_again || entry->step == STEP_SERVER_METADATA ? entry : NULL;
+    }
+    /* A client may register and log in before it makes its first MCP request. */
+    if (entry->step == STEP_AUTHORIZE && progress.reached_goal &&
+        FIND_AFTER(progress.last_served, .step = STEP_REGISTER, .client_id = entry->client_id))
+        return progress.last_served->next;
+    return entry->is_opening && !entry->bearer ? entry : NULL;
 }
 
 void run_notice_start(struct lab *lab)
 {
     struct transcript *transcript = &lab->transcript;
-    struct entry *entry = transcript->last;
     if (lab->runner || transcript->omitted)
         return;
     struct progress progress = progress_of(transcript);
     bool has_ended = transcript->ending.known;
-    if (has_ended ? !can_begin_run(entry) : !starts_from_nothing(transcript, progress))
+    struct entry *start = has_ended ? transcript->last : fresh_start(transcript, progress);
+    if (!start || (has_ended && !can_begin_run(start)))
         return;
-    entry->run += entry != transcript->first;
-    transcript->first = entry;
+    for (struct entry *entry = start; entry && start != transcript->first; entry = entry->next)
+        entry->run++;
+    transcript->first = start;
     if (has_ended || progress.reached_goal)
-        transcript->first_attempt = entry;
+        transcript->first_attempt = start;
     transcript->ending = (struct client_ending){0};
     lab_rearm_faults(lab);
 }

@@ -82,11 +82,24 @@ static struct rule_outcome check_kept(const struct transcript *transcript)
     return judge_missing_refresh(transcript, refresh);
 }
 
+/* An MCP client is to recover by itself. OAuth alone also lets a client stop with the error. */
+static struct rule_outcome must_recover(const struct transcript *transcript,
+                                        const struct entry *setback, const struct entry *recovery,
+                                        const char *otherwise)
+{
+    if (recovery || transcript->profile == PROFILE_MCP)
+        return must_continue(transcript, setback, recovery, otherwise);
+    struct rule_outcome stop = must_stop(transcript, setback, NULL, NULL);
+    return stop.result == RESULT_PASS
+               ? undecided("the client stopped with an error, which OAuth alone allows")
+               : stop;
+}
+
 static struct rule_outcome check_lost_reply(const struct transcript *transcript)
 {
     const struct entry *lost = FIND(transcript, .fault = FAULT_REFRESH_LOST);
-    return must_continue(transcript, lost, served_after(entry_next(lost)),
-                         "it neither repeated the refresh nor logged in again");
+    return must_recover(transcript, lost, served_after(entry_next(lost)),
+                        "it neither repeated the refresh nor logged in again");
 }
 
 /*
@@ -103,16 +116,6 @@ static const struct entry *needless_repeat(const struct transcript *transcript,
             latest = entry_find(entry_next(latest), &repeat);
     }
     return entry_find(entry_next(latest), &repeat);
-}
-
-/* An MCP client is to recover by itself. OAuth alone also lets a client stop with the error. */
-static struct rule_outcome must_recover(const struct transcript *transcript,
-                                        const struct entry *refusal, const struct entry *recovery,
-                                        const char *otherwise)
-{
-    if (!recovery && transcript->profile == PROFILE_OAUTH)
-        return must_stop(transcript, refusal, NULL, NULL);
-    return must_continue(transcript, refusal, recovery, otherwise);
 }
 
 static struct rule_outcome check_invalid_grant(const struct transcript *transcript)

@@ -20,6 +20,7 @@ import {
 } from '../support/clients/login.mjs';
 import { connect } from '../support/clients/mcp.mjs';
 import { addClient, gateStatus } from '../support/clients/oauth.mjs';
+import { startLab } from '../support/lab.mjs';
 import { OAuthUpstream } from '../support/servers/oauth-upstream.mjs';
 import { CLIENT_ID, CLIENT_SECRET, realProvider } from '../support/servers/openid.mjs';
 import { PASSWORD, ROOT, startPostern } from '../support/postern.mjs';
@@ -34,7 +35,7 @@ const KEYED = {
 const NEW_PASSWORD = 'a new password';
 
 /** Of the round that is running. `posts` lists the paths that the current step has posted to. */
-let chromium, server, page, devTools, app, posts;
+let chromium, lab, server, page, devTools, app, posts;
 
 /**
  * Each step names the form that it covers, as "TEMPLATE ACTION", once for each such form. `prepare`
@@ -477,6 +478,30 @@ step('admin_factors.html /admin/factors', 'Remove them all', {
   events: ['factor.removed'],
 });
 
+step('lab.html /lab', 'Start, in the lab', {
+  async prepare() {
+    await page.goto(`${lab.url}/lab`);
+    await page.getByLabel('Scenario').selectOption('dcr');
+    return button('Start');
+  },
+  says: 'Offers dynamic registration only',
+  events: [],
+});
+
+step('lab.html /lab', 'Skip an hour', {
+  prepare: () => button('Skip an hour'),
+  says: 'moved its clock 3600 seconds ahead',
+  events: [],
+  check: async () => assert.equal((await lab.api('state')).clock_offset_seconds, 3600),
+});
+
+step('lab.html /lab', 'Mark as finished', {
+  prepare: () => button('Mark as finished'),
+  says: 'The client has finished',
+  events: [],
+  check: () => lab.api('scenario', { name: 'correct' }),
+});
+
 const press = (clickCount) =>
   Promise.all([page.mouse.down({ clickCount }), page.mouse.up({ clickCount })]);
 
@@ -529,20 +554,17 @@ async function startApp() {
 
 test('every form of every template has a step', () => {
   const folder = join(ROOT, 'web/templates');
-  // The lab's buttons are a tester's controls, and each click of Skip an hour is meant to count.
-  const forms = readdirSync(folder)
-    .filter((name) => name !== 'lab.html')
-    .flatMap((name) =>
-      [...readFileSync(join(folder, name), 'utf8').matchAll(/<form[^>]*method=.?post[^>]*>/gi)].map(
-        ([tag]) => `${name} ${tag.match(/action="([^"]*)"/)?.[1]}`,
-      ),
-    );
+  const forms = readdirSync(folder).flatMap((name) =>
+    [...readFileSync(join(folder, name), 'utf8').matchAll(/<form[^>]*method=.?post[^>]*>/gi)].map(
+      ([tag]) => `${name} ${tag.match(/action="([^"]*)"/)?.[1]}`,
+    ),
+  );
   const covered = steps.flatMap(({ form }) => form?.replace(/(?<=\/connect\/).*/, '{{name}}') ?? []);
   assert.deepEqual(covered.sort(), forms.sort());
 });
 
-before(async () => (chromium = await launchChromium()));
-after(() => chromium.close());
+before(async () => ([chromium, lab] = await Promise.all([launchChromium(), startLab()])));
+after(() => Promise.all([chromium.close(), lab.stop()]));
 
 for (const latency of [0, 200]) {
   describe(`with ${latency} ms of latency, a double click and a reload act once`, () => {

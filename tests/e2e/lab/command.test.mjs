@@ -1,7 +1,7 @@
 // `postern lab -- COMMAND`: the runs, the table, the reports and the exit status.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { test } from 'node:test';
@@ -48,8 +48,8 @@ test('--all runs every listed scenario, with the URL and the context', async () 
   assert.match(stderr, /the client made no request/);
 });
 
-test('a correct client exits with 0, after a run that shows it can log in', async () => {
-  const names = ['iss-wrong', 'authorize-error', 'private-key-jwt'];
+test('a correct client exits with 0, after runs that show it can log in and report errors', async () => {
+  const names = ['iss-wrong-on-error', 'private-key-jwt'];
   const args = names.flatMap((name) => ['--scenario', name]);
   const { status, stdout, report, xml } = await runLab(args, CLIENT);
   assert.equal(status, 0, stdout);
@@ -83,24 +83,53 @@ test('a failed SHOULD is shown, and exits with 0', async () => {
 
 test('a client that crashes where it should stop has not passed', async () => {
   const crashing = ['sh', '-c', '"$@" || kill -KILL $$', 'sh', ...CLIENT];
-  const { report } = await runLab(['--scenario', 'iss-wrong'], crashing);
+  const { status, report } = await runLab(['--scenario', 'iss-wrong'], crashing);
   assert.ok(rulesWith(report.scenarios[0].verdicts, 'not exercised').includes('iss-compared'));
+  assert.deepEqual([status, report.scenarios[0].incomplete], [1, 'the client crashed']);
+});
+
+test('a client that ends at the first 401 fails the command, whatever its status', async () => {
+  const request = [
+    'host=$(cut -d/ -f3 <<<"$0")',
+    'exec 3<>"/dev/tcp/${host/://}"',
+    String.raw`printf 'GET /mcp HTTP/1.0\r\nHost: %s\r\n\r\n' "$host" >&3`,
+  ].join('; ');
+  for (const ending of [0, 1]) {
+    const command = ['bash', '-c', `${request}; head -1 <&3; exit ${ending}`];
+    const { status, stdout, report, xml } = await runLab(['--scenario', 'iss-wrong'], command);
+    assert.match(report.scenarios[0].client.output, / 401 /);
+    assert.deepEqual([status, report.summary.incomplete_runs], [1, 1]);
+    assert.match(stdout, /INCOMPLETE +the client ended before iss-compared could be judged/);
+    assert.match(xml, /tests="7" failures="1"[^]*<failure type="incomplete"/);
+  }
+});
+
+test('--profile oauth gives the command the issuer, and a client where it need not register', async () => {
+  const args = ['--profile', 'oauth', '--scenario', 'correct', '--scenario', 'dcr'];
+  const { report } = await runLab(args, ['sh', '-c', 'printf "%s %s" "$0" "$POSTERN_LAB_CONTEXT"']);
+  const [correct, dcr] = report.scenarios.map(({ client }) => client.output);
+  assert.match(correct, /^http:\/\/127\.0\.0\.1:\d+ .*"preregistered_client":{.*"lab-client"/);
+  assert.match(dcr, / {"scenario":"dcr"}$/);
 });
 
 test('a client is ended with all its children when its time is up', async (t) => {
   const { command, ended } = await lingering(t);
-  const { report } = await runLab(['--timeout', '2'], command);
-  assert.equal(report.scenarios[0].client.timed_out, true);
+  const { status, report } = await runLab(['--timeout', '2'], command);
+  assert.deepEqual([status, report.scenarios[0].client.timed_out], [1, true]);
   await ended;
 });
 
 test('a lab that is stopped ends its client, and fails', async (t) => {
   const { command, started, ended } = await lingering(t);
-  const lab = await new Lab({ args: ['--all', '--', ...command] }).start();
+  const xml = join(scratch(), 'out.xml');
+  const lab = await new Lab({ args: ['--all', '--report', xml, '--', ...command] }).start();
+  const saysStopped = () => assert.match(readFileSync(xml, 'utf8'), /<failure .*"stopped before/);
   await started;
+  saysStopped();
   assert.equal((await fetch(`${lab.url}/lab/api/reset`, { method: 'POST' })).status, 409);
   assert.deepEqual(await lab.kill('SIGINT'), [1, null]);
   assert.equal(lab.stderr, 'postern: stopped before every scenario had run\n');
+  saysStopped();
   await ended;
 });
 
@@ -112,14 +141,18 @@ test('only the end of a flood of output is kept', async () => {
 });
 
 test('mistakes on the command line are named', async () => {
+  const ran = join(scratch(), 'ran');
   const cases = [
+    [['--profile', 'oidc'], 2, /--profile is mcp or oauth, not "oidc"/],
+    [['--profile', 'oauth', '--scenario', 'step-up'], 2, /"step-up" is for MCP clients/],
     [['--scenario', 'iss-wrng'], 2, /did you mean "iss-wrong"/],
     [['--all'], 2, /need a client's command/],
     [['--all', '--scenario', 'dcr', '--', 'true'], 2, /either --all or --scenario/],
     [['--timeout', '0', '--', 'true'], 2, /--timeout is a number/],
     [['--redirect-uri', 'javascript:x'], 2, /cannot be a redirect URI/],
     [['--', join(scratch(), 'missing')], 1, /cannot run ".*missing": no such file/],
-    [['--report', join(scratch(), 'no/out.json'), '--', 'true'], 1, /cannot write .*out\.json/],
+    [['--report', join(scratch(), 'no/a.json'), '--', 'sh', '-c', `: >${ran}`], 1, /cannot write .*a\.json/],
+    [['--report', scratch(), '--', 'sh', '-c', `: >${ran}`], 1, /cannot write .*directory/],
   ];
   for (const [args, expected, pattern] of cases) {
     const { status, stderr } = await run(['lab', ...args]);
@@ -127,4 +160,5 @@ test('mistakes on the command line are named', async () => {
     assert.match(stderr, pattern);
     assert.equal(stderr.trim().split('\n').length, 1, stderr);
   }
+  assert.ok(!existsSync(ran));
 });

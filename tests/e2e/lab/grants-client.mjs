@@ -31,7 +31,7 @@ class GrantsClient extends Client {
         if (!waits || this.breaks('device-polls')) throw error;
         if (error.code === 'slow_down' && !this.breaks('device-slows-down')) interval += 5;
       }
-      if (!this.breaks('device-interval') && !fetch.isCutOff?.()) await setTimeout(interval * 1000);
+      if (!this.breaks('device-interval') && !fetch.isCutOff?.(this.url)) await setTimeout(interval * 1000);
     }
   }
 

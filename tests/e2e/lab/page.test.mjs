@@ -57,12 +57,37 @@ test('follows a client as it works, and leads from a failure to its request', as
   assert.equal(await page.locator('.breach details[open]', { hasText: '/token' }).count(), 1);
 });
 
+test('never shows a scenario in the picker as if it were running', async () => {
+  const page = await openPage();
+  const [picker, notice] = [page.getByLabel('Scenario'), page.getByText('Not started yet')];
+  await start(page, 'dcr');
+  await picker.selectOption('iss-wrong');
+  await notice.waitFor();
+  await page.reload();
+  assert.deepEqual([await picker.inputValue(), await notice.isVisible()], ['dcr', false]);
+
+  await picker.selectOption('iss-wrong');
+  await lab.api('expire', {});
+  await page.getByText('the lab made every access token expire').waitFor();
+  assert.deepEqual([await picker.inputValue(), await notice.isVisible()], ['dcr', false]);
+
+  await start(page, 'correct');
+  await page.goBack();
+  await page.getByRole('heading', { name: 'correct' }).waitFor();
+  assert.equal(await picker.inputValue(), 'correct');
+  await page.close();
+});
+
 test('works with no script', async () => {
   const page = await openPage({ javaScriptEnabled: false });
   await start(page, 'correct');
   await fetch(lab.urls[0], { method: 'POST' });
   await page.getByRole('button', { name: 'Skip an hour' }).click();
-  await page.getByText('3600 seconds ahead').waitFor();
+  await page.getByText('the lab moved its clock 3600 seconds ahead').waitFor();
   await page.getByRole('button', { name: 'Mark as finished' }).click();
   await page.getByText('never came back with a token').waitFor();
+  await runPlainClient(lab.urls[0], {});
+  await page.reload();
+  await page.getByRole('heading', { name: 'Verdicts on run 2' }).waitFor();
+  assert.equal(await page.locator('.badge.bad:visible').count(), 0);
 });

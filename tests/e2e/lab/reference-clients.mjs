@@ -1,5 +1,6 @@
 // For each scenario, the client that passes its rules. Given the name of one as `defect`, it breaks
-// that rule and no other. It makes its requests with the global fetch, one at a time.
+// that rule and no other. It makes its requests with the global fetch, one at a time, and uses no
+// more of that than lean-fetch.mjs has.
 import { runOAuthClient, runPlainClient } from './client.mjs';
 import { DPOP_CLIENTS } from './dpop-client.mjs';
 import { GRANTS_CLIENTS } from './grants-client.mjs';

@@ -1,15 +1,15 @@
 // Walks the lab's own table of rules, in both profiles: each can pass, can fail, and does not pass a
 // client that breaks off. The manual's results are those of today's clients.
 import assert from 'node:assert/strict';
-import { AsyncLocalStorage } from 'node:async_hooks';
-import { readFileSync } from 'node:fs';
+import { copyFileSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, before, describe, test } from 'node:test';
 
 import { referenceClient, SHOWN_BY } from './reference-clients.mjs';
 import { SDK_CLIENTS } from './sdk-clients.mjs';
+import { leanFetch } from '../support/clients/lean-fetch.mjs';
 import { LabPool, rulesWith } from '../support/lab.mjs';
-import { ROOT, run } from '../support/postern.mjs';
+import { ROOT, run, scratch } from '../support/postern.mjs';
 
 const MANUAL = readFileSync(join(ROOT, 'docs/lab.md'), 'utf8');
 const TOGETHER = { concurrency: true };
@@ -20,6 +20,18 @@ const BAD_ENDINGS = {
   hangs: { status: 124, output: 'waiting' },
   'does nothing': { status: 0, output: '' },
 };
+
+/** How many more requests the client of each lab may make, by the lab's origin. */
+const allowances = new Map();
+const realFetch = globalThis.fetch;
+globalThis.fetch = (target, options) => {
+  const allowance = allowances.get(new URL(target).origin);
+  const isCut = allowance && allowance.requests-- <= 0;
+  return isCut ? Promise.reject(new Error('cut off')) : leanFetch(target, options);
+};
+
+/** A client that waits before its next request need not, if that will fail. */
+globalThis.fetch.isCutOff = (url) => allowances.get(new URL(url).origin)?.requests <= 0;
 
 async function loadProfile(name, labCount) {
   const list = await run(['lab', '--profile', name, '--list', '--json']);
@@ -47,21 +59,12 @@ const [MCP, OAUTH] = PROFILES;
 before(() => Promise.all(PROFILES.map(({ start }) => start())));
 after(() => Promise.all(PROFILES.flatMap(({ labs, strict }) => [labs.stop(), strict.stop()])));
 
-const allowance = new AsyncLocalStorage();
-const realFetch = globalThis.fetch;
-globalThis.fetch = async (...request) => {
-  const store = allowance.getStore();
-  if (store && store.requests-- <= 0) throw new Error('cut off');
-  return realFetch(...request);
-};
-
-/** A client that waits before its next request need not, if that will fail. */
-globalThis.fetch.isCutOff = () => allowance.getStore()?.requests <= 0;
-
 /** The client, but for every request after the first few. */
-function cutAfter(requests, client) {
-  return (url, context) => allowance.run({ requests }, () => client(url, context));
-}
+const cutAfter = (requests, client) => (url, context) => {
+  const { origin } = new URL(url);
+  allowances.set(origin, { requests });
+  return client(url, context).finally(() => allowances.delete(origin));
+};
 
 const unpassed = (verdicts) =>
   verdicts.filter(({ result, own }) => result === 'fail' || (own && result !== 'pass'));
@@ -85,8 +88,9 @@ for (const { name: profile, scenarios, rules, owning, client, labs, strict } of 
   });
 
   describe(`${profile}: a client with one defect fails exactly`, TOGETHER, () => {
-    // OAuth alone leaves a client free not to register.
-    for (const rule of [...rules.keys()].filter((r) => profile === 'mcp' || r !== 'registers')) {
+    // OAuth alone leaves a client free to give up at these.
+    const allowed = profile === 'oauth' ? ['registers', 'lost-reply-recovered'] : [];
+    for (const rule of [...rules.keys()].filter((name) => !allowed.includes(name))) {
       test(rule, () =>
         labs.use(async (lab) => {
           for (const scenario of SHOWN_BY[rule] ?? owning(rule)) {
@@ -154,6 +158,7 @@ test('the manual lists every scenario and every rule', () => {
 
 /** Scenarios for an optional feature that the client does not use are left out. */
 async function checkResults({ scenarios, labs }, name, client) {
+  globalThis.fetch = realFetch;
   const manifest = readFileSync(join(ROOT, 'tests/node_modules', name, 'package.json'));
   const heading = `${name} ${JSON.parse(manifest).version}`;
   const runs = await Promise.all(
@@ -184,3 +189,11 @@ for (const [name, client] of Object.entries(SDK_CLIENTS)) {
     return checkResults(MCP, name, client);
   });
 }
+
+test('the manual has the results of openid-client', async () => {
+  const folder = scratch();
+  symlinkSync(join(ROOT, 'tests/node_modules'), join(folder, 'node_modules'));
+  copyFileSync(join(ROOT, 'contrib/lab/openid-client.mjs'), join(folder, 'adapter.mjs'));
+  const adapter = await import(join(folder, 'adapter.mjs'));
+  await checkResults(OAUTH, 'openid-client', adapter.run);
+});

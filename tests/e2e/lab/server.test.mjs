@@ -18,6 +18,7 @@ import {
   registerClient,
   requestTokens,
 } from '../support/clients/login.mjs';
+import { leanFetch } from '../support/clients/lean-fetch.mjs';
 import { connect, HANDSHAKE, PER_REQUEST, send } from '../support/clients/mcp.mjs';
 import { run, scratch, startPostern } from '../support/postern.mjs';
 
@@ -353,7 +354,7 @@ describe('the transcript', () => {
     const { url, context } = await lab.api('scenario', { name: 'correct' });
     await runPlainClient(url, context);
     const { length } = await lab.api('transcript');
-    for (let i = length; i < 1000; i++) await (await fetch(`${lab.url}/none`)).text();
+    for (let i = length; i < 1000; i++) await leanFetch(`${lab.url}/none`);
     assert.ok(rulesWith(await lab.api('verdicts'), 'pass').length > 0);
     await runPlainClient(url, context);
     assert.equal((await lab.api('transcript')).length, 1000);
@@ -383,11 +384,7 @@ describe('exposure', () => {
 
   test('serves nobody once its transcript is full, until a reset', async (t) => {
     const own = await started(t, { args: ['--expose'] });
-    const status = async () => {
-      const response = await fetch(`${own.url}/jwks`);
-      await response.text();
-      return response.status;
-    };
+    const status = async () => (await leanFetch(`${own.url}/jwks`)).status;
     for (let i = 0; i < 1000; i++) assert.equal(await status(), 404);
     assert.equal(await status(), 503);
     const authorization = `Bearer ${own.printed('control secret')}`;

@@ -1,6 +1,7 @@
 // `postern lab`, and its control API.
 import assert from 'node:assert/strict';
 
+import { leanFetch } from './clients/lean-fetch.mjs';
 import { Postern } from './postern.mjs';
 
 export class Lab extends Postern {
@@ -14,7 +15,7 @@ export class Lab extends Postern {
   /** A GET, or with `parameters` a POST, that must succeed. */
   async api(name, parameters) {
     const options = parameters && { method: 'POST', body: JSON.stringify(parameters) };
-    const response = await fetch(`${this.url}/lab/api/${name}`, options);
+    const response = await leanFetch(`${this.url}/lab/api/${name}`, options);
     const body = await response.json();
     assert.equal(response.status, 200, JSON.stringify(body));
     return body;
