@@ -25,6 +25,7 @@ enum level {
     MUST,
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that of a table row */
 struct rule {
     const char *name;
     enum level level;
