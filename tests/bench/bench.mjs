@@ -79,6 +79,25 @@ async function relay(server) {
   report('RSS after that load', `${number(rss)} MB`, rss / peer.rss, ['<=', 0.1, ' × mcp-proxy']);
 }
 
+/** The last of 30 members, with a token for all of them: the most that the bundle has to search. */
+async function bundle() {
+  const member = { command: tool('echo'), args: ['handshake'] };
+  const members = Object.fromEntries(Array.from({ length: 30 }, (_, i) => [`service-${i}`, member]));
+  const mcpServers = { ...members, all: { bundle: '*' }, few: { bundle: ['service-0', 'service-1', 'service-29'] } };
+  const server = await startPostern({ config: { mcpServers } });
+  try {
+    const plans = [await planFor(server, 'service-29', PER_REQUEST)];
+    for (const name of ['few', 'all']) plans.push(await planFor(server, name, PER_REQUEST, { tool: 'service-29__echo' }));
+    const [direct, ...bundled] = await measure(...plans);
+    for (const [i, size] of [3, 30].entries()) {
+      const figure = `${rate(bundled[i])}; direct ${rate(direct)}`;
+      report(`Relayed call through a bundle of ${size}`, figure, direct.rate / bundled[i].rate, ['<=', 1.1, ' × the cost']);
+    }
+  } finally {
+    await server.stop();
+  }
+}
+
 async function whoami(server) {
   const plan = await planFor(server, 'notes', PER_REQUEST, WHOAMI);
   const [sdk, result] = await beside('`@modelcontextprotocol/server` with `jose`', sdkServer, plan);
@@ -221,7 +240,7 @@ async function idle(server) {
   for (const stream of streams) stream.close();
 }
 
-const sections = { relay, whoami, tokens, large, scale, flood, idle };
+const sections = { relay, bundle, whoami, tokens, large, scale, flood, idle };
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(sections);
 console.log('| Work | Measured | Result | Target | |\n|---|---|---|---|---|');
 for (const name of chosen) {

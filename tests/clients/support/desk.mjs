@@ -19,6 +19,8 @@ export class Desk {
   consents = [];
   /** Which boxes the user leaves ticked. */
   choose = (page) => page.ticked;
+  /** Takes the browser from a page that follows the consent to the redirect back to the client. */
+  afterConsent;
   browser = new Browser();
   #opened = join(this.home, '.opened');
   #bin = scratch();
@@ -63,7 +65,8 @@ export class Desk {
     if (page.location) return page.location;
     this.consents.push(page);
     await pause(READING_MS);
-    return (await this.browser.submit(page, { decision: 'allow', scope: this.choose(page) })).location;
+    const next = await this.browser.submit(page, { decision: 'allow', scope: this.choose(page) });
+    return next.location ?? (await this.afterConsent(this.browser, next)).location;
   }
 
   #openNewLinks() {

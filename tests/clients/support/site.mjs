@@ -46,10 +46,11 @@ class Site {
   }
 
   /** Logs the client in to a service from an empty home, and returns the Desk. */
-  async login(name, { headless = false, choose } = {}) {
+  async login(name, { headless = false, choose, afterConsent } = {}) {
     const desk = new Desk({ name, url: `${this.tap.url}/${name}/mcp` }, this.model);
     this.desks.push(desk);
     if (choose) desk.choose = choose;
+    desk.afterConsent = afterConsent;
     const earlier = (await this.audited('token.issued')).length;
     const loggedIn = () => until(async () => (await this.audited('token.issued')).length > earlier, 'a login');
     await this.driver.login(desk, { headless, loggedIn });

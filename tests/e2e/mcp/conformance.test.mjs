@@ -7,6 +7,7 @@ import { POLLING, RUNS } from '../../requirements/official.mjs';
 import { startHttpFixture, stdioFixture } from '../support/servers/fixture.mjs';
 import { ROOT, execute, packageProgram, scratch, startPostern } from '../support/postern.mjs';
 import { proves } from '../support/proves.mjs';
+import { startBundleShim } from '../support/servers/bundle-shim.mjs';
 import { connect } from '../support/clients/sdk-client.mjs';
 
 const PRELOAD = new URL('../support/clients/bearer-preload.mjs', import.meta.url).href;
@@ -29,6 +30,16 @@ async function serve(t, transport, era, settings) {
   const server = await startPostern({ config });
   t.after(() => server.stop().finally(() => upstream?.stop()));
   return { url: server.urls[0], token: await server.token('alice', 'fixture') };
+}
+
+/** The same as the one member of a bundle, behind a shim that gives it its own names back. */
+async function serveBundled(t, era, { streamAfterMs }) {
+  const [upstream, shim] = [await startHttpFixture(era), await startBundleShim('fixture')];
+  const mcpServers = { fixture: { url: upstream.url, relayRoots: true }, all: { bundle: '*', streamAfterMs } };
+  const server = await startPostern({ config: { publicUrl: shim.url, mcpServers } });
+  t.after(() => server.stop().finally(() => Promise.all([shim.stop(), upstream.stop()])));
+  shim.target = server.url;
+  return { url: `${shim.url}/all/mcp`, token: await server.token('alice', 'all', 'fixture:write') };
 }
 
 /** For each scenario that ran: how many checks passed, and what the others said. */
@@ -112,4 +123,13 @@ for (const transport of ['stdio', 'HTTP']) {
       assert.deepEqual(scenarios, { [scenario]: { passed: checks, problems: [] } });
     });
   }
+}
+
+for (const run of RUNS) {
+  test(`the ${run.revision} suite passes through a bundle, over ${run.era} HTTP`, async (t) => {
+    const handshake = run.revision === '2025-11-25';
+    const service = await serveBundled(t, run.era, handshake ? { streamAfterMs: 0 } : {});
+    if (!handshake) await startChildren(t, service);
+    assertResults(await runSuite(service, ['--requirements', run.revision]), run);
+  });
 }
