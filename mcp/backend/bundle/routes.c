@@ -141,7 +141,8 @@ static const struct bundle_member *find_member(struct fanout *fanout, struct rou
 }
 
 /* None for a tool: the gate refuses that, in the words that it has for a hidden one. */
-static struct rpc_error unknown(struct arena *arena, const struct routing *routing)
+static struct rpc_error unknown(struct arena *arena, const struct caller *caller,
+                                const struct routing *routing)
 {
     static const char *const words[] = {
         [SUBJECT_PROMPT] = "Unknown prompt",
@@ -150,6 +151,11 @@ static struct rpc_error unknown(struct arena *arena, const struct routing *routi
     };
     if (routing->kind == SUBJECT_TOOL)
         return (struct rpc_error){0};
+    if (routing->kind == SUBJECT_TASK && caller->era == ERA_PER_REQUEST &&
+        !span_get(span_get(caller->capabilities, "extensions"), EXTENSION_TASKS).data)
+        return (struct rpc_error){
+            RPC_MISSING_CAPABILITY, "The server needs the client's extension " EXTENSION_TASKS,
+            SLICE("{\"requiredCapabilities\":{\"extensions\":{\"" EXTENSION_TASKS "\":{}}}}")};
     bool is_read = routing->name && text_equal(routing->message->method, "resources/read");
     return (struct rpc_error){
         .code = is_read ? RPC_RESOURCE_NOT_FOUND : RPC_INVALID_PARAMS,
@@ -170,7 +176,7 @@ static void begin_route(struct fanout *fanout, const struct message *message,
         (struct routing){route, message, subject.kind, span_text(&fanout->arena, subject.name), 0};
     const struct bundle_member *member = find_member(fanout, routing, subject.name);
     if (!member) {
-        route->outcome.error = unknown(&fanout->arena, routing);
+        route->outcome.error = unknown(&fanout->arena, fanout->caller, routing);
         return;
     }
     route->member = member->service;

@@ -125,7 +125,8 @@ for (const transport of ['stdio', 'HTTP']) {
   }
 }
 
-for (const run of RUNS) {
+// A bundle has no part in translating eras, and bundles/pairings.test.mjs has all four pairings.
+for (const run of RUNS.filter(({ revision, era }) => (revision === '2025-11-25') === (era === 'handshake'))) {
   test(`the ${run.revision} suite passes through a bundle, over ${run.era} HTTP`, async (t) => {
     const handshake = run.revision === '2025-11-25';
     const service = await serveBundled(t, run.era, handshake ? { streamAfterMs: 0 } : {});
