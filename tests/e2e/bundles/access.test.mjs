@@ -36,7 +36,7 @@ test('for random users, scopes and policies, a bundle lists and runs exactly wha
     site.services[name].toolScopes = { nothing: `${name}:admin` };
   }
   await site.start({ users: { alice: { admin: true }, bob: {} } });
-  await site.server.admin(['user', 'groups', 'bob', '--add', 'staff']);
+  await site.server.admin(['user', 'groups', 'bob', '--join', 'staff']);
   const holders = [];
   for (const user of ['alice', 'bob', 'alice', 'bob']) {
     const scopes = members.map((name) => some(['read', 'write', 'admin']).map((word) => `${name}:${word}`));
