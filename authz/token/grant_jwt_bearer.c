@@ -45,10 +45,8 @@ static struct oauth_error choose_service(const struct client_request *request,
     bool picks = asked.count > 0 && !policy_is_own_origin(policy, asked.items[0]);
     struct oauth_error error =
         requested_service(arena, policy, picks ? asked : allowed, scope, service);
-    if (error.code)
+    if (error.code || !*service)
         return error;
-    if (!*service)
-        return invalid_target("neither the ID-JAG nor the request names a resource");
     bool is_allowed = !json_object_get(jwt->claims, "resource");
     for (size_t i = 0; i < allowed.count; i++)
         is_allowed |= service_is_resource(*service, allowed.items[i]) ||
@@ -66,6 +64,8 @@ static struct oauth_error read_access(const struct client_request *request,
     struct oauth_error error = choose_service(request, jwt, scope, service);
     if (error.code)
         return error;
+    if (!*service)
+        return invalid_target("neither the ID-JAG nor the request names a resource");
     *scopes = json_object_get(jwt->claims, "scope") ? scope_parse(*service, scope)
                                                     : (*service)->initial_scopes;
     return *scopes ? OAUTH_OK

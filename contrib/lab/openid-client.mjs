@@ -28,7 +28,7 @@ function authenticateAsRegistered(server, metadata, body, headers) {
 }
 
 async function authenticationFor({ client_secret: secret, private_key_pem: pem }) {
-  if (!pem) return client.ClientSecretBasic(secret);
+  if (!pem) return secret ? client.ClientSecretBasic(secret) : client.None();
   const der = createPrivateKey(pem).export({ type: 'pkcs8', format: 'der' });
   const curve = { name: 'ECDSA', namedCurve: 'P-256' };
   return client.PrivateKeyJwt(await crypto.subtle.importKey('pkcs8', der, curve, false, ['sign']));
@@ -67,6 +67,16 @@ async function work(issuer, context) {
   const configuration = await configure(new URL(issuer), context);
   if (context.grant_type === 'client_credentials') {
     await client.clientCredentialsGrant(configuration);
+    return;
+  }
+  if (context.grant_type?.endsWith(':device_code')) {
+    const codes = await client.initiateDeviceAuthorization(configuration, {});
+    await client.pollDeviceAuthorizationGrant(configuration, codes);
+    return;
+  }
+  if (context.assertion) {
+    const { grant_type: grantType, assertion } = context;
+    await client.genericGrantRequest(configuration, grantType, { assertion });
     return;
   }
   let { refresh_token: token } = await logIn(configuration);
