@@ -131,9 +131,17 @@ static struct rule_outcome check_application_type(const struct transcript *trans
     return outcome;
 }
 
+/* A control gives cause for more attempts, and so does a working token that lasts only a second. */
+static bool restarts_count(const struct entry *entry)
+{
+    const struct entry *issue = entry->served ? entry->token_origin : NULL;
+    return entry_is_goal(entry) || entry->step == STEP_CONTROL ||
+           (issue && issue->faults[FAULT_TOKEN_SHORT]);
+}
+
 /*
  * Finds the request that is one attempt too many. A token request that succeeds is an attempt only
- * if it answers a refused token. A control gives the client new cause, so the count starts again.
+ * if it answers a refused token.
  */
 static const struct entry *excess_attempt(const struct entry *from)
 {
@@ -141,7 +149,7 @@ static const struct entry *excess_attempt(const struct entry *from)
     bool token_was_refused = false;
     for (const struct entry *entry = from; entry; entry = entry->next) {
         bool is_attempt = attempts_max[entry->step] > 0;
-        if (entry_is_goal(entry) || entry->step == STEP_CONTROL)
+        if (restarts_count(entry))
             memset(attempts, 0, sizeof attempts);
         if (entry->step == STEP_MCP) {
             is_attempt = entry->status == 401 || entry->status == 403;

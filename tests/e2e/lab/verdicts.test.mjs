@@ -59,6 +59,11 @@ describe('a client that refreshes by expires_in', { concurrency: true }, () => {
       const verdicts = await lab.judge('refresh-no-rotation', byClock(slow, 'refresh-token-kept'));
       assert.deepEqual(rulesWith(verdicts, 'fail'), ['refresh-token-kept']);
     });
+
+    check(`is blamed for never refreshing and nothing else when it is ${speed}`, async (lab) => {
+      const verdicts = await lab.judge('refresh', byClock(slow, 'refreshes'));
+      assert.deepEqual(rulesWith(verdicts, 'fail'), ['refreshes']);
+    });
   }
 
   check('does not pass by a login that the new issuer refused, and fails if it goes on', async (lab) => {
