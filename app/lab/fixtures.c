@@ -62,17 +62,17 @@ static json_t *add_key(struct arena *arena, json_t *credentials)
 
 static const struct fixture_client {
     enum credentials credentials;
+    bool is_machine;
     const char *id;
     const char *grant_type; /* NULL for the authorization code */
-    bool is_machine;
-    const char *method; /* of authentication; NULL for a secret */
+    const char *method;     /* of authentication; NULL for a secret */
 } fixture_clients[] = {
-    {CREDENTIALS_PREREGISTERED, FIXTURE_CLIENT, NULL, false, NULL},
-    {CREDENTIALS_MACHINE, "lab-machine", "client_credentials", true, NULL},
-    {CREDENTIALS_SIGNER, "lab-signer", "client_credentials", true, "private_key_jwt"},
-    {CREDENTIALS_DEVICE, "lab-device", DEVICE_CODE_GRANT, false, "none"},
-    {CREDENTIALS_WORKLOAD, "lab-workload", JWT_BEARER_GRANT, true, "private_key_jwt"},
-    {CREDENTIALS_ENTERPRISE, FIXTURE_ENTERPRISE_CLIENT, JWT_BEARER_GRANT, false, NULL},
+    {CREDENTIALS_PREREGISTERED, false, FIXTURE_CLIENT, NULL, NULL},
+    {CREDENTIALS_MACHINE, true, "lab-machine", "client_credentials", NULL},
+    {CREDENTIALS_SIGNER, true, "lab-signer", "client_credentials", "private_key_jwt"},
+    {CREDENTIALS_DEVICE, false, "lab-device", DEVICE_CODE_GRANT, "none"},
+    {CREDENTIALS_WORKLOAD, true, "lab-workload", JWT_BEARER_GRANT, "private_key_jwt"},
+    {CREDENTIALS_ENTERPRISE, false, FIXTURE_ENTERPRISE_CLIENT, JWT_BEARER_GRANT, NULL},
 };
 
 static bool add_client(struct arena *arena, struct store *store, const struct policy *policy,

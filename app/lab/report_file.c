@@ -26,12 +26,12 @@ static void mark_cases(json_t *suite)
         page_set_flag(verdict, "is_failure", is_failure);
         page_set_flag(verdict, "is_skipped", !is_failure && !text_equal(result, "pass"));
     }
-    size_t count = json_array_size(verdicts);
     size_t incomplete = json_member_text(suite, "incomplete") != NULL;
-    json_object_update_new(
-        suite, json_pack("{sI sI sI}", "tests", (json_int_t)(count + incomplete), "failures",
-                         (json_int_t)(tally.failed_musts + incomplete), "skipped",
-                         (json_int_t)(count - tally.passed - tally.failed_musts)));
+    size_t tests = json_array_size(verdicts) + incomplete;
+    size_t failures = tally.failed_musts + incomplete;
+    size_t skipped = tests - failures - tally.passed;
+    json_object_update_new(suite, json_pack("{sI sI sI}", "tests", (json_int_t)tests, "failures",
+                                            (json_int_t)failures, "skipped", (json_int_t)skipped));
 }
 
 static bool write_junit(const json_t *report, FILE *file)

@@ -71,7 +71,7 @@ static struct entry *fresh_start(const struct transcript *transcript, struct pro
         return logs_in_again || entry->step == STEP_SERVER_METADATA ? entry : NULL;
     }
     /* A client may register and log in before it makes its first MCP request. */
-    if (entry->step == STEP_AUTHORIZE && progress.reached_goal &&
+    if (entry->step == STEP_AUTHORIZE && progress.reached_goal && progress.last_served &&
         FIND_AFTER(progress.last_served, .step = STEP_REGISTER, .client_id = entry->client_id))
         return progress.last_served->next;
     return entry->is_opening && !entry->bearer ? entry : NULL;

@@ -186,26 +186,27 @@ static struct rule_outcome check_retries(const struct transcript *transcript)
 }
 
 const struct rule rules_common[] = {
-    {"pkce-s256", MUST, check_pkce,
+    {"pkce-s256", MUST, .check = check_pkce,
      MCP_SECURITY("Authorization Code Protection", "authorization-code-protection"),
      "Send the S256 challenge of a new verifier with each authorization request, and that verifier "
      "with its code.",
      .applies_to = ALL_CLIENTS, .oauth_source = {RFC("9700", "2.1.1")}},
-    {"resource-parameter", MUST, check_resource,
+    {"resource-parameter", MUST, .check = check_resource,
      MCP_CORE("Resource Parameter Implementation", "resource-parameter-implementation"),
      "Send the MCP server's canonical URI as resource in every authorization and token request, "
      "refreshes included.",
      .applies_to = MCP_CLIENTS},
-    {"bearer-header", MUST, check_bearer, MCP_CORE("Token Requirements", "token-requirements"),
+    {"bearer-header", MUST, .check = check_bearer,
+     MCP_CORE("Token Requirements", "token-requirements"),
      "Send the token as Authorization: Bearer on every request, GET and DELETE included, and never "
      "in a URL.",
      .applies_to = MCP_CLIENTS},
-    {"application-type", MUST, check_application_type,
+    {"application-type", MUST, .check = check_application_type,
      MCP_REGISTRATION("Application Type", "application-type-and-redirect-uri-constraints"),
      "Register with application_type: native for a program on the user's machine, web for a hosted "
      "one.",
      .applies_to = MCP_CLIENTS},
-    {"retries-bounded", SHOULD, check_retries,
+    {"retries-bounded", SHOULD, .check = check_retries,
      MCP_CORE("Step-Up Authorization Flow", "step-up-authorization-flow"),
      "Give up after at most 3 logins, 3 registrations or 8 token requests that lead to no served "
      "call.",

@@ -128,30 +128,31 @@ static struct rule_outcome check_issuer_validated(const struct transcript *trans
                   "authorization-server-metadata-discovery")
 
 const struct rule rules_discovery[] = {
-    {"login-completes", MUST, check_login, RESOURCE_DISCOVERY,
+    {"login-completes", MUST, .check = check_login, RESOURCE_DISCOVERY,
      "Discover the authorization server and get a token. After a 401, repeat the request with "
      "that token.",
      .applies_to = ALL_CLIENTS, .oauth_source = {RFC("6749", "4.1")}},
-    {"single-login", SHOULD, check_single_login,
+    {"single-login", SHOULD, .check = check_single_login,
      MCP_CORE("Authorization Flow Steps", "authorization-flow-steps"),
      "Keep the token, and use it until it expires or is refused.", .applies_to = MCP_CLIENTS},
-    {"resource-metadata-order", MUST, check_resource_order, RESOURCE_DISCOVERY,
+    {"resource-metadata-order", MUST, .check = check_resource_order, RESOURCE_DISCOVERY,
      "Fetch the challenge's resource_metadata. If there is none, try the well-known URL with the "
      "server's path, then the one without.",
      .applies_to = MCP_CLIENTS},
-    {"server-metadata-order", MUST, check_server_order, SERVER_DISCOVERY,
+    {"server-metadata-order", MUST, .check = check_server_order, SERVER_DISCOVERY,
      "Try oauth-authorization-server before the issuer's path, then openid-configuration before "
      "it, then openid-configuration after it.",
      .applies_to = MCP_CLIENTS},
-    {"origin-fallback", SHOULD, check_origin_fallback, "MCP 2025-03-26, Server Metadata Discovery",
+    {"origin-fallback", SHOULD, .check = check_origin_fallback,
+     "MCP 2025-03-26, Server Metadata Discovery",
      MCP_URL "2025-03-26/basic/authorization#server-metadata-discovery",
      "To work with older servers, take the MCP server's origin for the issuer when there is no "
      "resource metadata.",
      .applies_to = MCP_CLIENTS},
-    {"resource-validated", MUST, check_resource_validated, RFC("9728", "3.3"),
+    {"resource-validated", MUST, .check = check_resource_validated, RFC("9728", "3.3"),
      "Use resource metadata only if its resource is the MCP server that you are calling.",
      .applies_to = MCP_CLIENTS},
-    {"issuer-validated", MUST, check_issuer_validated, SERVER_DISCOVERY,
+    {"issuer-validated", MUST, .check = check_issuer_validated, SERVER_DISCOVERY,
      "Use metadata only if its issuer is identical to the one from which you built its URL.",
      .applies_to = ALL_CLIENTS, .oauth_source = {RFC("8414", "3.3")}},
     {0},

@@ -29,14 +29,14 @@ enum level {
 struct rule {
     const char *name;
     enum level level;
-    struct rule_outcome (*check)(const struct transcript *transcript);
-    const char *section;
-    const char *url;
-    const char *fix; /* what a correct client does */
     enum {
         MCP_CLIENTS,
         ALL_CLIENTS
     } applies_to;
+    struct rule_outcome (*check)(const struct transcript *transcript);
+    const char *section;
+    const char *url;
+    const char *fix;             /* what a correct client does */
     const char *oauth_source[2]; /* the section and URL for PROFILE_OAUTH, if they differ */
 };
 

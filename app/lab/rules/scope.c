@@ -125,27 +125,27 @@ static struct rule_outcome check_stream_step_up(const struct transcript *transcr
 #define STEP_UP MCP_CORE("Step-Up Authorization Flow", "step-up-authorization-flow")
 
 const struct rule rules_scope[] = {
-    {"scope-selection", SHOULD, check_selection,
+    {"scope-selection", SHOULD, .check = check_selection,
      MCP_CORE("Scope Selection Strategy", "scope-selection-strategy"),
      "Ask for the challenge's scope. If it has none, ask for scopes_supported of the resource "
      "metadata, and failing that send no scope.",
      .applies_to = MCP_CLIENTS},
-    {"offline-access-consent", SHOULD, check_offline_consent, "OpenID Connect Core §11",
+    {"offline-access-consent", SHOULD, .check = check_offline_consent, "OpenID Connect Core §11",
      "https://openid.net/specs/openid-connect-core-1_0.html#OfflineAccess",
      "Send prompt=consent with offline_access, or an OpenID provider may ignore that scope.",
      .applies_to = MCP_CLIENTS},
-    {"offline-access-only-if-listed", SHOULD, check_offline_unlisted,
+    {"offline-access-only-if-listed", SHOULD, .check = check_offline_unlisted,
      MCP_CORE("Refresh Tokens", "refresh-tokens"),
      "Ask for offline_access only if the authorization server's scopes_supported has it.",
      .applies_to = MCP_CLIENTS},
-    {"step-up", SHOULD, check_step_up, STEP_UP,
+    {"step-up", SHOULD, .check = check_step_up, STEP_UP,
      "On 403 insufficient_scope, begin a new login with the challenge's scopes. A refresh never "
      "widens a grant.",
      .applies_to = MCP_CLIENTS},
-    {"scope-union", SHOULD, check_union, STEP_UP,
+    {"scope-union", SHOULD, .check = check_union, STEP_UP,
      "When you step up, ask for the scopes that you asked for before as well as the challenge's.",
      .applies_to = MCP_CLIENTS},
-    {"stream-step-up", SHOULD, check_stream_step_up, STEP_UP,
+    {"stream-step-up", SHOULD, .check = check_stream_step_up, STEP_UP,
      "Treat a 403 on the GET stream like one on a POST: step up, then open the stream again.",
      .applies_to = MCP_CLIENTS},
     {0},

@@ -178,29 +178,29 @@ static struct rule_outcome check_revocation(const struct transcript *transcript)
 }
 
 const struct rule rules_tokens[] = {
-    {"refreshes", SHOULD, check_refreshes, RFC("6749", "1.5"),
+    {"refreshes", SHOULD, .check = check_refreshes, RFC("6749", "1.5"),
      "When the access token expires or is refused, use the refresh token before you trouble the "
      "user.",
      .applies_to = ALL_CLIENTS},
-    {"refresh-token-replaced", MUST, check_replaced, RFC("6749", "6"),
+    {"refresh-token-replaced", MUST, .check = check_replaced, RFC("6749", "6"),
      "Store the refresh token of every reply in place of the old one, whose reuse revokes the "
      "grant.",
      .applies_to = ALL_CLIENTS},
-    {"refresh-token-kept", SHOULD, check_kept, RFC("6749", "6"),
+    {"refresh-token-kept", SHOULD, .check = check_kept, RFC("6749", "6"),
      "Keep your refresh token when a reply has no new one.", .applies_to = ALL_CLIENTS},
-    {"lost-reply-recovered", SHOULD, check_lost_reply, RFC("6749", "6"),
+    {"lost-reply-recovered", SHOULD, .check = check_lost_reply, RFC("6749", "6"),
      "When a refresh gets no reply, repeat it once or log in again.", .applies_to = ALL_CLIENTS},
-    {"invalid-grant-clears-tokens", SHOULD, check_invalid_grant, RFC("6749", "5.2"),
+    {"invalid-grant-clears-tokens", SHOULD, .check = check_invalid_grant, RFC("6749", "5.2"),
      "On invalid_grant, forget the tokens, keep the client id, and log in again.",
      .applies_to = ALL_CLIENTS},
-    {"invalid-client-clears-all", SHOULD, check_invalid_client, RFC("6749", "5.2"),
+    {"invalid-client-clears-all", SHOULD, .check = check_invalid_client, RFC("6749", "5.2"),
      "On invalid_client or unauthorized_client, forget the tokens and the registration, and "
      "register anew.",
      .applies_to = ALL_CLIENTS},
-    {"token-error-reported", SHOULD, check_error_reported, RFC("6749", "5.1"),
+    {"token-error-reported", SHOULD, .check = check_error_reported, RFC("6749", "5.1"),
      "Fail with an error unless the token reply is a 200 with JSON that has an access_token.",
      .applies_to = ALL_CLIENTS},
-    {"revocation-recovered", SHOULD, check_revocation, RFC("6750", "3.1"),
+    {"revocation-recovered", SHOULD, .check = check_revocation, RFC("6750", "3.1"),
      "When a token is refused and cannot be refreshed, log in again, once, and repeat the "
      "request.",
      .applies_to = MCP_CLIENTS},
