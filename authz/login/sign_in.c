@@ -165,9 +165,15 @@ void sign_in_audit_failure(struct page_request *page, const struct user *user, c
     store_audit_later(page->authz->store, &event);
 }
 
+/*
+ * No throttle holds these attempts back. With no `user`, their rows count as anonymous, and so
+ * cannot push others out of the audit log.
+ */
 void sign_in_refuse_passkey(struct page_request *page, const struct user *user, const char *problem)
 {
-    sign_in_audit_failure(page, user, arena_format(page->arena, "passkey: %s", problem), "");
+    const char *whose = user ? arena_format(page->arena, " for %s", user->name) : "";
+    sign_in_audit_failure(page, NULL, arena_format(page->arena, "passkey%s: %s", whose, problem),
+                          "");
     page_set_text(page->values, "passkey_problem", problem);
 }
 

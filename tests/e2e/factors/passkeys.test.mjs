@@ -6,6 +6,7 @@ import { test } from 'node:test';
 import { FLAGS, SoftPasskey, passkeyOptions } from '../support/clients/factors.mjs';
 import { Browser } from '../support/clients/login.mjs';
 import { startPostern } from '../support/postern.mjs';
+import { eventually } from '../support/process.mjs';
 import { proves } from '../support/proves.mjs';
 import { configure, givePassword, isSignedIn, pass, post, server, site } from './site.mjs';
 
@@ -115,6 +116,16 @@ test('an assertion that is wrong in any way is refused', async (t) => {
 
   const step = await givePassword('cal');
   assert.match((await step.browser.submit(step.page, foreign.get(step.page))).text, /not belong to this account/);
+});
+
+test('refused passkeys, which no throttle holds back, leave only anonymous audit rows', async () => {
+  const passkey = await userWithPasskey('hal');
+  await signsInAlone(passkey, { key: new SoftPasskey().privateKey });
+  await server.admin(['user', 'disable', 'hal']);
+  await signsInAlone(passkey);
+  const rows = () => server.sql("SELECT user FROM audit WHERE event = 'signin.failed' AND detail GLOB 'passkey for hal: *'");
+  await eventually(async () => (await rows()).length === 2);
+  assert.deepEqual(await rows(), [{ user: null }, { user: null }]);
 });
 
 test('a key that was added without a PIN works alone only once the password has vouched for one', async () => {
