@@ -1,6 +1,7 @@
 #include "store/accounts/user_admin.h"
 
 #include "store/accounts/identities.h"
+#include "store/accounts/user_row.h"
 #include "store/audit/actor.h"
 
 struct user_listing {
@@ -187,6 +188,8 @@ static enum store_result set_password(struct database *database, void *context)
             "UPDATE user_record SET password_hash = ?3 WHERE id = ?1 AND password_hash IS ?2",
             SQL_VALUES(sql_text(user->id), sql_text(user->password_hash), sql_text(request->hash))))
         return STORE_NOT_FOUND;
+    /* Whoever guessed at codes knew the old password, and is shut out now. */
+    sql_lift_code_throttle(database, user->name);
     sql_audit_by(database, request->actor,
                  (struct audit_event){.event = "password.changed", .user = user->name});
     return STORE_OK;

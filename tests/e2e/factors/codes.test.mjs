@@ -179,6 +179,15 @@ test('a reset link skips no factor, and lifts the throttle', async (t) => {
   assert.equal((await reset('--second-factor')).url.pathname, '/account/totp');
 });
 
+test('a new password ends the wait that a guesser with the old one caused', async () => {
+  const { browser, secret } = await userWithApp('kit');
+  const guesser = await givePassword('kit');
+  for (const code of 'abcde') await guesser.browser.submit(guesser.page, { code });
+  const password = { old_password: PASSWORD, new_password: PASSWORD, repeated_password: PASSWORD };
+  await post(browser, await browser.open(`${site}/account`), '/account/password', password);
+  assert.ok(await tryCode('kit', await codeOf(secret)));
+});
+
 test('changing factors needs a recent sign-in, which a new password is not', async () => {
   const { browser, secret, codes } = await userWithApp('fay', { admin: true });
   pass(900);
