@@ -147,9 +147,11 @@ static bool install(struct acme *acme, struct slice key, struct slice chain)
         return acme_client_fail(
             client, arena_format(client->arena, "the new certificate is unfit: %s", error.message),
             ACME_CURE_WAIT);
-    if (issued.chain.not_after <= issued.obtained_at ||
-        issued.chain.not_before > issued.obtained_at + CLOCK_SKEW_SECONDS)
-        return acme_client_fail(client, "the new certificate is not valid at this machine's time",
+    /* Judged by a slow clock, good certificates would be discarded up to the authority's limit. */
+    if (issued.chain.not_before > client->authority_time + CLOCK_SKEW_SECONDS)
+        return acme_client_fail(client, "the new certificate is not valid yet", ACME_CURE_WAIT);
+    if (issued.chain.not_after <= issued.obtained_at)
+        return acme_client_fail(client, "the new certificate has expired by this machine's time",
                                 "set this machine's clock");
     issued.pem = slice_of(arena_format(client->arena, "%s%s", key.data, issued.chain.pem.data));
     if (!present(acme, &issued, &error))

@@ -62,15 +62,18 @@ bool acme_client_fail_with_problem(struct acme_client *client, const char *what,
     return acme_client_fail(client, reason, acme_cure_for(type));
 }
 
+static int64_t read_date(const struct acme_client *client, const char *value)
+{
+    int64_t date = value ? curl_getdate(value, NULL) : -1;
+    return date < 0 ? clock_seconds(client->clock) : date;
+}
+
 /* RFC 9110 §10.2.3. A date is read against the authority's own clock. */
-static int64_t read_retry_after(const struct acme_client *client, const char **headers)
+static int64_t read_retry_after(const char *value, int64_t authority_time)
 {
     int64_t seconds = 0;
-    const char *value = headers[RETRY_AFTER];
-    if (value && !slice_to_integer(slice_of(value), &seconds)) {
-        int64_t date = headers[DATE] ? curl_getdate(headers[DATE], NULL) : -1;
-        seconds = curl_getdate(value, NULL) - (date < 0 ? clock_seconds(client->clock) : date);
-    }
+    if (value && !slice_to_integer(slice_of(value), &seconds))
+        seconds = curl_getdate(value, NULL) - authority_time;
     if (seconds < 0)
         return 0;
     return seconds < ACME_RETRY_AFTER_MAX_SECONDS ? seconds : ACME_RETRY_AFTER_MAX_SECONDS;
@@ -112,12 +115,13 @@ static bool exchange(struct acme_client *client, struct fetch_request request,
         return fail_without_response(client, request.url, &fetched);
 
     keep_nonce(client, fetched.headers[REPLAY_NONCE]);
+    client->authority_time = read_date(client, fetched.headers[DATE]);
     json_t *json = arena_json(arena, json_loadb(fetched.body.data, fetched.body.length, 0, NULL));
     *response = (struct acme_response){
         .json = json_is_object(json) ? json : NULL,
         .body = fetched.body,
         .location = fetched.headers[LOCATION],
-        .retry_after = read_retry_after(client, fetched.headers),
+        .retry_after = read_retry_after(fetched.headers[RETRY_AFTER], client->authority_time),
     };
     if (fetched.status / 100 == 2)
         return true;

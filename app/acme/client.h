@@ -29,6 +29,7 @@ struct acme_client {
     const char *account_url; /* once this is set, requests name it in place of `jwk` */
     const char *new_nonce_url;
     const char *nonce;           /* not used yet, or NULL */
+    int64_t authority_time;      /* the last response's Date, or our own time if it had none */
     struct acme_failure failure; /* of the last function that returned false */
 };
 

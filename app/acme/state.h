@@ -19,8 +19,7 @@
 struct acme_state {
     char name[ACME_NAME_BYTES];
     char directory[ACME_DIGEST_BYTES]; /* a digest of its URL */
-    char
-        settings[ACME_DIGEST_BYTES]; /* a digest of the other settings that an attempt depends on */
+    char settings[ACME_DIGEST_BYTES];  /* a digest of the others that an attempt depends on */
 
     int64_t expires_at; /* of the certificate in use; 0 if there is none */
     int64_t renew_at;   /* 0: at once */
@@ -31,8 +30,7 @@ struct acme_state {
     int64_t attempted_at;
     int64_t retry_at;
     int64_t allowed_at;             /* by the authority's Retry-After */
-    char reason[ACME_REASON_BYTES]; /* empty while an attempt runs, and after one that was cut short
-                                     */
+    char reason[ACME_REASON_BYTES]; /* empty unless the last attempt ran to a failure */
     char cure[ACME_CURE_BYTES];
 };
 

@@ -1,5 +1,4 @@
-/* Reads the server's record of its orders, since without a certificate nobody can connect to ask.
- */
+/* Reads the server's record of its orders, since without a certificate nobody can connect. */
 #include "app/acme/files.h"
 #include "app/doctor/doctor.h"
 

@@ -58,10 +58,10 @@ static int bound_port(int descriptor)
 static const char *cure_for(int cause)
 {
     if (cause == EACCES)
-        return "a low port needs CAP_NET_BIND_SERVICE, which postern's systemd unit has. Without "
-               "the "
-               "unit, run: sudo setcap cap_net_bind_service=ep \"$(command -v postern)\". Or "
-               "forward the port to another, and give that to --listen";
+        return "a low port needs CAP_NET_BIND_SERVICE, which postern's systemd unit has. "
+               "Without the unit, run: sudo setcap cap_net_bind_service=ep "
+               "\"$(command -v postern)\". Or forward the port to another, and give that to "
+               "--listen";
     if (cause == EADDRINUSE)
         return "stop the program that has the port (sudo ss -ltnp names it), or choose another "
                "address with --listen";

@@ -9,6 +9,7 @@ import { connect as connectTls, setDefaultCACertificates } from 'node:tls';
 import { connect } from '../support/clients/sdk-client.mjs';
 import { folderWith } from '../support/configuration.mjs';
 import { consultDoctor, freePort, issueCertificate, logInAndStream } from '../support/deployed.mjs';
+import { startWithFaults } from '../support/faults.mjs';
 import { BINARY, execute, Postern, run, scratch } from '../support/postern.mjs';
 import { eventually } from '../support/process.mjs';
 import { proves } from '../support/proves.mjs';
@@ -24,9 +25,9 @@ after(() => [pebble, hasty].forEach((each) => each.stop()));
 setDefaultCACertificates([pebble.root, hasty.root]);
 
 /** A server at the port where `authority` validates. `server.configure()` changes keys and reloads. */
-async function serve(t, acme, { authority = pebble, port = authority.port, data, args, ...more } = {}) {
+async function serve(t, acme, { authority = pebble, port = authority.port, data, args, env, ...more } = {}) {
   const config = { publicUrl: `https://localhost:${port}`, acme, ...more };
-  const server = new Postern({ config, data, args });
+  const server = new Postern({ config, data, args, env });
   t.after(() => server.stop());
   server.configure = (changes) => {
     server.writeConfig(Object.assign(config, changes));
@@ -178,6 +179,22 @@ test('a reload follows a new name, directory or address, and a failure keeps the
   await logged(server, /turning "acme" on or off takes a restart/, () => server.configure({ acme: undefined }));
   await server.restart();
   assert.doesNotMatch((await consultDoctor(server)).stdout, /^\w+ +acme/m);
+});
+
+test("a certificate's start is judged by the authority's clock, so a slow one here wastes none", async (t) => {
+  const relay = await startRelay(t, pebble);
+  const hours = 5;
+  relay.tamper = async (step, pass) => {
+    const answer = await pass();
+    return { ...answer, headers: { ...answer.headers, date: new Date(Date.now() - hours * 3_600_000).toUTCString() } };
+  };
+  const { env, injectFaults } = await startWithFaults(t, { users: {} });
+  injectFaults({ jumped: -hours * 3600 });
+  const slow = await serve(t, relay.acme, { env });
+  await slow.waitFor('stderr', /the new certificate is not valid yet/);
+  relay.tamper = () => {};
+  await logged(slow, ISSUED, () => slow.configure({}));
+  assert.equal((await certificateOf(slow)).subjectAltName, 'DNS:localhost');
 });
 
 test('only acme-tls/1 with the name gets the challenge, and nothing else before a certificate', async (t) => {
