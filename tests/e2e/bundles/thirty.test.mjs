@@ -36,7 +36,6 @@ test('all 3,000 tools are listed in under 50 ms of processor time, and no child 
       assert.equal((await toolNames(client)).length, 3000);
       costs.push(loopMs() - start);
     }
-    console.log(`${version}: ${costs.map((cost) => cost.toFixed(1))} ms`);
     assert.ok(costs.sort((a, b) => a - b)[1] < 50, `${costs} ms`);
     assert.equal(launches(), launched);
   }
