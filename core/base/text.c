@@ -159,12 +159,14 @@ struct strings strings_split(struct arena *arena, const char *text)
 
 char *strings_join(struct arena *arena, struct strings strings, const char *separator)
 {
-    struct buffer joined = {0};
+    size_t size = 1 + strings.count * slice_of(separator).length;
+    for (size_t i = 0; i < strings.count; i++)
+        size += slice_of(strings.items[i]).length;
+    char *text = arena_new(arena, size);
+    char *end = text;
     for (size_t i = 0; i < strings.count; i++) {
-        buffer_append_text(&joined, i ? separator : "");
-        buffer_append_text(&joined, strings.items[i]);
+        end = stpcpy(end, i && separator ? separator : "");
+        end = stpcpy(end, strings.items[i] ? strings.items[i] : "");
     }
-    char *text = arena_text(arena, buffer_slice(&joined));
-    buffer_wipe(&joined);
     return text;
 }

@@ -101,7 +101,11 @@ scope_set service_scopes_held(const struct service *service, const struct princi
 
 const struct bundle_member *service_member_named(const struct service *bundle, const char *name)
 {
+    /* On the path of a call, `name` is the member's own string. */
     for (size_t i = 0; i < bundle->member_count; i++)
+        if (bundle->members[i].service->name == name)
+            return &bundle->members[i];
+    for (size_t i = 0; name && i < bundle->member_count; i++)
         if (text_equal(bundle->members[i].service->name, name))
             return &bundle->members[i];
     return NULL;

@@ -36,20 +36,25 @@ static bool serves(const struct backend *backend, const struct service *service)
              text_equal(backend->settings->fingerprint, service->backend.fingerprint)));
 }
 
-static struct backend *backend_of(const struct backends *backends, const struct service *service)
+static struct backend *search(const struct backends *backends, const struct service *service)
 {
-    /* Nearly every caller has the policy in force, and this pass compares no names. */
-    LIST_EACH (link, &backends->services) {
-        struct backend *backend = CONTAINER_OF(link, struct backend, link);
-        if (backend->service == service && serves(backend, service))
-            return backend;
-    }
     LIST_EACH (link, &backends->services) {
         struct backend *backend = CONTAINER_OF(link, struct backend, link);
         if (serves(backend, service))
             return backend;
     }
     return NULL;
+}
+
+/* Nearly every caller has the policy in force, and then no search is needed. */
+static struct backend *backend_of(const struct backends *backends, const struct caller *caller)
+{
+    const struct policy *policy = backends->policy;
+    size_t index =
+        ((uintptr_t)caller->service - (uintptr_t)policy->services) / sizeof(struct service);
+    struct backend *backend = index < policy->service_count ? backends->by_service[index] : NULL;
+    return backend && serves(backend, caller->service) ? backend
+                                                       : search(backends, caller->service);
 }
 
 static const char *problem_of(const struct backend *backend)
@@ -62,6 +67,8 @@ void backends_configure(struct backends *backends, const struct policy *policy)
     const struct policy *former = backends->policy;
     backends->policy = policy_retain(policy);
     backends->policy_count++;
+    free(backends->by_service);
+    backends->by_service = memory_new(policy->service_count * sizeof(struct backend *));
     policy_release(former);
     budget_configure(backends->environment->budget, &policy->limits);
     transfers_reload(backends->transfers);
@@ -75,8 +82,9 @@ void backends_configure(struct backends *backends, const struct policy *policy)
     }
     for (size_t i = 0; i < policy->service_count; i++) {
         const struct service *service = &policy->services[i];
-        if (kinds[service->backend.kind] && !backend_of(backends, service))
+        if (kinds[service->backend.kind] && !search(backends, service))
             backend_start(backends, kinds[service->backend.kind], policy, service);
+        backends->by_service[i] = search(backends, service);
     }
     /* Stopping comes last, because it calls back into the fronts. */
     LIST_EACH (link, &backends->services) {
@@ -96,6 +104,7 @@ static void free_backends(uv_handle_t *idle)
     assert(backends->services.count == 0 && backends->parked.count == 0);
     pthread_mutex_destroy(&backends->health.lock);
     policy_release(backends->policy);
+    free(backends->by_service);
     free(backends);
 }
 
@@ -108,6 +117,8 @@ static void release(struct deferred *deferred)
 
 void backends_close(struct backends *backends)
 {
+    for (size_t i = 0; backends->policy && i < backends->policy->service_count; i++)
+        backends->by_service[i] = NULL;
     LIST_EACH (link, &backends->services)
         backend_stop(CONTAINER_OF(link, struct backend, link), "postern is stopping");
     notes_free(backends->notes);
@@ -127,7 +138,7 @@ bool backends_health(struct backends *backends, struct arena *arena, const char 
 
 void backends_look_up(struct backends *backends, struct lookup *lookup)
 {
-    struct backend *backend = backend_of(backends, lookup->caller->service);
+    struct backend *backend = backend_of(backends, lookup->caller);
     lookup->backend = backend;
     lookup->backend_state = NULL;
     if (problem_of(backend))
@@ -144,7 +155,7 @@ void backends_forget(struct lookup *lookup)
 
 void backends_call(struct backends *backends, struct call *call, const struct catalogue *catalogue)
 {
-    struct backend *backend = backend_of(backends, call->caller.service);
+    struct backend *backend = backend_of(backends, &call->caller);
     call->backend = backend;
     call->backend_state = NULL;
     if (!problem_of(backend)) {
@@ -169,10 +180,10 @@ bool backends_enter_member(struct arena *arena, struct call *call, const struct 
     return subject_enter_member(arena, call, route);
 }
 
-void backends_note_result(struct backends *backends, const struct service *bundle,
+void backends_note_result(struct backends *backends, const struct caller *of_bundle,
                           const struct call *call, struct slice result)
 {
-    struct backend *backend = backend_of(backends, bundle);
+    struct backend *backend = backend_of(backends, of_bundle);
     if (backend && result.data)
         bundle_note_result(backend, call, result);
 }
@@ -200,7 +211,7 @@ bool backends_still_allow(const struct call *call, const struct caller *now)
 void backends_notify(struct backends *backends, const struct caller *caller, const char *method,
                      struct slice params)
 {
-    struct backend *backend = backend_of(backends, caller->service);
+    struct backend *backend = backend_of(backends, caller);
     if (backend && backend->operations->notify)
         backend->operations->notify(backend, caller, method, params);
 }
@@ -208,7 +219,7 @@ void backends_notify(struct backends *backends, const struct caller *caller, con
 void backends_watch(struct backends *backends, struct watch *watch)
 {
     if (!watch->backend_state)
-        watch->backend = backend_of(backends, watch->caller.service);
+        watch->backend = backend_of(backends, &watch->caller);
     if (watch->backend)
         watch->backend->operations->watch(watch->backend, watch);
 }

@@ -62,7 +62,7 @@ bool backends_enter_member(struct arena *arena, struct call *call,
                            const struct member_route *route);
 
 /* Shows a bundle the result of such a call, so that it can route the resources named in it. */
-void backends_note_result(struct backends *backends, const struct service *bundle,
+void backends_note_result(struct backends *backends, const struct caller *of_bundle,
                           const struct call *call, struct slice result);
 
 /* No callback of the call runs after this, and its open questions must not be answered. */

@@ -46,7 +46,7 @@ void request_take_catalogue(struct request *request, const struct catalogue *cat
     if (route->member) {
         request->route = route;
         request->backend_era = route->catalogue.era;
-        request->requirement.member = arena_string(&submission->arena, route->member->name);
+        request->requirement.member = route->member->name;
         if (request->requirement.tool)
             request->requirement.tool = arena_string(&submission->arena, route->name);
     }
@@ -228,7 +228,7 @@ static void call_finished(struct call *call, const struct outcome *outcome)
     struct submission *submission = request->submission;
     request->stop = NULL;
     if (call->caller.in_bundle)
-        backends_note_result(submission->front->backends, submission->caller.service, call,
+        backends_note_result(submission->front->backends, &submission->caller, call,
                              outcome->result);
     conclude(request, outcome, CONCLUDED);
 }

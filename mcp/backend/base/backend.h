@@ -28,9 +28,10 @@ struct backends {
     unsigned policy_count;       /* of those that have been in force */
     struct deferred_queue deferred_queue;
     struct deferred release;
-    struct list services;  /* of struct backend */
-    struct list parked;    /* of struct parking */
-    struct list instances; /* of struct instance; those that have not ended */
+    struct list services;        /* of struct backend */
+    struct backend **by_service; /* of those, the one for each service of `policy`, or NULL */
+    struct list parked;          /* of struct parking */
+    struct list instances;       /* of struct instance; those that have not ended */
     struct notes *notes;
     struct transfers *transfers;
     struct health_board health;

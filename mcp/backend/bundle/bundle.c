@@ -1,5 +1,7 @@
 #include "mcp/backend/bundle/bundle.h"
 
+#include "core/policy/scope.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -82,28 +84,24 @@ void bundle_forget_clients(struct bundle *bundle)
         forget(bundle, CONTAINER_OF(link, struct bundle_client, link));
 }
 
-/* A service's name has no ":", and each of its scopes begins with that name and one. */
-static bool is_scope_of(struct slice scope, struct slice member)
+/* Where `name` stands in `names` as a whole word, or NULL. */
+static const char *find_word(const char *names, const char *name)
 {
-    return scope.length > member.length && scope.data[member.length] == ':' &&
-           slice_equal(slice_first(scope, member.length), member);
+    size_t length = strlen(name);
+    for (const char *at = names; (at = strstr(at, name)); at++)
+        if ((at == names || at[-1] == ' ') && (at[length] == ' ' || at[length] == '\0'))
+            return at;
+    return NULL;
 }
 
-/* The front writes a bundle's scopes member by member, so one member's stand together. */
+/* The front writes a bundle's scopes member by member, each one's beginning with its read scope. */
 bool bundle_member_caller(struct arena *arena, const struct caller *caller,
                           const struct service *member, struct caller *own)
 {
-    struct slice name = slice_of(member->name);
-    struct slice held = SLICE_ABSENT;
-    struct slice scope;
-    for (struct slice rest = slice_of(caller->scope); slice_next(&rest, ' ', &scope);) {
-        if (!is_scope_of(scope, name) && held.data)
-            break;
-        if (is_scope_of(scope, name)) {
-            held.data = held.data ? held.data : scope.data;
-            held.length = (size_t)(scope.data - held.data) + scope.length;
-        }
-    }
+    struct slice rest = slice_of(find_word(caller->scope, member->scopes[0].name));
+    struct slice held = {rest.data, 0};
+    for (struct slice scope; slice_next(&rest, ' ', &scope) && scope_find(member, scope);)
+        held.length = (size_t)(scope.data - held.data) + scope.length;
     *own = *caller;
     own->service = member;
     own->scope = arena_text(arena, held);
