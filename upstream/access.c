@@ -92,6 +92,7 @@ static struct upstream_access keep_login(struct refresh *refresh, struct token_r
 static struct upstream_access refresh_claimed(struct refresh *refresh, bool is_refused)
 {
     struct upstream_login *login = &refresh->login;
+    upstream_client_update(refresh->context, login);
     struct token_reply reply = upstream_refresh(refresh->context, login);
     if (reply.result == TOKEN_OK)
         return save(refresh);

@@ -26,13 +26,14 @@ static const char *choose_scope(const struct upstream_context *context, const ch
     return scope_union(arena, scope, adds_offline ? OFFLINE_ACCESS : NULL);
 }
 
-static const char *request_url(const struct upstream_context *context, const char *endpoint,
-                               const char *state, const struct upstream_login *attempt)
+static const char *request_url(const struct upstream_context *context,
+                               const struct discovery *discovery, const char *state,
+                               const struct upstream_login *attempt)
 {
     struct arena *arena = context->arena;
     struct digest challenge = digest_of(slice_of(attempt->verifier));
     struct buffer url = {0};
-    buffer_append_text(&url, endpoint);
+    buffer_append_text(&url, discovery->authorization_endpoint);
     form_append_to_url(&url, "response_type", "code");
     form_append_to_url(&url, "client_id", attempt->client.id);
     form_append_to_url(&url, "redirect_uri", upstream_redirect_uri(context));
@@ -42,8 +43,12 @@ static const char *request_url(const struct upstream_context *context, const cha
     form_append_to_url(&url, "code_challenge_method", "S256");
     form_append_to_url(&url, "resource", attempt->resource);
     form_append_to_url(&url, "audience", upstream_settings(context)->audience);
-    /* OpenID Connect Core §11. */
-    if (strings_contain(strings_split(arena, attempt->scope), OFFLINE_ACCESS))
+    /*
+     * OpenID Connect Core §11. Entra ID, whose endpoints the operator has to give, would ask for
+     * an administrator's approval at every login.
+     */
+    if (discovery->metadata &&
+        strings_contain(strings_split(arena, attempt->scope), OFFLINE_ACCESS))
         form_append_to_url(&url, "prompt", "consent");
     const char *text = arena_text(arena, buffer_slice(&url));
     buffer_wipe(&url);
@@ -63,8 +68,9 @@ const char *upstream_authorization_begin(struct upstream_context *context, const
                                          const char **url)
 {
     struct discovery discovery;
-    const char *problem = upstream_discover(context, upstream_client_issuer(context), &discovery);
-    if (problem)
+    const char *issuer;
+    const char *problem = upstream_client_issuer(context, &issuer);
+    if (problem || (problem = upstream_discover(context, issuer, &discovery)))
         return problem;
     struct connection connection = connection_of(user_id, context->service);
     struct upstream_history history = {0};
@@ -82,7 +88,7 @@ const char *upstream_authorization_begin(struct upstream_context *context, const
         attempt->revocation_endpoint = discovery.revocation_endpoint;
     problem = upstream_client_choose(context, &discovery, history.has_open_attempt, attempt);
     if (!problem)
-        *url = request_url(context, discovery.authorization_endpoint, state, attempt);
+        *url = request_url(context, &discovery, state, attempt);
     return problem;
 }
 

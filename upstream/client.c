@@ -67,23 +67,41 @@ const char *upstream_client_missing(const struct upstream_context *context)
                         upstream_redirect_uri(context));
 }
 
-/* The URL of a metadata document is the same client at every server. */
-static bool belongs_to_one_issuer(const struct upstream_oauth *oauth)
+/*
+ * The URL of a metadata document is the same client at every server. With the operator's own
+ * endpoints, the upstream has no say in where the client goes.
+ */
+static bool is_tied_to_first_issuer(const struct upstream_oauth *oauth)
 {
-    return oauth->client_id &&
+    return oauth->client_id && !oauth->issuer && !oauth->token_url &&
            (oauth->client_secret || !slice_starts_with(slice_of(oauth->client_id), "https://"));
 }
 
-const char *upstream_client_issuer(const struct upstream_context *context)
+const char *upstream_client_issuer(const struct upstream_context *context, const char **issuer)
 {
     const struct upstream_oauth *oauth = upstream_settings(context);
     struct upstream_client_row row;
-    if (oauth->issuer || !context->vault || !belongs_to_one_issuer(oauth))
-        return oauth->issuer;
-    bool is_known = store_find_upstream_client(context->vault, context->arena, context->service,
-                                               &row) == STORE_OK &&
-                    text_equal(row.client_id, oauth->client_id);
-    return is_known ? row.issuer : NULL;
+    *issuer = oauth->issuer;
+    if (!context->vault || !is_tied_to_first_issuer(oauth))
+        return NULL;
+    enum store_result result =
+        store_find_upstream_client(context->vault, context->arena, context->service, &row);
+    if (result == STORE_OK && text_equal(row.client_id, oauth->client_id))
+        *issuer = row.issuer;
+    return store_is_unavailable(result) ? "postern's database does not answer" : NULL;
+}
+
+void upstream_client_update(const struct upstream_context *context, struct upstream_login *login)
+{
+    const struct upstream_oauth *oauth = upstream_settings(context);
+    struct upstream_client *client = &login->client;
+    const char *issuer;
+    if (client->is_registered || !client->secret || !oauth->client_secret ||
+        !text_equal(client->id, oauth->client_id) || upstream_client_issuer(context, &issuer))
+        return;
+    if (oauth->token_url ? text_equal(login->token_endpoint, oauth->token_url)
+                         : issuer && discovery_same_issuer(context->arena, login->issuer, issuer))
+        client->secret = oauth->client_secret;
 }
 
 static const char *save_client(const struct upstream_context *context, const char *issuer,

@@ -20,8 +20,14 @@ enum client_source upstream_client_source(const struct upstream_context *context
 /* What to tell of CLIENT_NONE. */
 const char *upstream_client_missing(const struct upstream_context *context);
 
-/* The only authorization server that the given client may be shown to, or NULL for any. */
-const char *upstream_client_issuer(const struct upstream_context *context);
+/* Finds the only authorization server that the given client may be shown to, or NULL for any. */
+const char *upstream_client_issuer(const struct upstream_context *context, const char **issuer);
+
+/*
+ * Gives a stored login the client's present secret, so that replacing it costs nobody their login.
+ * A login at a former server keeps its own, since a client there may have had the same name.
+ */
+void upstream_client_update(const struct upstream_context *context, struct upstream_login *login);
 
 /*
  * Sets the client of `login`, which has all else that an attempt needs, and registers if need be.

@@ -123,8 +123,7 @@ static const char *read_resource_metadata(struct search *search)
     return NULL;
 }
 
-/* Both spellings lead to the same document, and URL libraries add the slash unasked. */
-static bool is_same_issuer(struct arena *arena, const char *a, const char *b)
+bool discovery_same_issuer(struct arena *arena, const char *a, const char *b)
 {
     return text_equal(without_final_slash(arena, a), without_final_slash(arena, b));
 }
@@ -140,16 +139,18 @@ static const char *read_server_metadata(struct search *search, const char *issue
     found->token_endpoint = json_member_text(metadata, "token_endpoint");
     found->registration_endpoint = json_member_text(metadata, "registration_endpoint");
     found->revocation_endpoint = json_member_text(metadata, "revocation_endpoint");
-    if (!found->issuer || (issuer && !is_same_issuer(search->arena, found->issuer, issuer)))
+    if (!found->issuer || (issuer && !discovery_same_issuer(search->arena, found->issuer, issuer)))
         return arena_format(search->arena,
-                            "its authorization server's metadata is for another issuer, \"%s\"",
+                            "its authorization server's metadata is for another issuer, \"%s\". An "
+                            "administrator who trusts that one can set oauth.authServerMetadataUrl",
                             upstream_quote(search->arena, found->issuer));
     if (!upstream_may_use(search->context, found->authorization_endpoint) ||
         !upstream_may_use(search->context, found->token_endpoint))
         return "an endpoint of its authorization server is missing, or is not https";
     if (!discovery_lists(found, "code_challenge_methods_supported", "S256"))
         return "its authorization server does not list S256 in code_challenge_methods_supported, "
-               "so it may ignore PKCE";
+               "so it may ignore PKCE. An administrator who knows better can set "
+               "oauth.authorizationUrl and oauth.tokenUrl";
     return NULL;
 }
 
@@ -212,7 +213,7 @@ static const char *choose_server(struct search *search, const char *required)
     size_t tried = 0;
     for (size_t i = 0; i < json_array_size(search->servers) && tried < SERVERS_MAX; i++) {
         const char *issuer = json_string_value(json_array_get(search->servers, i));
-        if (required && !is_same_issuer(search->arena, issuer, required))
+        if (required && !discovery_same_issuer(search->arena, issuer, required))
             continue;
         tried++;
         if (!(problem = try_server(search, issuer)))
@@ -227,12 +228,21 @@ static const char *choose_server(struct search *search, const char *required)
                         upstream_quote(search->arena, required));
 }
 
-/* What discovery adds to the operator's own endpoints counts only if it is about the same ones. */
+/* Any server can claim the operator's token endpoint, and name its own one for revocation. */
+static bool describes_given_endpoints(const struct search *search)
+{
+    const struct upstream_oauth *oauth = upstream_settings(search->context);
+    struct url issuer;
+    return text_equal(search->found->token_endpoint, oauth->token_url) &&
+           (oauth->metadata_url || (url_parse(search->arena, search->found->issuer, &issuer) &&
+                                    upstream_is_configured(search->context, &issuer)));
+}
+
 static void use_given_endpoints(struct search *search, bool has_discovered)
 {
     const struct upstream_oauth *oauth = upstream_settings(search->context);
     struct url url;
-    if (has_discovered && text_equal(search->found->token_endpoint, oauth->token_url))
+    if (has_discovered && describes_given_endpoints(search))
         search->found->authorization_endpoint = oauth->authorization_url;
     else if (url_parse(search->arena, oauth->authorization_url, &url))
         assume_endpoints(search, oauth->issuer ? oauth->issuer : url_origin(search->arena, &url),

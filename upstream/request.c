@@ -16,7 +16,7 @@ static bool is_server_of(struct arena *arena, const struct url *url, const char 
     return other && url_parse(arena, other, &parsed) && url_same_server(url, &parsed);
 }
 
-static bool is_configured(const struct upstream_context *context, const struct url *url)
+bool upstream_is_configured(const struct upstream_context *context, const struct url *url)
 {
     const struct upstream_oauth *oauth = upstream_settings(context);
     const char *urls[] = {oauth->issuer, oauth->metadata_url, oauth->authorization_url,
@@ -44,7 +44,7 @@ bool upstream_may_use(const struct upstream_context *context, const char *url)
     return text_equal(parsed.scheme, "https") ||
            is_server_of(context->arena, &parsed, context->service->backend.url) ||
            (text_equal(parsed.scheme, "http") && url_host_is_loopback(parsed.host) &&
-            (upstream_is_on_loopback(context) || is_configured(context, &parsed)));
+            (upstream_is_on_loopback(context) || upstream_is_configured(context, &parsed)));
 }
 
 /* A gateway in front of the upstream may demand them. Those that differ by user are left out. */
@@ -79,7 +79,7 @@ static void set_trust(const struct upstream_context *context, const struct url *
     *outbound = context->policy->outbound;
     request->outbound = outbound;
     request->is_upstream = is_server_of(context->arena, url, backend->url);
-    request->is_trusted_host = request->is_upstream || is_configured(context, url);
+    request->is_trusted_host = request->is_upstream || upstream_is_configured(context, url);
     request->may_use_loopback_http = upstream_is_on_loopback(context);
     if (request->is_upstream)
         request->headers = configured_headers(context->arena, backend);

@@ -28,6 +28,9 @@ struct upstream_context {
 
 const struct upstream_oauth *upstream_settings(const struct upstream_context *context);
 
+/* Whether `oauth` names a URL of the same origin. */
+bool upstream_is_configured(const struct upstream_context *context, const struct url *url);
+
 /* Whether postern may fetch `url`, or send a browser there. False for NULL. */
 bool upstream_may_use(const struct upstream_context *context, const char *url);
 

@@ -1,5 +1,6 @@
 #include "upstream/revocation.h"
 
+#include "upstream/client.h"
 #include "upstream/token.h"
 
 #define RETRY_SECONDS 2 /* which doubles each time, so the last comes after about three days */
@@ -22,10 +23,13 @@ static enum store_result revoke_queued(struct upstream_context *context,
 {
     struct store *store = context->vault->store;
     struct upstream_login login;
-    if (!upstream_login_read(context->arena, revocation->value, &login) ||
-        !login.revocation_endpoint)
+    if (!upstream_login_read(context->arena, revocation->value, &login))
+        return store_finish_revocation(store, revocation, "connection.failed",
+                                       "revocation: the vault key does not open the login");
+    if (!login.revocation_endpoint)
         return store_finish_revocation(store, revocation, NULL, NULL);
     context->service = service_for(context, &revocation->connection, login.url);
+    upstream_client_update(context, &login);
     struct token_reply reply = upstream_revoke(context, &login);
     if (reply.result == TOKEN_OK)
         return store_finish_revocation(store, revocation, "connection.revoked", "at the upstream");

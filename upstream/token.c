@@ -16,22 +16,12 @@ const char *upstream_redirect_uri(const struct upstream_context *context)
     return arena_format(context->arena, "%s" CONNECT_CALLBACK_PATH, context->policy->issuer);
 }
 
-/* An operator who replaces the client's secret must not cost the users their logins. */
-static struct upstream_client current_client(const struct upstream_context *context,
-                                             struct upstream_client client)
-{
-    const struct upstream_oauth *oauth = upstream_settings(context);
-    if (text_equal(client.id, oauth->client_id) && client.secret && oauth->client_secret)
-        client.secret = oauth->client_secret;
-    return client;
-}
-
 /* Adds the client's authentication to `form`, which it wipes. */
 static struct fetch_request authenticated(const struct upstream_context *context,
                                           const struct upstream_login *login, const char *url,
                                           struct buffer *form)
 {
-    struct upstream_client client = current_client(context, login->client);
+    struct upstream_client client = login->client;
     struct fetch_request post = {.url = url};
     if (text_equal(client.method, AUTH_BASIC)) {
         post.authorization = fetch_basic_credentials(context->arena, client.id, client.secret);
@@ -43,6 +33,11 @@ static struct fetch_request authenticated(const struct upstream_context *context
     buffer_wipe(form);
     return post;
 }
+
+/* The codes after RFC 6749's own are those that GitHub, Slack and Entra ID send instead. */
+#define GRANT_ERRORS "invalid_grant bad_refresh_token invalid_refresh_token interaction_required"
+#define CLIENT_ERRORS                                                                              \
+    "invalid_client unauthorized_client incorrect_client_credentials bad_client_secret"
 
 /*
  * RFC 6749 §5.2, though some servers send an error with 200. Only the code is reported, since a
@@ -59,9 +54,9 @@ static struct token_reply read_refusal(struct arena *arena, const struct fetched
     if (upstream_is_down(fetched) || text_equal(code, "temporarily_unavailable") ||
         text_equal(code, "server_error"))
         reply.result = TOKEN_DOWN;
-    else if (text_equal(code, "invalid_grant"))
+    else if (strings_contain(strings_split(arena, GRANT_ERRORS), code))
         reply.result = TOKEN_INVALID_GRANT;
-    else if (text_equal(code, "invalid_client") || text_equal(code, "unauthorized_client"))
+    else if (strings_contain(strings_split(arena, CLIENT_ERRORS), code))
         reply.result = TOKEN_INVALID_CLIENT;
     else
         reply.result = TOKEN_REFUSED;
@@ -75,6 +70,12 @@ static bool is_token(const char *text)
     while (text && text[length] > ' ' && text[length] <= '~')
         length++;
     return length > 0 && length <= TOKEN_BYTES_MAX && !text[length];
+}
+
+/* Slack calls its bearer tokens "user". */
+static bool is_bearer(const char *type)
+{
+    return !type || slice_is_caseless(slice_of(type), "Bearer") || text_equal(type, "user");
 }
 
 /* 0 if none is stated. Some servers write the number as a string. */
@@ -99,7 +100,7 @@ static struct token_reply read_tokens(const struct upstream_context *context,
     const char *type = json_member_text(reply, "token_type");
     const char *granted = scope_union(context->arena, json_member_text(reply, "scope"), NULL);
     if (!is_token(access_token) || (refresh_token && strlen(refresh_token) > TOKEN_BYTES_MAX) ||
-        (type && !slice_is_caseless(slice_of(type), "Bearer")))
+        !is_bearer(type))
         return (struct token_reply){TOKEN_DOWN, "its authorization server sent no bearer token"};
     login->access_token = access_token;
     if (refresh_token && *refresh_token)

@@ -15,7 +15,8 @@ void doctor_check_upstream_login(struct doctor *doctor, const struct policy *pol
     struct upstream_context context = {.arena = arena, .policy = policy, .service = service};
     struct discovery discovery;
     context.clock = doctor->clock;
-    const char *problem = upstream_discover(&context, upstream_client_issuer(&context), &discovery);
+    const char *problem =
+        upstream_discover(&context, upstream_settings(&context)->issuer, &discovery);
     enum client_source source =
         problem ? CLIENT_NONE : upstream_client_source(&context, &discovery);
     if (source != CLIENT_NONE) {

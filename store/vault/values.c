@@ -98,11 +98,12 @@ static void put_value(struct database *database, struct put *put, const char *us
     if (former.value.data && slice_equal(former.value, value->value))
         return;
     /* Removed rather than replaced, so that a login at a former upstream is revoked. */
-    sql_run(database,
-            "DELETE FROM connection_record"
-            " WHERE user_id = ?1 AND service = ?2 AND kind = 'oauth' AND destination != ?3",
-            SQL_VALUES(sql_text(connection->user_id), sql_text(connection->service),
-                       sql_text(connection->destination)));
+    if (!name)
+        sql_run(database,
+                "DELETE FROM connection_record"
+                " WHERE user_id = ?1 AND service = ?2 AND kind = 'oauth' AND destination != ?3",
+                SQL_VALUES(sql_text(connection->user_id), sql_text(connection->service),
+                           sql_text(connection->destination)));
     sql_run(database,
             "INSERT INTO connection_record"
             " (user_id, service, kind, name, destination, key_id, sealed, serial, created_at)"

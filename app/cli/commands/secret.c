@@ -128,7 +128,9 @@ static enum exit_status set(struct invocation *invocation)
 
     struct connection_value secret = {invocation->operand, read_value(&invocation->arena), 0, 0};
     if (!secret.value.data)
-        return command_fail(EXIT_FAILED, "no value was read; pipe in one of 4 KiB or more");
+        return command_fail(
+            EXIT_FAILED,
+            "no value was read; a terminal takes less than 4 KiB, so pipe a longer one in");
     if (secret.value.length == INPUT_BYTES_MAX)
         return command_fail(EXIT_USAGE, "the value on standard input is longer than 16 KiB");
     const char *problem = secret_clean(&secret.value, target.service.is_upstream);

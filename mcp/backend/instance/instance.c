@@ -205,13 +205,19 @@ const char *instance_hide_secrets(const struct instance *instance, struct arena 
     return hide(instance, arena, slice_first(slice_of(text), SEARCHED_BYTES)).data;
 }
 
+static const char *suggest_new_secret(const struct instance *instance, struct arena *arena,
+                                      const char *why)
+{
+    if (!instance->hidden.secrets.count)
+        return why;
+    return arena_format(arena, "%s (if a stored value is wrong, change it at %s)", why,
+                        unconnected_link(arena, instance->backend));
+}
+
 /* Adds what to try. */
 static const char *explain(const struct instance *instance, struct arena *arena, const char *why)
 {
-    why = instance_hide_secrets(instance, arena, why);
-    if (instance->hidden.secrets.count)
-        why = arena_format(arena, "%s (if a stored value is wrong, change it at %s)", why,
-                           unconnected_link(arena, instance->backend));
+    why = suggest_new_secret(instance, arena, instance_hide_secrets(instance, arena, why));
     if (instance->backend->settings->sandbox.enabled)
         why = arena_format(arena,
                            "%s (it is sandboxed: if it lacks a path, add that to \"read\" or "
@@ -398,6 +404,8 @@ static void channel_lost(void *context, int64_t id, const struct delivery_failur
     struct arena arena = {0};
     struct reply reply = {.failure = *failure};
     reply.failure.why = instance_hide_secrets(instance, &arena, failure->why);
+    if (failure->status == 401 && instance->state == INSTANCE_READY)
+        reply.failure.why = suggest_new_secret(instance, &arena, reply.failure.why);
     if (request)
         pending_settle(request, &reply);
     arena_free(&arena);

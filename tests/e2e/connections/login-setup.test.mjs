@@ -6,11 +6,13 @@ import { createConnection } from 'node:net';
 import { after, test } from 'node:test';
 
 import { check } from '../support/configuration.mjs';
+import { eventually } from '../support/process.mjs';
 import { proves } from '../support/proves.mjs';
 import { makeCertificate } from '../support/servers/https-host.mjs';
-import { connectUpstream, OAuthUpstream, pressConnect } from '../support/servers/oauth-upstream.mjs';
+import { callbackAfter, connectUpstream, OAuthUpstream, pressConnect } from '../support/servers/oauth-upstream.mjs';
 import { failure } from '../support/testbed.mjs';
 import { accountSeen, loginSite } from './login-site.mjs';
+import { secretCommand } from './site.mjs';
 
 const tunnels = [];
 const proxy = createServer().on('connect', ({ url }, socket) => {
@@ -71,8 +73,8 @@ test('metadata that cannot be trusted sends the browser nowhere', async (t) => {
   for (const [changes, says] of [
     [{ serverMetadata: { authorization_endpoint: 'javascript://host/%0aalert(1)' } }, /is not https/],
     [{ serverMetadata: { authorization_endpoint: `http://up.localhost:${port}/authorize` } }, /is not https/],
-    [{ serverMetadata: { issuer: `${origin}/other` } }, /is for another issuer/],
-    [{ serverMetadata: { code_challenge_methods_supported: ['plain'] } }, /does not list S256/],
+    [{ serverMetadata: { issuer: `${origin}/other` } }, /is for another issuer.* set oauth\.authServerMetadataUrl/],
+    [{ serverMetadata: { code_challenge_methods_supported: ['plain'] } }, /does not list S256.* set oauth\.authorizationUrl and oauth\.tokenUrl/],
     [{ serverMetadata: { registration_endpoint: undefined } }, /redirect URI http\S+\/connect\/callback, and set oauth\.clientId/],
     [{ resourceMetadata: { resource: `${origin}/mc` } }, /is for another resource/],
     [{ resourceMetadata: { authorization_servers: [] } }, /names no authorization server/],
@@ -135,6 +137,65 @@ test('a given client is shown to one issuer only, until the operator names anoth
   assert.match((await press()).text, /If it has moved, an administrator must set oauth\.clientId and oauth\.issuer/);
   await site.configure({ url: upstream.url, oauth: { ...oauth, issuer: other.origin } });
   assert.equal((await press()).location.origin, other.origin);
+});
+
+test('a server that only claims the given token endpoint gets no token and no secret', async (t) => {
+  const upstream = await site.serve(t);
+  const other = await serverFor(t, upstream);
+  other.clients.set('given', 'its secret');
+  const oauth = { clientId: 'given', clientSecret: 'its secret', authorizationUrl: `${other.origin}/authorize`, tokenUrl: `${other.origin}/token` };
+  await site.configure({ url: upstream.url, oauth });
+  upstream.serverMetadata = { token_endpoint: oauth.tokenUrl, authorization_response_iss_parameter_supported: false };
+  const logInAndOut = async () => {
+    const callback = await callbackAfter(browsers.alice, await press());
+    callback.searchParams.delete('iss');
+    assert.match((await browsers.alice.open(callback)).text, /Connected\. Go back/);
+    await server.sql('DELETE FROM connections');
+    await eventually(async () => (await server.sql('SELECT 1 FROM revocation_record')).length === 0);
+  };
+  await logInAndOut();
+  assert.deepEqual(upstream.at('/revoke'), []);
+
+  // The real one is believed, under a name that the login above could not know.
+  const issuer = `${other.origin}/realm`;
+  const metadata = await (await fetch(`${other.origin}/.well-known/oauth-authorization-server`)).json();
+  const own = { ...metadata, issuer, authorization_response_iss_parameter_supported: false };
+  other.intercept['/.well-known/oauth-authorization-server/realm'] = () => [200, own];
+  upstream.resourceMetadata = { authorization_servers: [issuer] };
+  await logInAndOut();
+  assert.equal(other.at('/revoke').length, 2);
+});
+
+test('a new secret goes to no former server, though the client has the same name there', async (t) => {
+  const upstream = await site.serve(t, { oauth: { clientId: 'postern', clientSecret: 'former' } });
+  upstream.clients.set('postern', 'former');
+  await site.logIn('alice');
+  const other = await serverFor(t, upstream);
+  await site.configure({ url: upstream.url, oauth: { clientId: 'postern', clientSecret: 'present', issuer: other.origin } });
+  upstream.accessTokens.clear();
+  assert.equal(await accountSeen(await site.client('alice')), 'alice');
+  await server.sql('DELETE FROM connections');
+  await eventually(() => upstream.at('/revoke').length === 2);
+  const sent = [...upstream.at('/token'), ...upstream.at('/revoke')].map(({ headers }) => atob(headers.authorization.slice('Basic '.length)));
+  assert.deepEqual(sent, Array(4).fill('postern:former'));
+});
+
+test('consent is forced for offline access, but not at a server like Entra ID', async (t) => {
+  const upstream = await site.serve(t, { oauth: { scopes: 'a offline_access' } });
+  assert.equal((await press()).location.searchParams.get('prompt'), 'consent');
+  upstream.serverMetadata = { code_challenge_methods_supported: undefined };
+  const endpoints = { authorizationUrl: `${upstream.origin}/authorize`, tokenUrl: `${upstream.origin}/token` };
+  await site.configure({ url: upstream.url, oauth: { clientId: 'given', scopes: 'a offline_access', ...endpoints } });
+  const { searchParams } = (await press()).location;
+  assert.deepEqual(['scope', 'prompt', 'code_challenge_method'].map((name) => searchParams.get(name)), ['a offline_access', null, 'S256']);
+});
+
+test('a secret that is stored for another upstream leaves the login alone', async (t) => {
+  const upstream = await site.serve(t);
+  await site.logIn('alice');
+  server.writeConfig({ mcpServers: { up: { url: upstream.backend.entry.url, headers: { Key: '${secret:key}' }, allow: ['*'] } } });
+  assert.equal((await secretCommand(server, 'set', 'alice', 'up', 'value', '--config', server.configFile)).status, 0);
+  assert.deepEqual((await server.sql('SELECT kind FROM connections ORDER BY 1')).map(({ kind }) => kind), ['oauth', 'secret']);
 });
 
 test('an upstream that sends a challenge to a service without oauth gets an error that suggests it', async (t) => {

@@ -12,7 +12,7 @@ import { HANDSHAKE, PER_REQUEST } from '../support/clients/mcp.mjs';
 import { BINARY, PASSWORD } from '../support/postern.mjs';
 import { eventually } from '../support/process.mjs';
 import { proves } from '../support/proves.mjs';
-import { callbackAfter, pressConnect } from '../support/servers/oauth-upstream.mjs';
+import { callbackAfter, connectUpstream, pressConnect } from '../support/servers/oauth-upstream.mjs';
 import { failure } from '../support/testbed.mjs';
 import { accountSeen, loginSite } from './login-site.mjs';
 import { toolNames } from './site.mjs';
@@ -74,6 +74,25 @@ test('a login that is found revoked at the launch leads to the link too', async 
     await site.logIn('alice');
     assert.equal(await accountSeen(await site.client('alice')), 'alice');
   }
+});
+
+test("GitHub's, Slack's and Entra ID's own words for a bearer token and a dead login are understood", async (t) => {
+  const upstream = Object.assign(await site.serve(t), { tokenReply: { token_type: 'DPoP' } });
+  assert.match((await connectUpstream(browsers.alice, server, 'up')).text, /sent no bearer token/);
+  upstream.tokenReply = { token_type: 'user' };
+  for (const [status, error] of [[200, 'bad_refresh_token'], [200, 'invalid_refresh_token'], [400, 'interaction_required']]) {
+    upstream.intercept['/token'] = ({ form }) => form.refresh_token && [status, { error }];
+    await site.logIn('alice');
+    upstream.accessTokens.clear();
+    assert.deepEqual(await toolNames(await site.client('alice', HANDSHAKE)), ['connect']);
+  }
+});
+
+test('a revocation that the vault key cannot open is audited', async (t) => {
+  await site.serve(t);
+  await site.logIn('alice');
+  await server.sql("UPDATE connection_record SET sealed = x'00'; DELETE FROM connections");
+  await eventually(async () => /revocation: the vault key does not open/.test(await lastAudit('connection.failed')));
 });
 
 test('a callback serves only the browser and the user that began it, once', async (t) => {

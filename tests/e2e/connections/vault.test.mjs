@@ -95,6 +95,16 @@ test('postern secret sets, lists and removes, and explains what it refuses', asy
   ]);
 });
 
+test('a key that the upstream stops taking leads to the page where it is changed', async (t) => {
+  const testbed = testbedFor(t);
+  const backend = echoKey(await testbed.add('wiki', PER_REQUEST, 'http', keyed('http')));
+  const { server } = await testbed.start();
+  const client = await testbed.client('wiki', { version });
+  assert.equal(await setKey(server, 'alice', 'wiki'), await keySeen(client));
+  backend.intercept = (_, response) => response.writeHead(401).end();
+  assert.match(await failure(client.call('echo')), RegExp(`change it at ${server.url}/connect/wiki`));
+});
+
 test('a value opens only for its own user and destination', async (t) => {
   const { testbed, server, client } = await startWiki(t, 'http', { users: TWO_USERS });
   const key = await setKey(server, 'alice', 'wiki');
