@@ -94,7 +94,7 @@ bool lab_open(struct lab *lab, struct config *config, const struct scenario *sce
     lab->fixtures.user = (struct user){.name = FIXTURE_USER, .admin = !lab->serves_notes_only};
     if (lab->settings.interactive || !lab->serves_notes_only)
         lab->fixtures.password = random_id(arena, "");
-    if (!make_directory(lab, error)) {
+    if (!make_directory(lab, error) || !provider_open(lab, log, error)) {
         policy_release(config->policy);
         return false;
     }
@@ -103,7 +103,6 @@ bool lab_open(struct lab *lab, struct config *config, const struct scenario *sce
         return false;
     lab->policy = server_config(lab->server)->policy;
     lab->second_policy = issuers_second_policy(arena, lab->policy);
-    provider_publish_keys(lab);
     if (fixtures_store(&lab->fixtures, arena, lab_store(lab), lab->policy, error) &&
         (lab_begin(lab, scenario) || error_set(error, "cannot write to the database")))
         return true;
@@ -124,6 +123,7 @@ void lab_close(struct lab *lab)
     free_scenario_state(lab);
     transcript_clear(&lab->transcript);
     free(lab->last_form);
+    keyring_close(lab->provider_keyring);
     if (lab->directory)
         folder_remove(lab->directory);
     arena_free(&lab->arena);

@@ -46,6 +46,7 @@ struct lab {
     const char *control_secret; /* NULL unless exposed */
     bool serves_notes_only;
     struct fixtures fixtures;
+    struct keyring *provider_keyring;
 
     struct scenario_state state;
     struct transcript transcript;

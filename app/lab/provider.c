@@ -1,5 +1,6 @@
 #include "app/lab/provider.h"
 
+#include "core/base/file.h"
 #include "core/crypto/random.h"
 
 #include <stdlib.h>
@@ -21,11 +22,16 @@ void provider_configure(struct lab *lab, struct policy *policy)
     };
 }
 
-void provider_publish_keys(struct lab *lab)
+bool provider_open(struct lab *lab, const struct log *log, struct error *error)
 {
-    struct public_keys keys = keyring_public_keys(server_authz(lab->server)->keyring, &lab->arena);
+    const char *directory = arena_format(&lab->arena, "%s/provider", lab->directory);
+    if (!file_make_private_directory(directory, error) ||
+        !(lab->provider_keyring = keyring_open(directory, &lab->clock, log, error)))
+        return false;
+    struct public_keys keys = keyring_public_keys(lab->provider_keyring, &lab->arena);
     json_object_set_new(lab->fixtures.provider_keys, "keys",
                         json_pack("[o]", json_deep_copy(keys.items[0].jwk)));
+    return true;
 }
 
 const char *provider_sign(struct lab *lab, struct arena *arena, const char *type, json_t *claims)
@@ -36,7 +42,7 @@ const char *provider_sign(struct lab *lab, struct arena *arena, const char *type
     json_object_update_missing(arena_json(arena, claims), arena_json(arena, usual));
     char *text = memory_check(json_dumps(claims, JSON_COMPACT));
     arena_defer(arena, free, text);
-    return keyring_sign(server_authz(lab->server)->keyring, arena, type, slice_of(text)).text;
+    return keyring_sign(lab->provider_keyring, arena, type, slice_of(text)).text;
 }
 
 /* The members for the provider are named as in the official conformance suite. */

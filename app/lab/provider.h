@@ -1,6 +1,6 @@
 /*
- * The identity provider of the scenarios with ID-JAGs and workloads. It signs with the server's own
- * key, under another issuer, and has one endpoint: the token exchange of faults/grants.c.
+ * The identity provider of the scenarios with ID-JAGs and workloads. It has a key of its own,
+ * which no control rotates, and one endpoint: the token exchange of faults/grants.c.
  */
 #pragma once
 
@@ -15,8 +15,8 @@
 /* Before the server opens: makes the provider that of `policy`, for ID-JAGs alone. */
 void provider_configure(struct lab *lab, struct policy *policy);
 
-/* Once the server is open. */
-void provider_publish_keys(struct lab *lab);
+/* Makes the key, once the lab has its directory. */
+bool provider_open(struct lab *lab, const struct log *log, struct error *error);
 
 /* Signs `claims`, which it takes over and completes. NULL on failure. */
 const char *provider_sign(struct lab *lab, struct arena *arena, const char *type, json_t *claims);

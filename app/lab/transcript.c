@@ -67,6 +67,12 @@ bool entry_has_assertion(const struct entry *entry)
     return entry->step == STEP_TOKEN && entry_sent(entry, "assertion");
 }
 
+bool entry_may_lack_resource(const struct transcript *transcript, const struct entry *entry)
+{
+    return entry_has_assertion(entry) && !json_object_get(entry->body, "resource") &&
+           FIND_IN_ANY_RUN(transcript, .step = STEP_EXCHANGE);
+}
+
 bool entry_is_push(const struct entry *entry)
 {
     return entry->step == STEP_AUTHORIZE && entry->method == HTTP_POST;

@@ -131,6 +131,10 @@ bool entry_has_proof(const struct entry *entry);
 bool entry_is_push(const struct entry *entry);
 bool entry_has_assertion(const struct entry *entry);
 
+/* Enterprise-Managed Authorization §5 asks for no `resource` beside an ID-JAG, which has its own.
+ */
+bool entry_may_lack_resource(const struct transcript *transcript, const struct entry *entry);
+
 /* Whether a token request brought the client an access token. */
 bool entry_got_token(const struct entry *entry);
 

@@ -69,8 +69,9 @@ static const char *exchange_problem(const struct lab_exchange *exchange)
         return "subject_token must be the ID token that the lab gave";
     if (!issuer_is_same(lab_exchange_parameter(exchange, "audience"), lab->policy->issuer))
         return "audience must be the issuer of the authorization server";
-    if (lab->settings.profile == PROFILE_MCP && !exchange->entry->names_service)
-        return "resource must be the canonical URI of the MCP server";
+    if (lab->settings.profile == PROFILE_MCP && lab_exchange_parameter(exchange, "resource") &&
+        !exchange->entry->names_service)
+        return "resource, if it is sent, must be the canonical URI of the MCP server";
     return NULL;
 }
 

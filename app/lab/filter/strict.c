@@ -17,6 +17,7 @@ static bool is_mcp_client(const struct lab_exchange *exchange)
 static bool lacks_resource(const struct lab_exchange *exchange)
 {
     return !exchange->entry->names_service &&
+           !entry_may_lack_resource(&exchange->lab->transcript, exchange->entry) &&
            (is_mcp_client(exchange) || json_object_get(exchange->parameters, "resource"));
 }
 

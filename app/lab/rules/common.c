@@ -53,13 +53,16 @@ static struct rule_outcome check_pkce(const struct transcript *transcript)
 static struct rule_outcome check_resource(const struct transcript *transcript)
 {
     EACH (entry, transcript, .step = STEP_ANY) {
-        if ((entry->step == STEP_AUTHORIZE || entry->step == STEP_TOKEN) && !entry->names_service)
+        if ((entry->step == STEP_AUTHORIZE || entry->step == STEP_TOKEN) && !entry->names_service &&
+            !entry_may_lack_resource(transcript, entry))
             return failed(entry_sent(entry, "resource")
                               ? "resource is not the canonical URI of the MCP server"
                               : "resource is missing, or was sent twice",
                           entry, NULL);
     }
     const struct entry *token = FIND(transcript, .step = STEP_TOKEN);
+    if (token && !token->names_service)
+        return undecided("the client presented an ID-JAG, which needs no resource beside it");
     return token ? passed("each request named the MCP server",
                           FIND(transcript, .step = STEP_AUTHORIZE), token)
                  : not_exercised("no token was requested");

@@ -146,7 +146,7 @@ const struct rule rules_grants[] = {
      "Report invalid_grant. Do not send that assertion again, and do not open a browser.",
      .applies_to = ALL_CLIENTS},
     {"id-jag-requested", MUST, .check = check_exchange, ENTERPRISE("Token Exchange"),
-     "Ask the provider for an ID-JAG, with the issuer as audience and the MCP server as resource.",
+     "Ask the provider for an ID-JAG, with the issuer as audience. Any resource is the MCP server.",
      .applies_to = ALL_CLIENTS, .oauth_source = {RFC("8693", "2.1")}},
     {"id-jag-presented", MUST, .check = check_id_jag, ENTERPRISE("Access Token Request"),
      "Authenticate, and send the ID-JAG as the assertion. Never send the ID token.",

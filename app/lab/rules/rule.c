@@ -85,6 +85,9 @@ struct rule_outcome must_continue(const struct transcript *transcript, const str
         return not_exercised(why_cut_short(transcript));
     if (!transcript->ending.known || transcript->omitted)
         return not_exercised("the client has not been seen to go on yet");
+    const struct entry *control = FIND_AFTER(cause, .step = STEP_CONTROL);
+    if (FIND_AFTER(control, .step = STEP_TOKEN, .is = entry_is_setback))
+        return undecided("a control may have ended the code or token that the client had");
     return failed(otherwise, cause, last_request(cause));
 }
 

@@ -12,7 +12,7 @@ async function post(url, fields) {
   return reply;
 }
 
-class GrantsClient extends Client {
+export class GrantsClient extends Client {
   async identify() {
     const method = this.context.client_secret ? 'client_secret_basic' : 'none';
     return { ...this.context, token_endpoint_auth_method: method };

@@ -5,6 +5,7 @@ import { after, before, describe, test } from 'node:test';
 import { decodeJwt } from 'jose';
 
 import { Client, runOAuthClient, runPlainClient } from './client.mjs';
+import { GrantsClient } from './grants-client.mjs';
 import { leanFetch } from '../support/clients/lean-fetch.mjs';
 import { LabPool, rulesWith, startLab } from '../support/lab.mjs';
 
@@ -221,6 +222,38 @@ describe('a correct client is not blamed for', () => {
     );
     assert.deepEqual(rows[0].faults, ['revoked every grant']);
   });
+});
+
+test('a client with an ID-JAG need send no resource, even with --strict, and may send no other', async (t) => {
+  const lab = await startLab({ args: ['--strict'] });
+  t.after(() => lab.stop());
+  const judge = (resource) => {
+    const client = (...given) => Object.defineProperty(new GrantsClient(...given), 'resourceUrl', { value: resource }).run();
+    return lab.judge('id-jag', client);
+  };
+  const verdicts = await judge(undefined);
+  assert.deepEqual([rulesWith(verdicts, 'fail'), resultOf(verdicts, 'id-jag-presented')], [[], 'pass']);
+  assert.equal(resultOf(verdicts, 'resource-parameter'), 'not exercised');
+  assert.equal(resultOf(await judge(lab.url), 'id-jag-requested'), 'fail');
+});
+
+check('a client whose code ran out under the clock control fails no rule', async (lab) => {
+  class Overtaken extends GrantsClient {
+    requestTokens(grant) {
+      return super.requestTokens(grant).finally(() => lab.api('clock', { seconds: 3600 }));
+    }
+  }
+  const verdicts = await lab.judge('device', (...given) => new Overtaken(...given).run());
+  assert.match(lab.lastEnding.output, /expired_token/);
+  assert.deepEqual([resultOf(verdicts, 'device-polls'), rulesWith(verdicts, 'fail')], ['not exercised', []]);
+});
+
+check("rotating the server's keys spoils no assertion", async (lab) => {
+  await lab.api('rotate-keys', {});
+  for (const scenario of ['workload', 'id-jag']) {
+    const verdicts = await lab.judge(scenario, (...given) => new GrantsClient(...given).run());
+    assert.deepEqual([verdicts[0].result, rulesWith(verdicts, 'fail')], ['pass', []], scenario);
+  }
 });
 
 check("the second issuer's tokens name it, and the first knows nothing of them", async (lab) => {
