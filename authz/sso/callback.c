@@ -125,8 +125,9 @@ static void deny_sign_in(struct callback *callback)
     struct page_request *page = callback->page;
     const struct sso_person *person = &callback->person;
     struct user user = {0};
-    enum store_result result = store_deprovision_identity(
-        page->authz->store, page->arena, callback->provider.issuer, person->subject, &user);
+    enum store_result result =
+        store_deprovision_identity(page->authz->store, page->arena, callback->provider.issuer,
+                                   person->subject, person->email, &user);
     if (!page_request_store_answered(page, result))
         return;
     const char *email = email_remark(callback);

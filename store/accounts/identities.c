@@ -143,6 +143,8 @@ static enum store_result deprovision(struct database *database, void *context)
     if (!find_account(database, account))
         return STORE_NOT_FOUND;
     apply_provider_roles(database, account);
+    sql_run(database, "UPDATE identity_record SET email = ?2 WHERE user_id = ?1",
+            SQL_VALUES(sql_text(account->user->id), sql_text(account->identity->email)));
     const struct sql_value *user = SQL_VALUES(sql_text(account->user->id));
     sql_run(database,
             "INSERT INTO audit_record (at, event, user, client_id, service, detail)"
@@ -163,9 +165,9 @@ static enum store_result deprovision(struct database *database, void *context)
 
 enum store_result store_deprovision_identity(struct store *store, struct arena *arena,
                                              const char *issuer, const char *subject,
-                                             struct user *user)
+                                             const char *email, struct user *user)
 {
-    struct identity no_roles = {.issuer = issuer, .subject = subject};
+    struct identity no_roles = {.issuer = issuer, .subject = subject, .email = email};
     struct account account = {.arena = arena, .identity = &no_roles, .user = user};
     return store_write(store, deprovision, &account);
 }

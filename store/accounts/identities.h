@@ -28,11 +28,12 @@ enum store_result store_provision_identity(struct store *store, struct arena *ar
 /*
  * For a person whom the rules no longer allow: ends their sessions, grants and invitations, and
  * takes back the groups and admin rights that sign-in granted. The account and its data stay.
- * STORE_NOT_FOUND if they have none.
+ * `email`, which may be NULL, replaces the verified address, by which an ID-JAG would be admitted.
+ * STORE_NOT_FOUND if they have no account.
  */
 enum store_result store_deprovision_identity(struct store *store, struct arena *arena,
                                              const char *issuer, const char *subject,
-                                             struct user *user);
+                                             const char *email, struct user *user);
 
 /*
  * For store/ alone. An administrator gives these rights to the user `name`, so the provider can no

@@ -240,6 +240,17 @@ describe('an ID-JAG', () => {
     assert.equal(await gateStatus(server, token), 401);
   });
 
+  test('does not admit a person by the address that they had before a refused sign-in', async () => {
+    const sam = person({ email: 'sam@example.com' });
+    const bare = { sub: sam.sub, email: undefined, email_verified: undefined };
+    for (const claims of [sam, bare]) accepted(await present(idJag(claims)));
+    const browser = new Browser();
+    const { location } = await pressProviderButton(browser, await browser.open(`${server.url}/login`));
+    const page = await browser.open(provider.approve(location, { claims: { ...sam, email: 'sam@other.example' } }));
+    assert.equal(page.status, 403);
+    await refused(idJag(bare), /do not admit/);
+  });
+
   test('shows as one grant, which its user cannot widen and an admin can revoke', async () => {
     const ada = person({ email: 'ada@example.com' });
     accepted(await present(idJag(ada)));
