@@ -211,7 +211,7 @@ struct oauth_error assertion_spend(const struct client_request *request,
     if (result == STORE_CONFLICT)
         return temporarily_unavailable("too many of this subject's assertions have yet to expire");
     if (result == STORE_OK)
-        result = store_spend_assertion(store, subject, id, expires_at, true);
+        result = store_spend_assertion(store, subject, id, expires_at, NULL);
     if (result == STORE_CONFLICT)
         return assertion_refused(request,
                                  arena_format(request->arena, "it was used before; %s", advice));

@@ -119,12 +119,15 @@ static struct oauth_error spend(const struct client_request *request, const char
                                 int64_t expires_at)
 {
     struct store *store = request->authz->store;
+    const char *network = address_network(request->arena, &request->http->peer);
     bool approved = false;
-    enum store_result result = store_find_room_for_assertion(store, request->client.id, &approved);
+    enum store_result result =
+        store_find_room_for_assertion(store, request->client.id, network, &approved);
     if (result == STORE_CONFLICT)
         return temporarily_unavailable("too many client assertions have yet to expire");
     if (result == STORE_OK)
-        result = store_spend_assertion(store, request->client.id, jti, expires_at, approved);
+        result = store_spend_assertion(store, request->client.id, jti, expires_at,
+                                       approved ? NULL : network);
     if (result == STORE_CONFLICT)
         return invalid_client("client_assertion is refused: its jti was used before");
     return result == STORE_OK ? OAUTH_OK : oauth_store_unavailable();

@@ -4,7 +4,8 @@
 #include "store/settled_time.h"
 
 #define ASSERTIONS_PER_CLIENT 10000
-#define UNAPPROVED_ASSERTIONS_MAX 1024
+#define UNAPPROVED_PER_NETWORK 1024
+#define UNAPPROVED_IN_ALL 65536
 
 struct keys_query {
     struct arena *arena;
@@ -67,6 +68,7 @@ enum store_result store_save_client_keys(struct store *store, const struct clien
 
 struct room_query {
     const char *client_id;
+    const char *network;
     bool approved;
 };
 
@@ -85,8 +87,8 @@ enum store_result store_find_room_for_subject(struct store *store, const char *s
 }
 
 /*
- * Clients that no user approved share one small limit. They can get no token, so refusing them
- * harms nobody.
+ * Anyone can make clients that no user has approved, and an honest one needs room to push its first
+ * request or to poll for a device. So these count against the network that they come from.
  */
 static enum store_result find_room(struct database *database, void *context)
 {
@@ -101,15 +103,20 @@ static enum store_result find_room(struct database *database, void *context)
     if (query->approved)
         return find_own_room(database, query);
     int64_t held = sql_scalar(
-        database, "SELECT count(*) FROM assertion_record WHERE unapproved AND expires_at > ?1",
-        SQL_VALUES(now));
-    return held < UNAPPROVED_ASSERTIONS_MAX ? STORE_OK : STORE_CONFLICT;
+        database, "SELECT count(*) FROM assertion_record WHERE network = ?1 AND expires_at > ?2",
+        SQL_VALUES(sql_text(query->network), now));
+    if (held >= UNAPPROVED_PER_NETWORK)
+        return STORE_CONFLICT;
+    held = sql_scalar(database,
+                      "SELECT count(*) FROM assertion_record WHERE unapproved AND expires_at > ?1",
+                      SQL_VALUES(now));
+    return held < UNAPPROVED_IN_ALL ? STORE_OK : STORE_CONFLICT;
 }
 
 enum store_result store_find_room_for_assertion(struct store *store, const char *client_id,
-                                                bool *approved)
+                                                const char *network, bool *approved)
 {
-    struct room_query query = {.client_id = client_id};
+    struct room_query query = {.client_id = client_id, .network = network};
     enum store_result result = store_read(store, find_room, &query);
     *approved = query.approved;
     return result;
@@ -119,7 +126,7 @@ struct spending {
     const char *client_id;
     struct digest jti_hash;
     int64_t expires_at;
-    bool approved;
+    const char *network;
 };
 
 static enum store_result spend_assertion(struct database *database, void *context)
@@ -135,19 +142,19 @@ static enum store_result spend_assertion(struct database *database, void *contex
             SQL_VALUES(sql_integer(sql_settled_now(database))));
     int64_t recorded = sql_run(
         database,
-        "INSERT INTO assertion_record (client_id, jti_hash, expires_at, unapproved)"
-        " VALUES (?1, ?2, ?3, NOT ?5)"
-        " ON CONFLICT DO UPDATE SET expires_at = ?3, unapproved = NOT ?5 WHERE expires_at <= ?4",
+        "INSERT INTO assertion_record (client_id, jti_hash, expires_at, network, unapproved)"
+        " VALUES (?1, ?2, ?3, ?5, ?5 IS NOT NULL) ON CONFLICT DO UPDATE"
+        " SET expires_at = ?3, network = ?5, unapproved = ?5 IS NOT NULL WHERE expires_at <= ?4",
         SQL_VALUES(sql_text(spending->client_id), sql_digest(&spending->jti_hash),
                    sql_integer(spending->expires_at), sql_integer(now),
-                   sql_integer(spending->approved)));
+                   sql_text(spending->network)));
     return recorded ? STORE_OK : STORE_CONFLICT;
 }
 
 enum store_result store_spend_assertion(struct store *store, const char *client_id, const char *jti,
-                                        int64_t expires_at, bool approved)
+                                        int64_t expires_at, const char *network)
 {
     return store_write(
         store, spend_assertion,
-        &(struct spending){client_id, digest_of(slice_of(jti)), expires_at, approved});
+        &(struct spending){client_id, digest_of(slice_of(jti)), expires_at, network});
 }

@@ -26,10 +26,10 @@ enum store_result store_save_client_keys(struct store *store, const struct clien
 
 /*
  * STORE_CONFLICT if too many assertions are remembered already: of this client, or, if no user
- * has approved it, of all such clients. Sets `approved`.
+ * has approved it, of such clients on `network` or in all. Sets `approved`.
  */
 enum store_result store_find_room_for_assertion(struct store *store, const char *client_id,
-                                                bool *approved);
+                                                const char *network, bool *approved);
 
 /*
  * Likewise for the assertions of the JWT bearer grant. They are spent with their `subject` in place
@@ -37,6 +37,9 @@ enum store_result store_find_room_for_assertion(struct store *store, const char 
  */
 enum store_result store_find_room_for_subject(struct store *store, const char *subject);
 
-/* STORE_CONFLICT if the client has used this `jti` in an assertion that is still valid. */
+/*
+ * STORE_CONFLICT if the client has used this `jti` in an assertion that is still valid. `network`
+ * is NULL for an approved client.
+ */
 enum store_result store_spend_assertion(struct store *store, const char *client_id, const char *jti,
-                                        int64_t expires_at, bool approved);
+                                        int64_t expires_at, const char *network);

@@ -101,19 +101,26 @@ test('a large registration counts as several, also when it grows afterwards', as
 test('assertions of clients that nobody approved are bounded, and hinder no other', async () => {
   const [stranger, honest] = [await keyedClient(), await keyedClient()];
   const revoke = async ({ proof }) => post(server, '/revoke', { token: 'x', ...(await proof()) });
-  const fill = (id, rows, unapproved) =>
+  const fill = (id, rows, unapproved, network = 'NULL') =>
     server.sql(`INSERT INTO assertion_record SELECT '${id}', randomblob(32), unixepoch() + 600,
-      ${unapproved} FROM generate_series(1, ${rows})`);
-  await fill('others', 1023, 1);
+      ${unapproved}, ${network} FROM generate_series(1, ${rows})`);
+  accepted(await revoke(stranger));
+  await fill('others', 1022, 1, '(SELECT network FROM assertion_record)');
   accepted(await revoke(stranger));
   for (let i = 0; i < 10; i++) {
     assertRefused(await revoke(stranger), 503, 'temporarily_unavailable', /assertions/);
   }
   assert.equal(await count('assertion_record'), 1024);
 
+  const request = Object.fromEntries(new URL(authorizationRequest(server, honest.client).url).searchParams);
+  const push = async () => post(server, '/par', { ...request, ...(await honest.proof()) }, from(1));
+  await fill('elsewhere', 65536 - 1025, 1);
+  accepted(await push(), 201);
+  assertRefused(await push(), 503, 'temporarily_unavailable', /assertions/);
+
   const code = await obtainCode(server, honest.client, { browser });
   accepted(await post(server, '/token', { ...code, ...(await honest.proof()) }));
-  await fill(honest.client.client_id, 9998, 0);
+  await fill(honest.client.client_id, 9997, 0);
   accepted(await revoke(honest));
   assertRefused(await revoke(honest), 503, 'temporarily_unavailable', /assertions/);
   await server.sql('DELETE FROM assertion_record');
