@@ -41,6 +41,7 @@ struct authorization {
 
     /* A device's request (RFC 8628) has these, and no redirect URI, state or challenge. */
     const char *user_code;
+    const char *entered_by;              /* the id of the user who entered that */
     const struct device_request *device; /* once it is unsealed */
 };
 
@@ -64,9 +65,10 @@ const char *authorization_resume_path(const struct page_request *page,
 struct oauth_error authorization_unseal(const struct page_request *page,
                                         struct authorization *authorization);
 
-/* Likewise for a sealed request that came another way. */
-struct oauth_error authorization_open(const struct page_request *page, const char *sealed,
-                                      struct authorization *authorization);
+/* The same two steps without the seal, for a caller that seals the text for another purpose. */
+const char *authorization_to_text(struct arena *arena, const struct authorization *authorization);
+struct oauth_error authorization_from_text(const struct page_request *page, const char *text,
+                                           struct authorization *authorization);
 
 /* The freshness that the authorization resumed by `path` requires. Zero for any other path. */
 struct freshness authorization_freshness(const struct page_request *page, const char *path);

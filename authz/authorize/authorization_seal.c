@@ -25,31 +25,51 @@ enum member {
     MEMBER_USER_CODE,
     MEMBER_DPOP_JKT,
     MEMBER_IS_PUSHED,
+    MEMBER_ENTERED_BY,
 };
 
-static const char *seal_members(const struct page_request *page, const json_t *members)
+static const char *text_of(struct arena *arena, const json_t *members)
 {
-    char *payload = memory_check(json_dumps(members, JSON_COMPACT));
-    const char *sealed =
-        seal(page->authz->sealer, page->arena, PURPOSE, SLICE_ABSENT, slice_of(payload));
-    free(payload);
-    return sealed;
+    char *text = memory_check(json_dumps(members, JSON_COMPACT));
+    arena_defer(arena, free, text);
+    return text;
 }
 
-const char *authorization_seal(const struct page_request *page,
-                               const struct authorization *authorization)
+static json_t *members_of(struct arena *arena, const char *text)
+{
+    return text ? arena_json(arena, json_loads(text, 0, NULL)) : NULL;
+}
+
+static const char *seal_text(const struct page_request *page, const char *text)
+{
+    return seal(page->authz->sealer, page->arena, PURPOSE, SLICE_ABSENT, slice_of(text));
+}
+
+/* NULL if `sealed` is NULL or was altered. */
+static const char *unseal_text(const struct page_request *page, const char *sealed)
+{
+    return unseal(page->authz->sealer, page->arena, PURPOSE, SLICE_ABSENT, slice_of(sealed)).data;
+}
+
+const char *authorization_to_text(struct arena *arena, const struct authorization *authorization)
 {
     const struct service *service = authorization->service;
     json_t *members = memory_check(json_pack(
-        "[s s? s? s? s? s? s? s? i I I I s? s? s? s? b]", authorization->client.id,
+        "[s s? s? s? s? s? s? s? i I I I s? s? s? s? b s?]", authorization->client.id,
         authorization->client.name, authorization->redirect_uri, authorization->state,
         authorization->challenge, authorization->scope, service ? service->name : NULL,
         service ? service->binding : NULL, authorization->prompt,
         (json_int_t)authorization->freshness.signed_in_after_ms,
         (json_int_t)authorization->freshness.max_age, (json_int_t)authorization->expires_at,
         authorization->id, authorization->excused_user_id, authorization->user_code,
-        authorization->dpop_jkt, authorization->is_pushed));
-    return seal_members(page, arena_json(page->arena, members));
+        authorization->dpop_jkt, authorization->is_pushed, authorization->entered_by));
+    return text_of(arena, arena_json(arena, members));
+}
+
+const char *authorization_seal(const struct page_request *page,
+                               const struct authorization *authorization)
+{
+    return seal_text(page, authorization_to_text(page->arena, authorization));
 }
 
 const char *authorization_resume_path(const struct page_request *page,
@@ -75,21 +95,11 @@ static struct freshness freshness_in(const json_t *members)
                               integer_at(members, MEMBER_MAX_AGE)};
 }
 
-/* NULL if `sealed` is NULL or was altered. */
-static json_t *open_members(const struct page_request *page, const char *sealed)
-{
-    if (!sealed)
-        return NULL;
-    struct slice payload =
-        unseal(page->authz->sealer, page->arena, PURPOSE, SLICE_ABSENT, slice_of(sealed));
-    return payload.data ? arena_json(page->arena, json_loads(payload.data, 0, NULL)) : NULL;
-}
-
 static json_t *open_path(const struct page_request *page, const char *path)
 {
     bool resumes = slice_starts_with(slice_of(path), AUTHORIZATION_RESUME_PATH);
     const char *sealed = resumes ? path + SLICE(AUTHORIZATION_RESUME_PATH).length : NULL;
-    return open_members(page, sealed);
+    return members_of(page->arena, unseal_text(page, sealed));
 }
 
 struct freshness authorization_freshness(const struct page_request *page, const char *path)
@@ -106,7 +116,8 @@ const char *authorization_excuse(const struct page_request *page, const char *pa
     while (json_array_size(members) <= MEMBER_EXCUSED_USER_ID) /* an older version sealed fewer */
         json_array_append_new(members, json_null());
     json_array_set_new(members, MEMBER_EXCUSED_USER_ID, json_string(user->id));
-    return arena_format(page->arena, AUTHORIZATION_RESUME_PATH "%s", seal_members(page, members));
+    return arena_format(page->arena, AUTHORIZATION_RESUME_PATH "%s",
+                        seal_text(page, text_of(page->arena, members)));
 }
 
 static struct oauth_error find_service(const struct page_request *page, const json_t *members,
@@ -125,13 +136,14 @@ static struct oauth_error find_service(const struct page_request *page, const js
 struct oauth_error authorization_unseal(const struct page_request *page,
                                         struct authorization *authorization)
 {
-    return authorization_open(page, form_value(&page->form, "pending"), authorization);
+    const char *text = unseal_text(page, form_value(&page->form, "pending"));
+    return authorization_from_text(page, text, authorization);
 }
 
-struct oauth_error authorization_open(const struct page_request *page, const char *sealed,
-                                      struct authorization *authorization)
+struct oauth_error authorization_from_text(const struct page_request *page, const char *text,
+                                           struct authorization *authorization)
 {
-    const json_t *members = open_members(page, sealed);
+    const json_t *members = members_of(page->arena, text);
     *authorization = (struct authorization){
         .id = text_at(members, MEMBER_ID),
         .state = text_at(members, MEMBER_STATE),
@@ -144,6 +156,7 @@ struct oauth_error authorization_open(const struct page_request *page, const cha
         .excused_user_id = text_at(members, MEMBER_EXCUSED_USER_ID),
         .expires_at = integer_at(members, MEMBER_EXPIRES_AT),
         .user_code = text_at(members, MEMBER_USER_CODE),
+        .entered_by = text_at(members, MEMBER_ENTERED_BY),
     };
     if (!members)
         return invalid_request("the pending request is missing or was altered");

@@ -139,7 +139,7 @@ static bool require_pending(struct page_request *page, struct authorization *aut
     struct oauth_error error = authorization_unseal(page, authorization);
     if (error.code)
         authorization_show_error(page, authorization, error);
-    return !error.code && device_answer_require_none(page, authorization);
+    return !error.code && device_answer_may_ask(page, authorization);
 }
 
 void authorize_resume(void *context, const struct http_request *request,

@@ -18,18 +18,27 @@ struct oauth_error device_answer_load(const struct page_request *page,
     return client_check_device_grant(page->request->policy, &authorization->client);
 }
 
-bool device_answer_require_none(struct page_request *page,
-                                const struct authorization *authorization)
+/*
+ * Whoever enters a code could pass the address of its consent page on. For any other account it is
+ * no more than the device's own link, which fills the field in.
+ */
+bool device_answer_may_ask(struct page_request *page, const struct authorization *authorization)
 {
     const struct device_request *device = authorization->device;
-    if (!device || !device->answered_by)
+    const char *user_id = page->user ? page->user->id : NULL;
+    if (!device)
         return true;
-    if (page->user && text_equal(page->user->id, device->answered_by))
+    if (text_equal(user_id, device->answered_by))
         consent_page_send_device_answer(page, authorization);
-    else
+    else if (device->answered_by)
         authorization_show_error(
             page, authorization,
             invalid_request("this code has been used; start again on the device"));
+    else if (user_id && !text_equal(user_id, authorization->entered_by))
+        http_redirect(page->response,
+                      arena_format(page->arena, "/device?user_code=%s", authorization->user_code));
+    else
+        return true;
     return false;
 }
 

@@ -11,9 +11,8 @@
 struct oauth_error device_answer_load(const struct page_request *page,
                                       struct authorization *authorization);
 
-/* False, having sent the page that says so, if the request is a device's and has been answered. */
-bool device_answer_require_none(struct page_request *page,
-                                const struct authorization *authorization);
+/* False, having replied, if a device's request has its answer or another account entered it. */
+bool device_answer_may_ask(struct page_request *page, const struct authorization *authorization);
 
 /* Each stores the answer unless there is one, and leads to the page that shows it. */
 enum store_result device_answer_allow(struct page_request *page,

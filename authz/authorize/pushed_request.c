@@ -14,24 +14,15 @@
 /* Codes that one user may get from pushed requests in the hour for which each is remembered. */
 #define USES_PER_USER 10000
 
-/*
- * After the prefix comes the expiry, sealed for this client and this request, then "~" and the
- * sealed request.
- */
-static struct slice binding_of(struct arena *arena, const char *client_id, struct slice request)
-{
-    return slice_of(arena_format(arena, "%s %s", arena_text(arena, request), client_id));
-}
-
+/* After the prefix come the expiry and the request, under one seal. */
 static const char *request_uri(const struct page_request *page,
                                const struct authorization *authorization, int64_t expires_at)
 {
     struct arena *arena = page->arena;
-    const char *request = authorization_seal(page, authorization);
-    const char *expiry = seal(page->authz->sealer, arena, PURPOSE,
-                              binding_of(arena, authorization->client.id, slice_of(request)),
-                              slice_of(arena_format(arena, "%" PRId64, expires_at)));
-    return arena_format(arena, URI_PREFIX "%s~%s", expiry, request);
+    const char *text = arena_format(arena, "%" PRId64 " %s", expires_at,
+                                    authorization_to_text(arena, authorization));
+    return arena_format(arena, URI_PREFIX "%s",
+                        seal(page->authz->sealer, arena, PURPOSE, SLICE_ABSENT, slice_of(text)));
 }
 
 /* The proof does no more than dpop_jkt, which anyone may send, so a full record refuses nobody. */
@@ -113,20 +104,17 @@ static struct oauth_error invalid_request_uri(const char *description)
 
 static struct oauth_error check_uri(const struct page_request *page, const char **request)
 {
-    const char *client_id = form_value(&page->form, "client_id");
     struct slice uri = slice_of(form_value(&page->form, "request_uri"));
-    if (!client_id)
+    if (!form_value(&page->form, "client_id"))
         return invalid_request("client_id is missing");
     if (!slice_starts_with(uri, URI_PREFIX))
         return invalid_request_uri("request_uri must be one that /par returned");
-    struct slice rest = slice_after(uri, strlen(URI_PREFIX));
-    struct slice sealed;
+    struct slice rest = unseal(page->authz->sealer, page->arena, PURPOSE, SLICE_ABSENT,
+                               slice_after(uri, strlen(URI_PREFIX)));
+    struct slice expiry;
     int64_t expires_at = 0;
-    if (!slice_next(&rest, '~', &sealed) || !rest.data ||
-        !slice_to_integer(unseal(page->authz->sealer, page->arena, PURPOSE,
-                                 binding_of(page->arena, client_id, rest), sealed),
-                          &expires_at))
-        return invalid_request_uri("request_uri is unknown, or was pushed by another client");
+    if (!slice_next(&rest, ' ', &expiry) || !slice_to_integer(expiry, &expires_at))
+        return invalid_request_uri("request_uri is unknown");
     if (expires_at <= clock_seconds(page->authz->clock))
         return invalid_request_uri("this request waited too long; connect again from the app");
     *request = arena_text(page->arena, rest);
@@ -142,9 +130,11 @@ struct oauth_error pushed_request_open(const struct page_request *page,
     *authorization = (struct authorization){0};
     struct oauth_error error = check_uri(page, &request);
     if (!error.code)
-        error = authorization_open(page, request, &opened);
+        error = authorization_from_text(page, request, &opened);
     if (error.code)
         return error;
+    if (!text_equal(opened.client.id, form_value(&page->form, "client_id")))
+        return invalid_request_uri("request_uri was pushed by another client");
     authorization->client = opened.client;
     struct digest id = id_of(page->arena, &opened);
     enum store_result unspent = store_check_unspent(page->authz->store, &id);

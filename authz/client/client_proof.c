@@ -34,3 +34,11 @@ struct single_use client_proof_anonymous_use(const struct dpop_proof *proof)
 {
     return (struct single_use){proof->id, proof->expires_at, "anonymous", ANONYMOUS_PROOFS_MAX};
 }
+
+void client_proof_discard(const struct client_request *request)
+{
+    if (!request->proof)
+        return;
+    struct single_use use = client_proof_anonymous_use(request->proof);
+    store_spend_later(request->authz->store, &use);
+}

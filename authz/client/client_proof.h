@@ -15,3 +15,6 @@ struct oauth_error client_proof_refuse(struct arena *arena, const char *reason);
  * Beyond it they go unrecorded, which refuses nobody: none of them has opened anything.
  */
 struct single_use client_proof_anonymous_use(const struct dpop_proof *proof);
+
+/* Records that use of the request's proof, if it has one, without waiting. */
+void client_proof_discard(const struct client_request *request);

@@ -31,10 +31,8 @@ static void refuse(const struct client_request *request, struct oauth_error erro
     if (dpop_asks_for_nonce(error.code))
         return;
     /* After a 503, the same request may be sent again. */
-    if (request->proof && error.status != 503) {
-        struct single_use use = client_proof_anonymous_use(request->proof);
-        store_spend_later(request->authz->store, &use);
-    }
+    if (error.status != 503)
+        client_proof_discard(request);
 
     /* The id is that of a client we know, or NULL: an unknown one may be a misplaced secret. */
     const char *detail = arena_format(request->arena, "%s: %s", error.code, error.description);

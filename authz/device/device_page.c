@@ -52,6 +52,7 @@ static void go_to_consent(struct page_request *page, const struct device_request
     struct authorization authorization = {
         .id = device->id,
         .user_code = code,
+        .entered_by = page->user->id,
         .scope = device->scope,
         .service = policy_service_named(page->request->policy, device->service),
         .prompt = PROMPT_CONSENT,

@@ -1,4 +1,5 @@
 /* RFC 8628 §3.4 and §3.5. */
+#include "authz/client/client_proof.h"
 #include "authz/device/device.h"
 #include "authz/token/token.h"
 #include "store/oauth/devices.h"
@@ -8,19 +9,20 @@
 /* Two polls that left on time may arrive closer together. */
 #define POLL_LEEWAY_MS 1000
 
-/* Waiting is no refusal, so it is not audited. A poll that comes too soon costs no write. */
+/* Waiting is no refusal, so it is not audited. A poll that comes too soon is not noted. */
 static struct oauth_error keep_waiting(const struct client_request *request,
                                        const struct device_request *device)
 {
     int64_t since_ms = clock_milliseconds(request->authz->clock) - device->polled_at_ms;
-    if (llabs(since_ms) < DEVICE_INTERVAL_SECONDS * 1000 - POLL_LEEWAY_MS) {
+    if (llabs(since_ms) < DEVICE_INTERVAL_SECONDS * 1000 - POLL_LEEWAY_MS)
         http_send_error(request->response, 400, "slow_down",
                         "polls come too often; add 5 seconds to the interval");
-        return OAUTH_OK;
-    }
-    if (store_note_device_poll(request->authz->store, device->id) != STORE_OK)
+    else if (store_note_device_poll(request->authz->store, device->id) == STORE_OK)
+        http_send_error(request->response, 400, "authorization_pending",
+                        "the user has yet to answer");
+    else
         return oauth_store_unavailable();
-    http_send_error(request->response, 400, "authorization_pending", "the user has yet to answer");
+    client_proof_discard(request);
     return OAUTH_OK;
 }
 

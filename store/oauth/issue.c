@@ -219,6 +219,17 @@ static enum issue_outcome check_refresh_key(struct database *database, struct is
     return ISSUE_REPLAYED;
 }
 
+/*
+ * A token that was rotated with no proof and comes back with one is not the same client racing. If
+ * it bound the grant, the owner's current token would be refused and never show as reused.
+ */
+static bool would_bind_grant(struct database *database, const struct issue *issue)
+{
+    return issue->tokens->dpop_jkt &&
+           sql_first(database, "SELECT 1 FROM grant_record WHERE id = ?1 AND dpop_jkt IS NULL",
+                     SQL_VALUES(sql_integer(issue->grant.id)));
+}
+
 static enum issue_outcome rotate_refresh(struct database *database, struct issue *issue)
 {
     int64_t now_ms = sql_now_ms(database);
@@ -232,7 +243,8 @@ static enum issue_outcome rotate_refresh(struct database *database, struct issue
         return ISSUE_GONE;
     issue->current = row_digest(current, 0);
     bool is_retired = !digest_equal(&issue->current, issue->presented);
-    if (is_retired && !is_in_grace(database, issue, now_ms)) {
+    if (is_retired &&
+        (!is_in_grace(database, issue, now_ms) || would_bind_grant(database, issue))) {
         sql_end_grant(database, &issue->grant, "a retired refresh token was reused");
         return ISSUE_REPLAYED;
     }

@@ -160,7 +160,8 @@ enum verdict model_refresh(struct model *model, struct model_caller caller, size
     bool lacks_key = grant->key && grant->key != caller.key && !may_change_key;
     if (lacks_key && !(grant->was_unbound && token != grant->current))
         return VERDICT_WRONG_KEY;
-    if (lacks_key || (token != grant->current && presented->used_at + MODEL_GRACE <= model->now)) {
+    bool has_grace = presented->used_at + MODEL_GRACE > model->now && (grant->key || !caller.key);
+    if (lacks_key || (token != grant->current && !has_grace)) {
         end_grant(model, presented->grant, grant_is_live(model, presented->grant));
         return VERDICT_REFRESH_REPLAYED;
     }

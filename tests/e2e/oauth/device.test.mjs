@@ -7,6 +7,7 @@ import * as oauth from 'oauth4webapi';
 import { inspectPage, launchChromium } from '../support/clients/chromium.mjs';
 import { auditLines, flushAudit, signIn } from '../support/clients/console.mjs';
 import { DEVICE_CODE, answerDevice, enterCode, startDevice } from '../support/clients/device.mjs';
+import { dpopKey, proof } from '../support/clients/dpop.mjs';
 import { Browser, obtainCode, registerClient } from '../support/clients/login.mjs';
 import {
   accepted,
@@ -100,6 +101,16 @@ test('oauth4webapi gets bound tokens once a person has used the page in Chromium
 });
 
 describe('polling', () => {
+  test('uses up the proof of a poll that had to wait', async () => {
+    const [device, key] = [await start(), await dpopKey()];
+    const prove = async () => ({ dpop: await proof(key, `${server.url}/token`) });
+    const [pending, hasty] = [await prove(), await prove()];
+    for (const used of [pending, hasty]) assert.match((await device.poll({}, used)).body.error, /pending|slow_down/);
+    await answer(device);
+    for (const used of [pending, hasty]) assertRefused(await device.poll({}, used), 400, 'invalid_dpop_proof', /used before/);
+    accepted(await device.poll({}, await prove()));
+  });
+
   test('waits, slows a hasty device down, and yields tokens once', async (t) => {
     proves(t, 'postern:device:polling');
     const device = await start();
@@ -213,6 +224,17 @@ describe('the page', () => {
     assert.match((await alice.get(right.hidden.next)).text, /Enter the code/);
     const signedIn = await stranger.submit(right, { username: 'alice', password: PASSWORD });
     assert.deepEqual(signedIn.ticked, ['notes:read']);
+  });
+
+  test('asks for consent only the account that entered the code', async () => {
+    const device = await start();
+    const { pending } = (await enterCode(server, bob, device.user_code)).hidden;
+    const sent = await alice.get(`/consent?pending=${pending}`);
+    assert.deepEqual(sent.offered, []);
+    assert.match(sent.text, /Check that your device or terminal shows this code/);
+    const own = await enterCode(server, alice, (await start()).user_code);
+    await alice.submit(own, { pending, decision: 'allow', scope: 'notes:read' });
+    assertRefused(await device.poll(), 400, 'authorization_pending');
   });
 
   test('throttles an account that guesses, from whatever address, and no other', async (t) => {

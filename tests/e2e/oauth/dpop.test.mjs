@@ -255,6 +255,13 @@ test('a refresh binds a bearer grant, and a thief who does that is found out', a
   assert.equal((await callWithKey(notes, stolen.access_token, otherKey)).status, 401);
 });
 
+test('a rotated bearer token binds no grant, even in its grace period', async () => {
+  const first = await logIn();
+  const current = accepted(await refresh(first));
+  assertRefused(await refresh(first, otherKey), 400, 'invalid_grant', /now revoked/);
+  assertRefused(await refresh(current, otherKey), 400, 'invalid_grant', /revoked/);
+});
+
 test('a code with dpop_jkt is redeemed only with that key', async (t) => {
   proves(t, 'postern:dpop:code-binding');
   const code = await obtainCode(server, client, { browser, dpop_jkt: key.jkt });

@@ -43,7 +43,7 @@ test('a pushed request leads to a code, and the query cannot alter it', async (t
   assert.equal((await discover(server)).pushed_authorization_request_endpoint, `${server.url}/par`);
   assert.equal((await send(`${server.url}/par`)).status, 405);
   const reply = await tryPush(client);
-  assert.match(accepted(reply, 201).request_uri, /^urn:ietf:params:oauth:request_uri:[\w.~-]+$/);
+  assert.match(accepted(reply, 201).request_uri, /^urn:ietf:params:oauth:request_uri:[\w.-]+$/);
   assert.deepEqual([reply.body.expires_in, reply.headers.get('cache-control')], [300, 'no-store']);
 
   const request = await push(client, { state: 'pushed', scope: 'notes:read' });
@@ -93,10 +93,12 @@ test('a request_uri opens only unaltered, and for its own client', async (t) => 
   await assertErrorPage(urlOf({ request_uri }), /client_id is missing/);
   await assertErrorPage(urlOf({ client_id: (await registerClient(server)).client_id, request_uri }), /another client/);
   await assertErrorPage(urlOf({ client_id, request_uri: `${host.url}/request.jwt` }), /one that \/par returned/);
-  const [expiry] = request_uri.split('~');
-  for (const altered of [expiry, `${request_uri}A`, `${expiry}~${second.request_uri.split('~')[1]}`]) {
+  const [unsealed] = request_uri.split('.');
+  for (const altered of [unsealed, `${request_uri}A`, `${unsealed}.${second.request_uri.split('.')[1]}`]) {
     await assertErrorPage(urlOf({ client_id, request_uri: altered }), /unknown/);
   }
+  const pending = request_uri.match(/[\w-]+\.[\w-]+$/)[0];
+  await assertErrorPage(`${server.url}/consent?pending=${pending}`, /was altered/);
 });
 
 test('a request_uri may be reloaded, but gets one code, even after a restart', async (t) => {
