@@ -20,6 +20,9 @@ static const char reserved_segments[] = ".well-known authorize token register re
                                         "jwks.json login logout setup account admin healthz "
                                         "metrics assets lab consent invite sso";
 
+/* Routes that are newer than the setting "path", and so give way to a service. */
+static const char yielding_paths[] = "/par /device /device_authorization /reset";
+
 static bool check_public_url(struct config *config, struct error *error)
 {
     struct arena *arena = &config->policy->arena;
@@ -149,7 +152,7 @@ static bool is_same_resource(const struct service *a, const struct service *b)
 }
 
 static bool check_name_and_path(struct arena *arena, const struct service *services, size_t index,
-                                struct error *error)
+                                const struct log *log, struct error *error)
 {
     const struct service *service = &services[index];
     for (const struct service *other = services; other < service; other++) {
@@ -166,6 +169,9 @@ static bool check_name_and_path(struct arena *arena, const struct service *servi
         strings_contain(strings_split(arena, reserved_segments), arena_text(arena, segment)))
         return error_set(error, "the path %s of service \"%s\" belongs to postern itself",
                          service->path, service->name);
+    if (service->path && strings_contain(strings_split(arena, yielding_paths), service->path))
+        log_warning(log, "service \"%s\" is at %s, so postern's own %s does not work",
+                    service->name, service->path, service->path);
     return true;
 }
 
@@ -196,7 +202,7 @@ static bool apply_services(const struct config_options *options, const struct co
         struct service *service = &config->services[i];
         *service = service_with_defaults(draft, &file->defaults);
         if (!apply_allow(options, log, arena, service, error) ||
-            !check_name_and_path(arena, config->services, i, error) ||
+            !check_name_and_path(arena, config->services, i, log, error) ||
             !sandbox_apply_default(options, file, service, error) ||
             (!draft->allow_data_access && !service->backend.sandbox.enabled &&
              !backend_check_data_access(service, options, policy->vault_key_file, i < own, error)))

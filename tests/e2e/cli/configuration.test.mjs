@@ -210,3 +210,10 @@ test('SIGHUP applies a good file, keeps what is unchanged, and ignores a bad fil
   await server.stop();
   assert.ok((await closed).result);
 });
+
+test("a service's own path wins over a newer route, with a warning", async (t) => {
+  const server = await startPostern({ config: { mcpServers: { notes: { builtin: 'notes', path: '/device' } } } });
+  t.after(() => server.stop());
+  await server.waitFor('stderr', /service "notes" is at \/device, so postern's own \/device does not work/);
+  assert.equal((await fetch(`${server.url}/device`, { method: 'POST' })).status, 401);
+});
