@@ -387,7 +387,9 @@ void server_requests_refuse(struct list *held, const char *why)
     while (held->first) {
         struct server_request *request =
             CONTAINER_OF(held->first, struct server_request, in_recipient);
-        withdraw(request);
+        /* A front voids its questions itself. A bundle may end one member's watch and go on. */
+        if (request->asked_in_bundle && !request->relay)
+            withdraw(request);
         refuse(request, RPC_CANCELLED, why);
     }
 }
