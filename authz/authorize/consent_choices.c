@@ -1,5 +1,6 @@
 #include "authz/authorize/consent_choices.h"
 
+#include "core/policy/bundled_name.h"
 #include "core/policy/scope.h"
 #include "store/oauth/step_up.h"
 #include "web/page.h"
@@ -47,13 +48,31 @@ static void describe_tools(struct arena *arena, json_t *item, const struct conse
         json_object_set_new(item, "more_count", json_integer(count - TOOLS_IN_VIEW));
 }
 
+/* The tools of `service` on record, without those that the requested bundle leaves out. */
+static enum store_result find_tools(struct page_request *page, const struct service *requested,
+                                    const struct service *service, struct tool_summaries *tools)
+{
+    enum store_result result =
+        store_find_tools(page->authz->store, page->arena, service->name, page->user->id, tools);
+    const struct bundle_member *member = service_member_named(requested, service->name);
+    if (!member)
+        return result;
+    struct tool_summary *offered = arena_array(page->arena, tools->count, sizeof *offered);
+    size_t count = 0;
+    for (size_t i = 0; i < tools->count; i++)
+        if (bundle_offers_tool(requested, member, tools->items[i].name))
+            offered[count++] = tools->items[i];
+    *tools = (struct tool_summaries){offered, count};
+    return result;
+}
+
 static enum store_result describe_scopes(struct page_request *page, json_t *values,
+                                         const struct service *requested,
                                          const struct consent *consent, scope_set ticked)
 {
     const struct service *service = consent->authorization->service;
     struct tool_summaries tools = {0};
-    enum store_result result =
-        store_find_tools(page->authz->store, page->arena, service->name, page->user->id, &tools);
+    enum store_result result = find_tools(page, requested, service, &tools);
     scope_set suggested = consent_suggested(consent);
     for (size_t i = 0; i < service->scope_count; i++) {
         scope_set scope = (scope_set)1 << i;
@@ -95,7 +114,8 @@ static enum store_result describe_member(struct page_request *page, const struct
     json_t *row = page_add_item(page->values, "members");
     page_set_text(row, "member", member->service->name);
     page_set_flag(row, "asks_more", whole->earlier && (consent.requested & ~consent.earlier));
-    return describe_scopes(page, row, &consent, scope_in_member(member, ticked));
+    return describe_scopes(page, row, whole->authorization->service, &consent,
+                           scope_in_member(member, ticked));
 }
 
 enum store_result consent_choices_describe(struct page_request *page, const struct consent *consent,
@@ -103,7 +123,7 @@ enum store_result consent_choices_describe(struct page_request *page, const stru
 {
     const struct service *service = consent->authorization->service;
     if (!service->members)
-        return describe_scopes(page, page->values, consent, ticked);
+        return describe_scopes(page, page->values, service, consent, ticked);
     page_set_flag(page->values, "is_bundle", true);
     enum store_result result = STORE_OK;
     for (size_t i = 0; i < service->member_count && !store_is_unavailable(result); i++)

@@ -56,6 +56,21 @@ const char *bundled_name(struct arena *arena, const struct service *bundle,
     return arena_format(arena, "%s" SEPARATOR "%s", member->prefix, shorten(arena, own_name, room));
 }
 
+bool bundle_offers_tool(const struct service *bundle, const struct bundle_member *member,
+                        const char *own_name)
+{
+    if (!bundle->only_included_tools && bundle->exclude_tools.count == 0)
+        return true;
+    struct arena arena = {0};
+    const struct service exclusions = {.exclude_tools = bundle->exclude_tools};
+    const char *in_full =
+        arena_format(&arena, "%s" SEPARATOR "%s", member->service->name, own_name);
+    bool offered = service_offers_tool(bundle, bundled_name(&arena, bundle, member, own_name)) &&
+                   service_offers_tool(&exclusions, in_full);
+    arena_free(&arena);
+    return offered;
+}
+
 /* NULL unless `name` begins with `prefix` and the separator. */
 static const char *after(const char *name, const char *prefix)
 {

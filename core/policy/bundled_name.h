@@ -13,6 +13,13 @@ const char *bundled_name_prefix(struct arena *arena, const char *member_name);
 const char *bundled_name(struct arena *arena, const struct service *bundle,
                          const struct bundle_member *member, const char *own_name);
 
+/*
+ * False if the bundle's own includeTools or excludeTools leave out this tool of a member. A name
+ * that was shortened is also excluded by a glob that matches it in full.
+ */
+bool bundle_offers_tool(const struct service *bundle, const struct bundle_member *member,
+                        const char *own_name);
+
 /* The member that `name` begins with, or NULL. Sets `rest` to what follows the "__". */
 const struct bundle_member *bundled_name_member(const struct service *bundle, const char *name,
                                                 const char **rest);

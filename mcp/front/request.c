@@ -210,11 +210,12 @@ static void notify(struct sink *sink, const char *method, struct slice params)
         outlet_request(outlet, SLICE_ABSENT, method, params);
 }
 
+/* In a bundle, an answer needs the scopes of the member that asks, and no other member's. */
 static void ask(struct sink *sink, struct question *question)
 {
     struct submission *submission = submission_of(sink);
     question_ask(submission->front, &submission->session->questions, &submission->outlet, sink,
-                 submission->caller.scope, question);
+                 CONTAINER_OF(sink, struct call, sink)->caller.scope, question);
 }
 
 static void withdraw(struct sink *sink, struct question *question)

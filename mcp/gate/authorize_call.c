@@ -41,18 +41,12 @@ static enum permission authorize_scopes(const struct auth_context *auth, scope_s
     return scope_covers(auth->allowed, scopes) ? PERMISSION_STEP_UP : PERMISSION_DENIED;
 }
 
-/* A bundle's own lists of tools have the names that its clients see. */
+/* As tool_is_offered(), by the bundle's own rules. */
 static bool bundle_offers(const struct service *bundle, const struct bundle_member *member,
                           const struct requirement *requirement)
 {
-    if (!bundle->only_included_tools && bundle->exclude_tools.count == 0)
-        return true;
-    struct arena arena = {0};
-    struct requirement bundled = *requirement;
-    bundled.tool = bundled_name(&arena, bundle, member, requirement->tool);
-    bool offered = tool_is_offered(bundle, &bundled);
-    arena_free(&arena);
-    return offered;
+    return requirement->unconnected || (bundle_offers_tool(bundle, member, requirement->tool) &&
+                                        (requirement->listed || bundle->exclude_tools.count == 0));
 }
 
 /* A member of which the token holds no scope was not asked for its tools. So read comes first. */

@@ -20,7 +20,18 @@ struct local_run {
     int64_t shutdown_seconds;
 };
 
-/* Removes every other service from the policy, so that their backends are not started. */
+/* Leaves in the policy only this service and then its members, so that no other backend starts. */
+static void keep_only(struct policy *policy, const struct service *service)
+{
+    size_t count = service->member_count;
+    struct service *kept = arena_array(&policy->arena, 1 + count, sizeof *kept);
+    kept[0] = *service;
+    for (size_t i = 0; i < count; i++)
+        kept[1 + i] = *service->members[i].service;
+    policy->services = kept;
+    policy->service_count = 1 + count;
+}
+
 static enum exit_status choose_service(struct invocation *invocation, struct policy *policy)
 {
     const struct service *service = policy_service_named(policy, invocation->operand);
@@ -30,8 +41,7 @@ static enum exit_status choose_service(struct invocation *invocation, struct pol
     if (service->backend.problem)
         return command_fail(EXIT_USAGE, "service \"%s\" cannot start: %s", service->name,
                             service->backend.problem);
-    policy->services = service;
-    policy->service_count = 1;
+    keep_only(policy, service);
     return EXIT_DONE;
 }
 

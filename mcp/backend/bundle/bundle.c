@@ -41,12 +41,16 @@ struct member_record *bundle_record(struct bundle_client *client, const char *me
     return record;
 }
 
-void bundle_probe_later(struct bundle *bundle, struct member_record *record)
+uint64_t bundle_retry_at(const struct bundle *bundle, uint64_t since)
 {
     uint64_t now = backend_now(&bundle->backend);
-    uint64_t delay_ms = SECOND_MS + (now - record->left_out_since) / 4;
-    record->probe_at =
-        now + (delay_ms < LONGEST_PROBE_DELAY_MS ? delay_ms : LONGEST_PROBE_DELAY_MS);
+    uint64_t delay_ms = SECOND_MS + (now - since) / 4;
+    return now + (delay_ms < LONGEST_PROBE_DELAY_MS ? delay_ms : LONGEST_PROBE_DELAY_MS);
+}
+
+void bundle_probe_later(struct bundle *bundle, struct member_record *record)
+{
+    record->probe_at = bundle_retry_at(bundle, record->left_out_since);
 }
 
 static void forget(struct bundle *bundle, struct bundle_client *client)

@@ -35,6 +35,7 @@ struct member_record {
     struct buffer templates;
     struct buffer links;
     uint64_t surveyed_at; /* 0 if it has to be asked again */
+    bool missed_survey;   /* it failed or was late, when it was last asked */
     bool lacks_resources;
     bool takes_subscriptions;
 
@@ -51,7 +52,10 @@ struct member_record {
 struct bundle_client *bundle_client(struct bundle *bundle, const struct principal *principal);
 struct member_record *bundle_record(struct bundle_client *client, const char *member);
 
-/* Sets when the member is probed next. The longer it has been away, the later that is. */
+/* When to try again what has been failing `since` then. The longer that is, the later. */
+uint64_t bundle_retry_at(const struct bundle *bundle, uint64_t since);
+
+/* Sets when the member is probed next. */
 void bundle_probe_later(struct bundle *bundle, struct member_record *record);
 
 /* Forgets the idle clients, or all. No watch may be left for the second. */

@@ -1,34 +1,68 @@
-/* A set of claims is one buffer, in which each is a NUL, its kind, its name and another NUL. */
+/*
+ * A claim is the digest of its kind and name. A record's claims are sorted, because one request may
+ * look for hundreds of URIs. Its links are claims in the order of their arrival, and its templates
+ * are strings that each end in a NUL.
+ */
 #include "mcp/backend/bundle/claims.h"
 
 #include "core/policy/scope.h"
 #include "mcp/backend/bundle/uri_template.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define NAME_BYTES 8192
-#define LINKS_BYTES ((size_t)64 * 1024)
+#define TEMPLATES_BYTES ((size_t)64 * 1024)
+#define LINKS_BYTES (2048 * sizeof(struct digest))
 #define WARNING_INTERVAL_MS 10000
 
-static void append_claim(struct buffer *out, enum claim_kind kind, const char *name)
+static struct digest claim_of(enum claim_kind kind, const char *name)
 {
-    buffer_append_byte(out, '\0');
-    buffer_append_byte(out, (char)kind);
-    buffer_append(out, (struct slice){name, strlen(name) + 1});
+    struct buffer text = {0};
+    buffer_append_byte(&text, (char)kind);
+    buffer_append_text(&text, name);
+    struct digest claim = digest_of(buffer_slice(&text));
+    buffer_free(&text);
+    return claim;
+}
+
+static int compare_claims(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct digest));
 }
 
 void claims_add(struct buffer *claims, enum claim_kind kind, struct slice name)
 {
     struct arena arena = {0};
     const char *text = name.length <= NAME_BYTES ? span_text(&arena, name) : NULL;
-    if (text)
-        append_claim(claims, kind, text);
+    if (text) {
+        struct digest claim = claim_of(kind, text);
+        buffer_append(claims, digest_slice(&claim));
+    }
     arena_free(&arena);
 }
 
-static bool has_claim(const struct buffer *claims, const struct buffer *wanted)
+void claims_add_template(struct buffer *templates, struct slice template)
 {
-    return memmem(buffer_text(claims), claims->length, buffer_text(wanted), wanted->length) != NULL;
+    struct arena arena = {0};
+    const char *text = template.length <= NAME_BYTES ? span_text(&arena, template) : NULL;
+    if (text && templates->length < TEMPLATES_BYTES)
+        buffer_append(templates, (struct slice){text, strlen(text) + 1});
+    arena_free(&arena);
+}
+
+static bool has_claim(const struct member_record *record, const struct digest *claim)
+{
+    size_t count = record->claims.length / sizeof(*claim);
+    return count > 0 && bsearch(claim, record->claims.data, count, sizeof(*claim), compare_claims);
+}
+
+static bool has_link(const struct member_record *record, const struct digest *claim)
+{
+    for (size_t at = 0; at < record->links.length; at += sizeof(*claim))
+        if (compare_claims(record->links.data + at, claim) == 0)
+            return true;
+    return false;
 }
 
 static void count_holding(struct bundle_client *client)
@@ -46,16 +80,19 @@ void claims_replace(struct bundle_client *client, struct member_record *record,
 {
     buffer_free(&record->claims);
     buffer_free(&record->templates);
+    if (claims->length > 0)
+        qsort(claims->data, claims->length / sizeof(struct digest), sizeof(struct digest),
+              compare_claims);
     record->claims = buffer_take(claims);
     record->templates = buffer_take(templates);
     count_holding(client);
 }
 
-/* The older half gives way. A claim that this cuts has lost its start, and matches nothing. */
+/* The older half gives way. */
 static void add_link(struct member_record *record, struct slice uri)
 {
     if (record->links.length > LINKS_BYTES)
-        buffer_drop_front(&record->links, record->links.length / 2);
+        buffer_drop_front(&record->links, LINKS_BYTES / 2);
     claims_add(&record->links, CLAIM_URI, uri);
 }
 
@@ -82,7 +119,7 @@ static bool has_template(const struct member_record *record, const char *uri, bo
 {
     struct slice entry;
     for (struct slice rest = buffer_slice(&record->templates); slice_next(&rest, '\0', &entry);)
-        if (entry.length > 0 && uri_template_matches(slice_after(entry, 1), uri, strictly))
+        if (entry.length > 0 && uri_template_matches(entry, uri, strictly))
             return true;
     return false;
 }
@@ -105,11 +142,11 @@ struct search {
 };
 
 static bool claims(const struct search *search, const struct member_record *record,
-                   const struct buffer *wanted, enum evidence evidence)
+                   const struct digest *wanted, enum evidence evidence)
 {
     if (evidence == EVIDENCE_LINKED)
-        return has_claim(&record->links, wanted);
-    return has_claim(&record->claims, wanted) ||
+        return has_link(record, wanted);
+    return has_claim(record, wanted) ||
            (search->kind == CLAIM_URI &&
             has_template(record, search->name, evidence == EVIDENCE_LISTED));
 }
@@ -120,15 +157,13 @@ static void find(struct search *search, enum evidence evidence)
     scope_set held = scope_parse(service, search->caller->scope);
     if (strlen(search->name) > NAME_BYTES)
         return;
-    struct buffer wanted = {0};
-    append_claim(&wanted, search->kind, search->name);
+    struct digest wanted = claim_of(search->kind, search->name);
     for (size_t i = 0; i < service->member_count && !search->second; i++) {
         const struct bundle_member *member = &service->members[i];
         if (scope_in_member(member, held) &&
             claims(search, bundle_record(search->client, member->service->name), &wanted, evidence))
             *(search->first ? &search->second : &search->first) = member;
     }
-    buffer_free(&wanted);
 }
 
 const struct bundle_member *claims_find_uri(struct bundle *bundle, const struct caller *caller,

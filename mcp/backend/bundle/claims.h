@@ -9,18 +9,19 @@
  */
 #pragma once
 
+#include "core/crypto/digest.h"
 #include "mcp/backend/bundle/bundle.h"
 
-#define CLAIMS_BYTES ((size_t)4 * 1024 * 1024)
-#define TEMPLATES_BYTES ((size_t)64 * 1024)
+#define CLAIMS_BYTES (65536 * sizeof(struct digest))
 
 enum claim_kind {
     CLAIM_URI = 'u',
     CLAIM_APP_TOOL = 't',
 };
 
-/* Adds a string span to a member's claims, or to its templates. Anything else is skipped. */
+/* Each adds a string span, to a member's claims or to its templates. Anything else is skipped. */
 void claims_add(struct buffer *claims, enum claim_kind kind, struct slice name);
+void claims_add_template(struct buffer *templates, struct slice template);
 
 /* Replaces the record's claims and templates with these, which it takes. */
 void claims_replace(struct bundle_client *client, struct member_record *record,

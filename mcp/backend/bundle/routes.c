@@ -283,6 +283,6 @@ void routes_look_up(struct bundle *bundle, struct lookup *lookup)
     fanout->data = lookup;
     fanout->has_waited_enough = has_surveyed_enough;
     lookup->backend_state = fanout;
-    survey_begin(fanout, coverage != COVERAGE_WHOLE);
+    survey_begin(fanout, coverage == COVERAGE_WHOLE ? SURVEY_DUE : SURVEY_ALL);
     fanout_wait(fanout);
 }

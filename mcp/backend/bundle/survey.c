@@ -43,8 +43,8 @@ static void take_entries(struct part *part, struct slice result)
          part->kept.length < CLAIMS_BYTES && span_next_element(&rest, &entry);) {
         struct slice name = span_get(entry, templates ? "uriTemplate" : "uri");
         claims_add(&part->kept, CLAIM_URI, name);
-        if (templates && progress->templates.length < TEMPLATES_BYTES)
-            claims_add(&progress->templates, CLAIM_URI, name);
+        if (templates)
+            claims_add_template(&progress->templates, name);
     }
 }
 
@@ -130,15 +130,16 @@ static void free_templates(void *progress)
     buffer_free(&((struct progress *)progress)->templates);
 }
 
-void survey_begin(struct fanout *fanout, bool all)
+void survey_begin(struct fanout *fanout, enum survey_reach reach)
 {
     const struct service *service = fanout->caller->service;
     struct bundle_client *client = bundle_client(fanout->bundle, &fanout->caller->principal);
     for (size_t i = 0; i < service->member_count; i++) {
         const struct bundle_member *member = &service->members[i];
         struct member_record *record = bundle_record(client, member->service->name);
-        struct part *part =
-            all || is_stale(fanout->bundle, record) ? fanout_add(fanout, member) : NULL;
+        bool is_asked = reach == SURVEY_ALL || is_stale(fanout->bundle, record) ||
+                        (reach == SURVEY_DUE_AND_MISSED && record->missed_survey);
+        struct part *part = is_asked ? fanout_add(fanout, member) : NULL;
         if (!part)
             continue;
         struct progress *progress = arena_new(&fanout->arena, sizeof(*progress));
@@ -151,6 +152,9 @@ void survey_begin(struct fanout *fanout, bool all)
 
 void survey_end(struct fanout *fanout)
 {
-    LIST_EACH (link, &fanout->parts)
-        record_of(part_of(link))->surveyed_at = backend_now(&fanout->bundle->backend);
+    LIST_EACH (link, &fanout->parts) {
+        struct member_record *record = record_of(part_of(link));
+        record->surveyed_at = backend_now(&fanout->bundle->backend);
+        record->missed_survey = part_of(link)->state != PART_DONE;
+    }
 }

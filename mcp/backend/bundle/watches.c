@@ -16,7 +16,9 @@ struct bundle_watch {
     struct list members;
     struct map routes;     /* from each URI that a member was given to its member_watch */
     struct fanout *survey; /* for the other URIs; or NULL */
-    bool wants_survey;
+    size_t survey_open;    /* its open parts, when the URIs were last routed */
+    uint64_t survey_at;    /* of the next survey; 0 if none is wanted */
+    uint64_t wanted_since; /* the last reason for one, other than a member that missed one */
 };
 
 struct member_watch {
@@ -52,6 +54,11 @@ static const char *uri_at(const struct link *link)
     return CONTAINER_OF(link, struct uri_entry, link)->uri;
 }
 
+static void want_survey(struct bundle_watch *whole)
+{
+    whole->survey_at = whole->wanted_since = backend_now(&whole->bundle->backend);
+}
+
 static void route(struct bundle_watch *whole, const char *uri)
 {
     if (map_get(&whole->routes, slice_of(uri)))
@@ -63,8 +70,6 @@ static void route(struct bundle_watch *whole, const char *uri)
     if (member && member->record->takes_subscriptions) {
         map_put(&whole->routes, slice_of(uri), member);
         backends_subscribe(&member->watch, uri);
-    } else {
-        whole->wants_survey |= survey_is_due(whole->bundle, &whole->caller);
     }
 }
 
@@ -80,7 +85,7 @@ static void note_changes(struct bundle_watch *whole, unsigned changes)
         if (changes & change_kinds[i].change)
             watcher_note_change(whole->watcher, change_kinds[i].change);
     if (changes & CHANGE_RESOURCES)
-        whole->wants_survey = true;
+        want_survey(whole);
 }
 
 static struct sink *client_sink(struct sink *sink)
@@ -138,7 +143,7 @@ static void stop_survey(struct bundle_watch *whole)
         return;
     fanout_stop(whole->survey);
     whole->survey = NULL;
-    whole->wants_survey = true;
+    want_survey(whole);
 }
 
 /* Whether the member is still the caller's, with the backend that it had. */
@@ -238,10 +243,11 @@ void watches_unwatch(struct watch *watch)
 
 bool watches_subscribe(struct watch *watch, const char *uri)
 {
-    bool subscribed = watcher_subscribe(watch, uri);
-    if (subscribed)
-        route(whole_of(watch), uri);
-    return subscribed;
+    if (!watcher_subscribe(watch, uri))
+        return false;
+    route(whole_of(watch), uri);
+    want_survey(whole_of(watch));
+    return true;
 }
 
 void watches_unsubscribe(struct watch *watch, const char *uri)
@@ -289,6 +295,9 @@ static void surveyed(struct fanout *fanout, const char *why)
     if (why)
         return;
     survey_end(fanout);
+    LIST_EACH (link, &fanout->parts)
+        if (part_of(link)->state != PART_DONE && whole->survey_at == 0)
+            whole->survey_at = bundle_retry_at(whole->bundle, whole->wanted_since);
     route_all(whole);
 }
 
@@ -297,9 +306,8 @@ static bool has_surveyed_enough(struct fanout *fanout)
     return fanout_age_ms(fanout) >= SURVEY_LONGEST_MS;
 }
 
-void watches_tick(struct watch *watch)
+static void probe_members(struct bundle_watch *whole)
 {
-    struct bundle_watch *whole = whole_of(watch);
     struct backend *backend = &whole->bundle->backend;
     LIST_EACH (link, &whole->members) {
         struct member_watch *member = member_at(link);
@@ -311,14 +319,31 @@ void watches_tick(struct watch *watch)
             .caller = &member->watch.caller, .takes_known_tools = true, .ready = probed};
         backends_look_up(backend->all, &member->probe);
     }
-    if (!whole->wants_survey || whole->survey)
-        return;
-    whole->wants_survey = false;
+}
+
+static void begin_survey(struct bundle_watch *whole)
+{
+    whole->survey_at = 0;
+    whole->survey_open = 0;
     if (whole->routes.count == whole->watcher->uris.entries.count)
         return;
     struct fanout *fanout = whole->survey = fanout_new(whole->bundle, &whole->caller, surveyed);
     fanout->data = whole;
     fanout->has_waited_enough = has_surveyed_enough;
-    survey_begin(fanout, false);
+    survey_begin(fanout, SURVEY_DUE_AND_MISSED);
     fanout_wait(fanout);
+}
+
+void watches_tick(struct watch *watch)
+{
+    struct bundle_watch *whole = whole_of(watch);
+    uint64_t now = backend_now(&whole->bundle->backend);
+    probe_members(whole);
+    if (!whole->survey && whole->survey_at != 0 && whole->survey_at <= now) {
+        begin_survey(whole);
+    } else if (whole->survey && whole->survey->open != whole->survey_open) {
+        /* A member that has answered gets its URIs, however slow the others are. */
+        whole->survey_open = whole->survey->open;
+        route_all(whole);
+    }
 }

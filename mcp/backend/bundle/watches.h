@@ -1,7 +1,8 @@
 /*
  * A watch on a bundle is a watch on each member of which its caller holds a scope. It follows
  * changes of that scope and of the configuration. While it lasts, a member that was left out of a
- * list is probed, and the client is told when that member is back.
+ * list is probed, and the client is told when that member is back. A subscription that no member
+ * claims waits for the members that have not answered a survey.
  */
 #pragma once
 

@@ -220,3 +220,33 @@ test('a faulty bundle is a configuration error that names the cause', async () =
   assert.equal(status, 0, stderr);
   assert.match(stdout, /few: .*\n {2}bundle of: my-notes\n/);
 });
+
+test("a bundle's excludeTools holds for a name that is shortened, and on the consent page", async (t) => {
+  const site = siteFor(t);
+  await site.member('files', HANDSHAKE, 'stdio', { tools: [tool('drop.all'), tool('keep')] });
+  await site.start({ bundle: { excludeTools: ['files__drop.*'] } });
+  const client = await site.open();
+  assert.equal((await errorOf(client, 'tools/call', { name: 'files__drop.all' })).message, 'Unknown tool: files__drop.all');
+  assert.deepEqual(await toolNames(client), ['files__keep']);
+  const { url } = authorizationRequest(site.server, await registerClient(site.server), { resource: site.url('all') });
+  const { html } = await new Browser().visit(url);
+  assert.match(html, /<li>keep<\/li>/);
+  assert.doesNotMatch(html, /drop\.all/);
+});
+
+test('postern stdio serves a bundle with its members', async (t) => {
+  const server = await startPostern({ config: { mcpServers: { notes: NOTES, apart: NOTES, some: { bundle: ['notes'] } } } });
+  t.after(() => server.stop());
+  const clientInfo = { name: 'test', version: '1' };
+  const requests = [
+    { method: 'initialize', params: { protocolVersion: HANDSHAKE, capabilities: {}, clientInfo } },
+    { method: 'tools/list' },
+    { method: 'tools/call', params: { name: 'notes__whoami' } },
+  ];
+  const input = requests.map((request, id) => `${JSON.stringify({ jsonrpc: '2.0', id, ...request })}\n`).join('');
+  const output = await server.admin(['stdio', 'some', '--user', 'alice', '--config', server.configFile], { input });
+  const answers = output.trim().split('\n').map((line) => JSON.parse(line));
+  const resultOf = (wanted) => answers.find(({ id }) => id === wanted).result;
+  assert.deepEqual([...new Set(resultOf(1).tools.map(({ name }) => name.split('__')[0]))], ['notes']);
+  assert.match(JSON.stringify(resultOf(2)), /alice/);
+});

@@ -245,3 +245,57 @@ test("a member's question outside any call is withdrawn when that member is repl
   assert.equal((await client.respond(id, { roots: [] })).status, 202);
   stream.close();
 });
+
+for (const version of ERAS) {
+  test(`a ${version} subscription reaches a member that was down or slow when it was made`, async (t) => {
+    const site = siteFor(t);
+    const down = await site.member('down', HANDSHAKE, 'stdio', { resources: ['down://it'] });
+    const slow = await site.member('slow', HANDSHAKE, 'stdio', { resources: ['slow://it'] });
+    const [listDown, listSlow] = [down.handlers['resources/list'], slow.handlers['resources/list']];
+    const waiting = [];
+    down.handlers['resources/list'] = (call) => call.fail(-32603, 'Not yet');
+    slow.handlers['resources/list'] = (call) => waiting.push(call);
+    await site.start();
+    const stream = await site.follow(await site.open({ version }), 'slow://it', 'down://it');
+    slow.handlers['resources/list'] = listSlow;
+    waiting.forEach(listSlow);
+    assert.equal((await slow.take('resources/subscribe')).params.uri, 'slow://it');
+    down.handlers['resources/list'] = listDown;
+    const { peer } = await down.take('resources/subscribe');
+    peer.notify('resources/updated', { uri: 'down://it' });
+    assert.equal((await hear(stream, 'resources/updated')).uri, 'down://it');
+    stream.close();
+  });
+}
+
+test('each of thousands of listed resources is read at its own member', async (t) => {
+  const site = siteFor(t);
+  const uris = (first) => Array.from({ length: 3000 }, (_, index) => `file:///${first + 2 * index}`);
+  await site.member('even', HANDSHAKE, 'http', { resources: uris(0) });
+  await site.member('odd', HANDSHAKE, 'http', { resources: uris(1) });
+  await site.start();
+  const client = await site.open();
+  for (const number of [0, 1, 2998, 3001, 5998, 5999]) {
+    const { contents } = await client.result('resources/read', { uri: `file:///${number}` });
+    assert.equal(contents[0].text, number % 2 ? 'odd' : 'even');
+  }
+  assert.equal((await errorOf(client, 'resources/read', { uri: 'file:///6000' })).code, -32002);
+});
+
+test("a member's question can be answered after another member was closed to the user", async (t) => {
+  const site = siteFor(t);
+  const asking = await site.member('asking', HANDSHAKE, 'stdio');
+  await site.member('closed', HANDSHAKE, 'stdio');
+  await site.start();
+  const client = await site.open({ capabilities: { elicitation: {} } });
+  const reply = client.call('asking__work');
+  const call = await asking.call('work');
+  const asked = call.ask('elicitation/create', { message: '?', requestedSchema: { type: 'object', properties: {} } });
+  const question = await (await reply).next();
+  site.services.closed.allow = ['nobody'];
+  await site.reload();
+  await client.respond(question.id, { action: 'decline' });
+  assert.deepEqual((await asked).result, { action: 'decline' });
+  call.replyText('done');
+  await (await reply).result();
+});
