@@ -1,13 +1,12 @@
 // A bundle of 30 members with 100 tools each: its consent page in a browser, and the cost of its list.
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { after, before, test } from 'node:test';
 import { inspectPage, launchChromium } from '../support/clients/chromium.mjs';
 import { authorizationRequest, registerClient } from '../support/clients/login.mjs';
 import { ERAS, PER_REQUEST } from '../support/clients/mcp.mjs';
 import { times } from '../support/limits.mjs';
-import { PASSWORD, ROOT } from '../support/postern.mjs';
+import { PASSWORD, RELEASE } from '../support/postern.mjs';
 import { eventually } from '../support/process.mjs';
 import { tool } from '../support/servers/scripted.mjs';
 import { BundleSite, toolNames } from './site.mjs';
@@ -20,7 +19,7 @@ before(async () => {
   const tools = times(100, (i) => tool(`tool_${i}`, { readOnlyHint: i % 2 === 0, properties, description }));
   for (const name of times(30, (i) => `service-${i}`)) await site.member(name, PER_REQUEST, 'stdio', { tools });
   site.services['service-3'].toolScopes = { tool_1: 'service-3:admin' };
-  await site.start({ binary: join(ROOT, 'build-test/release/postern') });
+  await site.start({ binary: RELEASE });
   await eventually(async () => (await site.server.sql('SELECT count(*) AS n FROM tool_record'))[0].n === 3000);
 });
 after(() => site.stop());

@@ -13,12 +13,11 @@ import { signIn } from '../support/clients/console.mjs';
 import { Browser, obtainCode, obtainTokens, registerClient, requestTokens } from '../support/clients/login.mjs';
 import { connect, ERAS, McpClient, send } from '../support/clients/mcp.mjs';
 import { accepted, addClient, basic, post, refresh } from '../support/clients/oauth.mjs';
-import { PASSWORD, ROOT, scratch, startPostern } from '../support/postern.mjs';
+import { PASSWORD, RELEASE, scratch, startPostern } from '../support/postern.mjs';
 import { eventually } from '../support/process.mjs';
 import { KINDS, testbedFor } from '../support/testbed.mjs';
 import { callTool } from '../support/workload.mjs';
 
-const RELEASE = join(ROOT, 'build-test/release/postern');
 const NOBODY = 65534;
 const invented = () => randomBytes(24).toString('base64url');
 

@@ -8,7 +8,7 @@ import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 
 import { connect } from '../support/clients/mcp.mjs';
-import { ROOT, scratch } from '../support/postern.mjs';
+import { RELEASE, ROOT, scratch } from '../support/postern.mjs';
 import { KERNELS, python, reachable, Site, unprivileged } from './site.mjs';
 
 const modules = reachable(join(ROOT, 'tests/node_modules'));
@@ -93,7 +93,7 @@ done`;
 for (const [kernel, abi] of Object.entries(KERNELS)) {
   test(`the sandbox adds at most 5 ms to a launch, on ${kernel}`, async (t) => {
     const site = new Site(t, abi);
-    site.binary = unprivileged(join(ROOT, 'build-test/release/postern'));
+    site.binary = unprivileged(RELEASE);
     const entry = { command: 'sh', args: [site.write('server.sh', SHELL_SERVER)], era: 'handshake' };
     await site.serve({ confined: entry, open: { ...entry, sandbox: false } });
     const tokens = { confined: await site.token('bob', 'confined'), open: await site.token('bob', 'open') };

@@ -9,6 +9,9 @@ import { fileURLToPath } from 'node:url';
 
 export const ROOT = fileURLToPath(new URL('../../..', import.meta.url));
 export const BINARY = process.env.POSTERN_BINARY ?? join(ROOT, 'build-test/postern');
+export const RELEASE = join(ROOT, 'build-test/release/postern');
+// Nearly every test adds users and makes tokens. Under the sanitizers that takes three times as long.
+const SET_UP = { binary: process.env.POSTERN_BINARY ?? RELEASE };
 export const PASSWORD = 'correct horse battery staple';
 
 const scratchRoot = mkdtempSync(join(tmpdir(), 'postern-test-'));
@@ -49,7 +52,7 @@ export async function compileFixture(name, ...flags) {
   return output;
 }
 
-export const run = (args, options) => execute(BINARY, args, options);
+export const run = (args, options) => execute(options?.binary ?? BINARY, args, options);
 
 export class Postern {
   verb = 'serve';
@@ -175,12 +178,12 @@ export class Postern {
 
   addUser(name, { admin = false } = {}) {
     const args = ['user', 'add', name, '--password-stdin', ...(admin ? ['--admin'] : [])];
-    return this.admin(args, { input: `${PASSWORD}\n` });
+    return this.admin(args, { ...SET_UP, input: `${PASSWORD}\n` });
   }
 
   /** A personal token. */
   token(user, service, scope = `${service}:write`) {
-    return this.admin(['token', 'create', '--user', user, '--service', service, '--scope', scope]);
+    return this.admin(['token', 'create', '--user', user, '--service', service, '--scope', scope], SET_UP);
   }
 
   /** Runs SQL in the stock sqlite3 shell and returns the rows. */

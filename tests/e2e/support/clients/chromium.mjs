@@ -10,6 +10,8 @@ const QUIET = [
   '--disable-background-networking',
   '--disable-component-update',
   '--disable-sync',
+  '--disable-gpu',
+  '--disable-software-rasterizer',
   '--disable-quic',
   '--no-first-run',
 ];
@@ -21,8 +23,9 @@ const VIEWS = [
 ];
 
 export function launchChromium() {
-  const executablePath = process.env.PATH.split(delimiter)
-    .flatMap((directory) => ['chromium', 'chromium-browser'].map((name) => join(directory, name)))
+  // The headless shell needs about half of the whole browser's processor time.
+  const executablePath = ['chromium-headless-shell', 'chromium', 'chromium-browser']
+    .flatMap((name) => process.env.PATH.split(delimiter).map((directory) => join(directory, name)))
     .find(existsSync);
   assert.ok(executablePath, 'chromium is not on PATH');
   return chromium.launch({ executablePath, args: QUIET });
