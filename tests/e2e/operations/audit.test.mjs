@@ -112,16 +112,16 @@ test('only the newest limits.auditRows rows are kept', async (t) => {
 });
 
 test('the manual lists exactly the events that the source can write', () => {
-  const sources = ['app', 'authz', 'mcp', 'store', 'migrations'].flatMap((folder) =>
+  const sources = ['app', 'authz', 'mcp', 'upstream', 'store', 'migrations'].flatMap((folder) =>
     readdirSync(join(ROOT, folder), { recursive: true })
       .filter((name) => /\.(c|sql)$/.test(name))
       .map((name) => readFileSync(join(ROOT, folder, name), 'utf8')),
   );
-  const written = sources.join('').match(/(?<=["'])[a-z]+\.[a-z_]*(ed|ed_\w+|drawn)(?=["'])/g);
+  const written = sources.join('').match(/(?<=["'])[a-z_]+\.[a-z_]*(ed|ed_\w+|drawn)(?=["'])/g);
   const manual = readFileSync(join(ROOT, 'docs/administration.md'), 'utf8');
   const listed = manual
     .split('### Events')[1]
     .match(/^\|[^|]*/gm)
-    .flatMap((cell) => cell.match(/[a-z]+\.[a-z_]+/g) ?? []);
+    .flatMap((cell) => cell.match(/[a-z_]+\.[a-z_]+/g) ?? []);
   assert.deepEqual(listed.sort(), [...new Set(written)].sort());
 });

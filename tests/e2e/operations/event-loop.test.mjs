@@ -115,7 +115,8 @@ async function floodLog(t, count) {
   server.errorOutput.pause();
   const keys = Array.from({ length: 500 }, (_, i) => [`unknown ${i} ${'x'.repeat(100)}`, 0]);
   for (let round = 0; round < count / keys.length; round++) {
-    server.writeConfig({ ...Object.fromEntries(keys), mcpServers: { [`s${round}`]: { builtin: 'notes' } } });
+    const mcpServers = { [`s${round}`]: { builtin: 'notes' } };
+    server.writeConfig({ ...Object.fromEntries(keys), logFormat: 'json', mcpServers });
     process.kill(server.pid, 'SIGHUP');
     await eventually(async () => (await fetch(`${server.url}/s${round}/mcp`)).status === 401);
   }
