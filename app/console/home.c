@@ -70,7 +70,7 @@ static void describe_service(struct page_request *page, struct backends *backend
     struct strings scopes = strings_split(page->arena, scope_names(page->arena, service, allowed));
     for (size_t i = 0; !service->members && i < scopes.count; i++)
         page_set_text(page_add_item(item, "scopes"), "name", scopes.items[i]);
-    for (size_t i = 0; i < service->member_count; i++)
+    for (size_t i = 0; service->members && i < service->member_count; i++)
         if (scope_in_member(&service->members[i], allowed))
             page_set_text(page_add_item(item, "members"), "name",
                           service->members[i].service->name);

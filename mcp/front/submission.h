@@ -41,18 +41,18 @@ struct submission {
     /* The transport sets these before it starts the submission. */
     struct outlet outlet;    /* for what goes ahead of the answer; `send` is NULL if nothing can */
     struct session *session; /* may be NULL in the per-request era */
-    bool can_ask;            /* questions may go through the outlet, and answers can come back */
     struct caller caller;
     enum log_level log_level;
+    bool can_ask; /* questions may go through the outlet, and answers can come back */
 
+    bool batch;
     struct request *requests; /* of every kind of message */
     size_t count;
-    bool batch;
 
     /* For `finish`. */
-    enum obstacle obstacle;
     scope_set needed;
     int64_t error_code; /* of the last answer; 0 for a result */
+    enum obstacle obstacle;
 
     struct account *account;
     struct holding holding;

@@ -26,7 +26,7 @@ _Static_assert(STEPS + 1 <= MODEL_WORKLOAD, "a step adds at most one of anything
 
 static const char *const services[] = {"one", "two"};
 static const char *const user_names[] = {"alice",
-                                         "bob", [MODEL_NO_USER] = "client:" ISSUER_WORKLOAD};
+                                         "bob", [MODEL_NO_USER] = ("client:" ISSUER_WORKLOAD)};
 
 /* The model, and under the same indexes what the server called each of its things. */
 struct world {
