@@ -71,15 +71,19 @@ bool bundle_offers_tool(const struct service *bundle, const struct bundle_member
     return offered;
 }
 
-/* NULL unless `name` begins with `prefix` and the separator. */
-static const char *after(const char *name, const char *prefix)
+/* The member whose name or prefix is the first `length` bytes of `name`, or NULL. */
+static const struct bundle_member *member_at(const struct service *bundle, const char *name,
+                                             size_t length)
 {
-    while (*prefix && *name == *prefix) {
-        name++;
-        prefix++;
+    for (size_t i = 0; i < bundle->member_count; i++) {
+        const struct bundle_member *member = &bundle->members[i];
+        if (strncmp(member->prefix, name, length) == 0 && !member->prefix[length])
+            return member;
     }
-    return !*prefix && slice_starts_with(slice_of(name), SEPARATOR) ? name + strlen(SEPARATOR)
-                                                                    : NULL;
+    for (size_t i = 0; i < bundle->member_count; i++)
+        if (slice_is((struct slice){name, length}, bundle->members[i].service->name))
+            return &bundle->members[i];
+    return NULL;
 }
 
 /* Of the members "a" and "a__b", the longer name has "a__b__c". */
@@ -88,14 +92,11 @@ const struct bundle_member *bundled_name_member(const struct service *bundle, co
 {
     const struct bundle_member *found = NULL;
     *rest = name;
-    for (size_t i = 0; i < bundle->member_count; i++) {
-        const struct bundle_member *member = &bundle->members[i];
-        const char *own = after(name, member->service->name);
-        if (!own)
-            own = after(name, member->prefix);
-        if (own && own > *rest) {
+    for (const char *at = name; (at = strstr(at, SEPARATOR)) && at - name <= NAME_BYTES; at++) {
+        const struct bundle_member *member = member_at(bundle, name, (size_t)(at - name));
+        if (member) {
             found = member;
-            *rest = own;
+            *rest = at + strlen(SEPARATOR);
         }
     }
     return found;

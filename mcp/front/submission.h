@@ -32,11 +32,11 @@ enum obstacle {
 };
 
 struct submission {
+    struct auth_context auth;
     struct front *front;
     const struct transport *transport;
     struct arena arena; /* holds the submission itself */
     struct buffer body;
-    struct auth_context auth;
 
     /* The transport sets these before it starts the submission. */
     struct outlet outlet;    /* for what goes ahead of the answer; `send` is NULL if nothing can */
@@ -54,13 +54,13 @@ struct submission {
     int64_t error_code; /* of the last answer; 0 for a result */
     enum obstacle obstacle;
 
+    bool has_looked_up;
+    bool looking_up; /* the catalogue did not come at once, and has not come yet */
     struct account *account;
     struct holding holding;
     struct link link; /* in the session */
     struct lease lease;
     struct lookup lookup;
-    bool has_looked_up;
-    bool looking_up; /* the catalogue did not come at once, and has not come yet */
     struct slice server_info;
     uint64_t started_ns;
     size_t holds;
