@@ -159,14 +159,16 @@ struct strings strings_split(struct arena *arena, const char *text)
 
 char *strings_join(struct arena *arena, struct strings strings, const char *separator)
 {
-    size_t size = 1 + strings.count * slice_of(separator).length;
+    size_t gap = slice_of(separator).length;
+    size_t size = 1 + strings.count * gap;
     for (size_t i = 0; i < strings.count; i++)
         size += slice_of(strings.items[i]).length;
     char *text = arena_new(arena, size);
     char *end = text;
     for (size_t i = 0; i < strings.count; i++) {
-        end = stpcpy(end, i && separator ? separator : "");
-        end = stpcpy(end, strings.items[i] ? strings.items[i] : "");
+        for (size_t k = 0; i > 0 && k < gap; k++)
+            *end++ = separator[k];
+        end = strings.items[i] ? stpcpy(end, strings.items[i]) : end;
     }
     return text;
 }

@@ -1,15 +1,18 @@
 #include "core/policy/scope.h"
 
+#include <string.h>
+
 /*
  * The index of a scope, or `scope_count`. Names usually come in the service's order, so a search
  * that begins after the last match reads a bundle's long list in one pass.
  */
 static size_t find_from(const struct service *service, size_t first, struct slice name)
 {
-    for (size_t step = 0, i = first; step < service->scope_count; step++, i++) {
+    for (size_t step = 0, i = first; name.data && step < service->scope_count; step++, i++) {
         if (i >= service->scope_count)
             i = 0;
-        if (slice_is(name, service->scopes[i].name))
+        const char *known = service->scopes[i].name;
+        if (strncmp(known, name.data, name.length) == 0 && !known[name.length])
             return i;
     }
     return service->scope_count;

@@ -5,7 +5,7 @@
 
 #define SCOPE_ALL (~(scope_set)0)
 
-/* The set that holds just this scope, or none if the service has no such scope. */
+/* The set that holds just this scope, or none if the service has none such. `name` has no NUL. */
 scope_set scope_find(const struct service *service, struct slice name);
 
 /* The service's scopes among the space-separated `names`, which may be NULL. */

@@ -88,10 +88,17 @@ async function bundle() {
   try {
     const plans = [await planFor(server, 'service-29', PER_REQUEST)];
     for (const name of ['few', 'all']) plans.push(await planFor(server, name, PER_REQUEST, { tool: 'service-29__echo' }));
-    const [direct, ...bundled] = await measure(...plans);
-    for (const [i, size] of [3, 30].entries()) {
-      const figure = `${rate(bundled[i])}; direct ${rate(direct)}`;
-      report(`Relayed call through a bundle of ${size}`, figure, direct.rate / bundled[i].rate, ['<=', 1.1, ' × the cost']);
+    // The difference is smaller than the machine's drift, so the plans take many short turns.
+    const rounds = [];
+    for (let round = 0; round <= 15; round++) {
+      const rates = [];
+      for (const i of [0, 1, 2].map((step) => (step + round) % 3)) rates[i] = (await load(plans[i], 1)).rate;
+      if (round > 0) rounds.push(rates);
+    }
+    for (const [i, size] of [[1, 3], [2, 30]]) {
+      const [direct, bundled] = [0, i].map((k) => number(median(rounds.map((rates) => rates[k]))));
+      const cost = median(rounds.map((rates) => rates[0] / rates[i]));
+      report(`Relayed call through a bundle of ${size}`, `${bundled}/s; direct ${direct}/s`, cost, ['<=', 1.1, ' × the cost']);
     }
   } finally {
     await server.stop();
