@@ -6,7 +6,7 @@
 #include "core/base/text.h"
 #include "store/audit/audit.h"
 #include "store/draft.h"
-#include "store/sqlite/database.h"
+#include "store/sqlite/driver.h"
 #include "store/vault/vault.h"
 
 #include <dirent.h>
@@ -84,13 +84,13 @@ static struct slice map_file(struct work *work, const char *path)
 
 static struct database *open_database(struct work *work, const char *path)
 {
-    return database_open(path, DATABASE_WRITER, NULL, work->log, work->error);
+    return sqlite_open(path, DATABASE_WRITER, NULL, work->log, work->error);
 }
 
 /* Closes the database, and returns whether every statement succeeded. */
 static bool close_database(struct work *work, struct database *database, const char *action)
 {
-    bool done = database->failure == SQLITE_OK ||
+    bool done = !database->failure ||
                 error_set(work->error, "cannot %s: %s", action, database->reason.message);
     database_close(database);
     return done;

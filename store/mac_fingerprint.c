@@ -1,12 +1,12 @@
 #include "store/mac_fingerprint.h"
 
 #include "store/audit/audit.h"
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 static enum store_result find_fingerprint(struct database *database, void *fingerprint)
 {
     struct row *row = sql_first(
-        database, "SELECT mac_fingerprint FROM continuity_record WHERE mac_fingerprint NOTNULL",
+        database, "SELECT mac_fingerprint FROM continuity_record WHERE mac_fingerprint IS NOT NULL",
         NULL);
     if (!row)
         return STORE_NOT_FOUND;
@@ -32,4 +32,18 @@ static enum store_result record_fingerprint(struct database *database, void *fin
 enum store_result store_record_mac_fingerprint(struct store *store, struct digest fingerprint)
 {
     return store_write(store, record_fingerprint, &fingerprint);
+}
+
+static enum store_result claim_fingerprint(struct database *database, void *fingerprint)
+{
+    int64_t claimed = sql_changes(database,
+                                  "UPDATE continuity_record SET mac_fingerprint = ?1"
+                                  " WHERE coalesce(mac_fingerprint, ?1) = ?1",
+                                  SQL_VALUES(sql_digest(fingerprint)));
+    return claimed ? STORE_OK : STORE_CONFLICT;
+}
+
+enum store_result store_claim_mac_fingerprint(struct store *store, struct digest fingerprint)
+{
+    return store_write(store, claim_fingerprint, &fingerprint);
 }

@@ -9,3 +9,6 @@ enum store_result store_find_mac_fingerprint(struct store *store, struct digest 
 
 /* Replacing a different fingerprint is audited. */
 enum store_result store_record_mac_fingerprint(struct store *store, struct digest fingerprint);
+
+/* The same, but a different fingerprint stays, and the result is STORE_CONFLICT. */
+enum store_result store_claim_mac_fingerprint(struct store *store, struct digest fingerprint);

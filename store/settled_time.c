@@ -8,38 +8,52 @@
  */
 #include "store/settled_time.h"
 
-#include "store/sqlite/database.h"
+#include "store/sql/database.h"
 
 #define RECORD_INTERVAL_SECONDS 600
 #define TOLERANCE_SECONDS 60
 #define ACCEPT_JUMP_AFTER_SECONDS 86400
 
-static int64_t seconds_since_record(const struct database *database)
+/*
+ * A record that another replica has renewed already holds the time that this one has counted, so
+ * the count starts again.
+ */
+static int64_t seconds_since_record(struct database *database, int64_t settled_at)
 {
-    return clock_steady_seconds(database->clock) - database->time_recorded_at;
+    int64_t steady = clock_steady_seconds(database->clock);
+    if (database->settled_at && database->settled_at != settled_at)
+        database->time_recorded_at = steady;
+    database->settled_at = settled_at;
+    return steady - database->time_recorded_at;
 }
 
 int64_t sql_settled_now(struct database *database)
 {
-    return sql_scalar(
-        database, "SELECT coalesce(min(?1, settled_at + ?2), ?1) FROM continuity_record",
-        SQL_VALUES(sql_integer(sql_now(database)), sql_integer(seconds_since_record(database))));
+    int64_t now = sql_now(database);
+    int64_t settled_at = sql_scalar(database, "SELECT settled_at FROM continuity_record", NULL);
+    if (!settled_at)
+        return now;
+    int64_t counted = settled_at + seconds_since_record(database, settled_at);
+    return counted < now ? counted : now;
 }
 
 void sql_settle_time(struct database *database)
 {
     int64_t now = sql_now(database);
-    int64_t elapsed = seconds_since_record(database);
     struct row *record =
         sql_first(database, "SELECT settled_at, doubted_seconds FROM continuity_record", NULL);
-    bool is_first = record && row_is_null(record, 0);
-    if (!record || (!is_first && elapsed < RECORD_INTERVAL_SECONDS))
+    if (!record)
+        return;
+    bool is_first = row_is_null(record, 0);
+    int64_t elapsed = seconds_since_record(database, row_integer(record, 0));
+    if (!is_first && elapsed < RECORD_INTERVAL_SECONDS)
         return;
     int64_t counted = row_integer(record, 0) + elapsed;
     int64_t doubted = row_integer(record, 1) + elapsed;
     bool believed =
         is_first || now <= counted + TOLERANCE_SECONDS || doubted >= ACCEPT_JUMP_AFTER_SECONDS;
-    sql_run(database, "UPDATE continuity_record SET settled_at = ?1, doubted_seconds = ?2",
-            SQL_VALUES(sql_integer(believed ? now : counted), sql_integer(believed ? 0 : doubted)));
+    database->settled_at = believed ? now : counted;
     database->time_recorded_at += elapsed;
+    sql_run(database, "UPDATE continuity_record SET settled_at = ?1, doubted_seconds = ?2",
+            SQL_VALUES(sql_integer(database->settled_at), sql_integer(believed ? 0 : doubted)));
 }

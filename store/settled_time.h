@@ -1,7 +1,7 @@
 /* The time by which expired rows are deleted. Private to store/. */
 #pragma once
 
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 /* A time that has surely passed, even if the clock has jumped forward. Never after sql_now(). */
 int64_t sql_settled_now(struct database *database);

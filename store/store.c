@@ -3,17 +3,24 @@
 #include "core/base/file.h"
 #include "core/base/memory.h"
 #include "store/audit/tally.h"
-#include "store/migrate.h"
-#include "store/sqlite/writer.h"
+#include "store/postgres/postgres.h"
+#include "store/sql/writer.h"
+#include "store/sqlite/driver.h"
 
 #include <errno.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <time.h>
+
+/* PostgreSQL has few connections to give, 100 by default. */
+#define REMOTE_READERS_MAX 16
 
 struct store {
-    char *path;
+    char *location; /* a path, or the URL of a remote database */
+    bool is_remote;
     const struct clock *clock;
     const struct log *log;
     struct writer *writer;
@@ -23,6 +30,7 @@ struct store {
     struct database *reserved_reader; /* the opener's alone; NULL while it reads */
     pthread_mutex_t mutex;
     struct database *idle_readers; /* grows to the number of threads that read at once */
+    sem_t remote_readers;          /* how many more may */
 };
 
 /* SQLite gives its journal the mode of the database, so the file is created here, private. */
@@ -42,38 +50,67 @@ static bool prepare_files(const char *directory, const char *path, struct error 
     return file_create_private(path, SLICE(""), error) || errno == EEXIST;
 }
 
+static struct database *open_database(const struct store *store, enum database_role role,
+                                      struct error *error)
+{
+    return store->is_remote ? postgres_open(store->location, role, store->clock, store->log, error)
+                            : sqlite_open(store->location, role, store->clock, store->log, error);
+}
+
 static struct writer *start_writer(const struct store *store, struct error *error)
 {
-    struct database *database =
-        database_open(store->path, DATABASE_WRITER, store->clock, store->log, error);
-    if (database && database_migrate(database, store->path, error)) {
-        database->time_recorded_at = clock_steady_seconds(store->clock);
-        return writer_start(database);
+    struct database *database = open_database(store, DATABASE_WRITER, error);
+    if (!database || !(store->is_remote ? postgres_migrate(database, error)
+                                        : sqlite_migrate(database, store->location, error))) {
+        database_close(database);
+        return NULL;
     }
-    database_close(database);
+    if (!store->is_remote)
+        sqlite_prepare_for_writer(database);
+    database->time_recorded_at = clock_steady_seconds(store->clock);
+    return writer_start(database);
+}
+
+static struct store *open_at(const char *location, bool is_remote, const struct clock *clock,
+                             const struct log *log, struct error *error)
+{
+    /* Counting allocations takes a lock on each. Once SQLite has started this does nothing. */
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    struct store *store = memory_new(sizeof *store);
+    *store = (struct store){.is_remote = is_remote, .clock = clock, .log = log};
+    store->location = memory_string(location);
+    store->opener = pthread_self();
+    store->tallies = tallies_new(clock);
+    pthread_mutex_init(&store->mutex, NULL);
+    sem_init(&store->remote_readers, 0, REMOTE_READERS_MAX);
+    if ((store->writer = start_writer(store, error)) &&
+        (store->reserved_reader = open_database(store, DATABASE_READER, error)))
+        return store;
+    store_close(store);
     return NULL;
 }
 
 struct store *store_open(const char *directory, const struct clock *clock, const struct log *log,
                          struct error *error)
 {
-    /* Counting allocations takes a lock on each. Once SQLite has started this does nothing. */
-    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
-    struct buffer path = {0};
-    buffer_append_text(&path, directory);
-    buffer_append_text(&path, "/postern.db");
-    struct store *store = memory_new(sizeof *store);
-    *store =
-        (struct store){.path = path.data, .clock = clock, .log = log, .opener = pthread_self()};
-    store->tallies = tallies_new(clock);
-    pthread_mutex_init(&store->mutex, NULL);
+    struct arena arena = {0};
+    const char *path = arena_format(&arena, "%s/postern.db", directory);
+    struct store *store =
+        prepare_files(directory, path, error) ? open_at(path, false, clock, log, error) : NULL;
+    arena_free(&arena);
+    return store;
+}
 
-    if (prepare_files(directory, store->path, error) &&
-        (store->writer = start_writer(store, error)) &&
-        (store->reserved_reader = database_open(store->path, DATABASE_READER, clock, log, error)))
-        return store;
-    store_close(store);
-    return NULL;
+bool store_is_database_url(const char *text)
+{
+    return slice_starts_with(slice_of(text), "postgresql://") ||
+           slice_starts_with(slice_of(text), "postgres://");
+}
+
+struct store *store_connect(const char *url, const struct clock *clock, const struct log *log,
+                            struct error *error)
+{
+    return open_at(url, true, clock, log, error);
 }
 
 void store_close(struct store *store)
@@ -92,13 +129,19 @@ void store_close(struct store *store)
     }
     tallies_free(store->tallies);
     pthread_mutex_destroy(&store->mutex);
-    free(store->path);
+    sem_destroy(&store->remote_readers);
+    free(store->location);
     free(store);
 }
 
 struct tallies *store_tallies(struct store *store)
 {
     return store->tallies;
+}
+
+bool store_is_remote(const struct store *store)
+{
+    return store->is_remote;
 }
 
 bool store_is_locked_out(const struct store *store, int64_t since_ms)
@@ -121,7 +164,7 @@ static struct database *borrow_reader(struct store *store)
     if (reader)
         return reader;
     struct error error;
-    reader = database_open(store->path, DATABASE_READER, store->clock, store->log, &error);
+    reader = open_database(store, DATABASE_READER, &error);
     if (!reader)
         log_error(store->log, "database: %s", error.message);
     return reader;
@@ -137,10 +180,9 @@ static enum store_result read_reserved(struct store *store, store_operation *ope
     return result;
 }
 
-enum store_result store_read(struct store *store, store_operation *operation, void *context)
+static enum store_result read_borrowed(struct store *store, store_operation *operation,
+                                       void *context)
 {
-    if (pthread_equal(pthread_self(), store->opener) && store->reserved_reader)
-        return read_reserved(store, operation, context);
     struct database *reader = borrow_reader(store);
     if (!reader)
         return STORE_FAILED;
@@ -150,6 +192,29 @@ enum store_result store_read(struct store *store, store_operation *operation, vo
     store->idle_readers = reader;
     pthread_mutex_unlock(&store->mutex);
     return result;
+}
+
+static enum store_result read_remote(struct store *store, store_operation *operation, void *context)
+{
+    int64_t until = clock_monotonic_ms() + DATABASE_BUSY_TIMEOUT_MS;
+    const struct timespec limit = {until / 1000, until % 1000 * 1000000};
+    while (sem_clockwait(&store->remote_readers, CLOCK_MONOTONIC, &limit) != 0) {
+        if (errno == EINTR)
+            continue;
+        log_error(store->log, "database: every connection for reading is in use");
+        return STORE_BUSY;
+    }
+    enum store_result result = read_borrowed(store, operation, context);
+    sem_post(&store->remote_readers);
+    return result;
+}
+
+enum store_result store_read(struct store *store, store_operation *operation, void *context)
+{
+    if (pthread_equal(pthread_self(), store->opener) && store->reserved_reader)
+        return read_reserved(store, operation, context);
+    return store->is_remote ? read_remote(store, operation, context)
+                            : read_borrowed(store, operation, context);
 }
 
 enum store_result store_write(struct store *store, store_operation *operation, void *context)

@@ -2,7 +2,7 @@
 
 #include "store/oauth/single_use.h"
 #include "store/settled_time.h"
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 #define TOKEN_BATCH 200
 #define USE_BATCH 1000
@@ -49,36 +49,45 @@ static enum store_result sweep_tokens(struct database *database, void *context)
 
 /* The condition of the index audit_anonymous. */
 #define IS_ANONYMOUS                                                                               \
-    "user IS NULL AND (event GLOB '*.refused' OR event GLOB '*.failed'"                            \
+    "\"user\" IS NULL AND (glob('*.refused', event) OR glob('*.failed', event)"                    \
     " OR event IN ('client.registered', 'client.updated')"                                         \
     " OR event = 'client.removed' AND detail IS NULL)"
 
 struct audit_counts {
     int64_t all;
     int64_t anonymous;
+    int64_t batches; /* that any replica had removed by then */
 };
 
-/* Counting reads a whole index, so it is kept off the writer. Meanwhile the counts only grow. */
+/* Counting reads a whole index, so it is kept off the writer. Meanwhile the counts only grow,
+ * unless another replica removes a batch. */
 static enum store_result count_audit(struct database *database, void *context)
 {
     struct row *row = sql_first(database,
-                                "SELECT (SELECT count(*) FROM audit_record), count(*)"
+                                "SELECT (SELECT count(*) FROM audit_record), count(*),"
+                                " (SELECT audit_batches FROM continuity_record)"
                                 " FROM audit_record INDEXED BY audit_anonymous WHERE " IS_ANONYMOUS,
                                 NULL);
     if (row)
         *(struct audit_counts *)context =
-            (struct audit_counts){row_integer(row, 0), row_integer(row, 1)};
+            (struct audit_counts){row_integer(row, 0), row_integer(row, 1), row_integer(row, 2)};
     return STORE_OK;
 }
 
 struct removal {
     const char *sql;
     int64_t excess;
+    struct audit_counts *counts;
 };
 
 static enum store_result remove_batch(struct database *database, void *context)
 {
     struct removal *removal = context;
+    if (!sql_changes(database,
+                     "UPDATE continuity_record SET audit_batches = ?1 + 1 WHERE audit_batches = ?1",
+                     SQL_VALUES(sql_integer(removal->counts->batches))))
+        return STORE_CONFLICT;
+    removal->counts->batches++;
     int64_t count = removal->excess < AUDIT_BATCH ? removal->excess : AUDIT_BATCH;
     sql_run(database, removal->sql, SQL_VALUES(sql_integer(count)));
     removal->excess -= count;
@@ -86,9 +95,10 @@ static enum store_result remove_batch(struct database *database, void *context)
 }
 
 /* Each batch is a write of its own, so others get their turn. Says whether any rows are left. */
-static bool remove_excess(struct store *store, const char *sql, int64_t excess)
+static bool remove_excess(struct store *store, struct audit_counts *counts, const char *sql,
+                          int64_t excess)
 {
-    struct removal removal = {sql, excess};
+    struct removal removal = {sql, excess, counts};
     for (int i = 0; i < AUDIT_BATCHES && removal.excess > 0; i++)
         if (store_write(store, remove_batch, &removal) != STORE_OK)
             return false;
@@ -100,12 +110,12 @@ static bool sweep_audit(struct store *store, int64_t rows)
     struct audit_counts counts = {0};
     store_read(store, count_audit, &counts);
     bool more_anonymous =
-        remove_excess(store,
+        remove_excess(store, &counts,
                       "DELETE FROM audit_record WHERE id IN (SELECT id FROM audit_record"
                       " INDEXED BY audit_anonymous WHERE " IS_ANONYMOUS " ORDER BY id LIMIT ?1)",
                       counts.anonymous - (rows + ANONYMOUS_SHARE - 1) / ANONYMOUS_SHARE);
     bool more_others =
-        remove_excess(store,
+        remove_excess(store, &counts,
                       "DELETE FROM audit_record WHERE id IN (SELECT id FROM audit_record"
                       " WHERE NOT (" IS_ANONYMOUS ") ORDER BY id LIMIT ?1)",
                       counts.all - counts.anonymous - rows);

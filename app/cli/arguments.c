@@ -18,6 +18,10 @@ static const struct flag common_flags[] = {
      .value = "DIR",
      .help = "the data directory (default postern/ in $XDG_STATE_HOME or ~/.local/state)",
      .variable = "POSTERN_DATA"},
+    {.name = "database",
+     .value = "URL",
+     .help = "keep the data in PostgreSQL (postgresql://...), and only keys in --data",
+     .variable = "POSTERN_DATABASE"},
     {.name = "config", .value = "FILE", .help = "the configuration", .variable = "POSTERN_CONFIG"},
     {.name = "help", .help = "show this"},
 };

@@ -29,7 +29,8 @@ struct invocation {
     const char *operand;
     struct strings trailing; /* what follows "--" */
     struct given_flag *flags;
-    struct store *store; /* open if the command `uses_store` */
+    const char *database; /* from the flag or the file; NULL for SQLite. Never print it. */
+    struct store *store;  /* open if the command `uses_store` */
 };
 
 struct command {
@@ -38,7 +39,7 @@ struct command {
     const char *trailing; /* what --help calls the words after "--"; NULL if it takes none */
     const char *summary;
     const char *examples;     /* whole lines */
-    const struct flag *flags; /* ends with a NULL name; --data, --config and --help are implied */
+    const struct flag *flags; /* ends with a NULL name; the common ones are implied */
     bool uses_store;
     bool may_create_store; /* otherwise a missing one is taken for a mistyped --data */
     enum exit_status (*run)(struct invocation *invocation);

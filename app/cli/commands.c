@@ -1,9 +1,10 @@
 #include "app/cli/commands.h"
 
 #include "app/cli/arguments.h"
+#include "app/config/config.h"
+#include "app/server/storage.h"
 #include "core/base/memory.h"
 #include "core/base/suggest.h"
-#include "store/backup.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -74,9 +75,11 @@ static enum exit_status explain_commands(struct arena *arena, struct strings wor
  */
 static bool open_store(struct invocation *invocation, const char *directory, struct error *error)
 {
-    if (!invocation->command->may_create_store && !store_exists(directory, error))
+    if (!invocation->command->may_create_store &&
+        !storage_exists(directory, invocation->database, error))
         return false;
-    invocation->store = store_open(directory, &invocation->clock, &invocation->log, error);
+    invocation->store =
+        storage_open(directory, invocation->database, &invocation->clock, &invocation->log, error);
     return invocation->store != NULL;
 }
 
@@ -93,6 +96,9 @@ static enum exit_status run(struct invocation *invocation, struct strings words)
     const char *directory = command_data_directory(invocation);
     if (!directory)
         return command_fail(EXIT_USAGE, "there is no home directory to keep data in; give --data");
+    if (!(invocation->database = flag_value(invocation, "database")))
+        invocation->database =
+            config_database(&invocation->arena, flag_value(invocation, "config"), &invocation->log);
     if (invocation->command->uses_store && !open_store(invocation, directory, &error))
         return command_fail(EXIT_FAILED, "%s", error.message);
     enum exit_status status = invocation->command->run(invocation);

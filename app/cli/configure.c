@@ -41,6 +41,7 @@ struct config_options configure_options(struct invocation *invocation)
     return (struct config_options){
         .file = flag_value(invocation, "config"),
         .data_directory = command_data_directory(invocation),
+        .database = flag_value(invocation, "database"),
         .listen = flag_value(invocation, "listen"),
         .public_url = flag_value(invocation, "public-url"),
         .tls_certificate = flag_value(invocation, "tls-cert"),

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "app/config/bundle.h"
@@ -11,6 +12,7 @@
 #include "app/config/restrictions.h"
 #include "app/config/sandbox.h"
 #include "app/config/service.h"
+#include "store/store.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:8750"
 #define ACME_LISTEN ":443"
@@ -47,6 +49,31 @@ static bool check_public_url(struct config *config, struct error *error)
                          "--tls-cert, may use http",
                          given);
     return true;
+}
+
+static bool apply_database(const struct config_options *options, const struct config_file *file,
+                           struct config *config, struct error *error)
+{
+    config->database = arena_string(&config->policy->arena,
+                                    options->database ? options->database : file->database);
+    if (!config->database)
+        return true;
+    if (!store_is_database_url(config->database))
+        return error_set(error, "the database is not a URL like " STORE_URL_EXAMPLE);
+    return !acme_is_wanted(options, file) ||
+           error_set(error, "ACME does not go with --database (\"database\"), since TLS ends at "
+                            "the balancer; let the balancer obtain the certificate");
+}
+
+const char *config_database(struct arena *arena, const char *file, const struct log *log)
+{
+    struct stat status;
+    if (!file || stat(file, &status) != 0 || !S_ISREG(status.st_mode))
+        return NULL;
+    struct error ignored;
+    struct reader reader = {.arena = arena, .path = file, .log = log, .error = &ignored};
+    struct slice root = reader_open(&reader);
+    return root.data ? span_text(arena, span_get(root, "database")) : NULL;
 }
 
 static bool apply_addresses(const struct config_options *options, struct config_file *file,
@@ -221,6 +248,7 @@ bool config_load(const struct config_options *options, const struct log *log, st
     *config = (struct config){.policy = policy_new()};
     struct config_file file;
     if (config_file_read(options->file, config->policy, log, &file, error) &&
+        apply_database(options, &file, config, error) &&
         apply_addresses(options, &file, config, error) &&
         apply_services(options, &file, log, config, error) &&
         sandbox_complete(options, &file, config, error) &&

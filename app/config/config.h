@@ -10,6 +10,7 @@
 struct config_options {
     const char *file;
     const char *data_directory;
+    const char *database;
     const char *listen;
     const char *public_url;
     const char *tls_certificate;
@@ -31,6 +32,7 @@ struct config_options {
 /* Its strings live as long as the policy. */
 struct config {
     struct policy *policy; /* one reference, which the caller releases */
+    const char *database;  /* the URL of PostgreSQL, or NULL. It may hold a password. */
     struct listen_address listen;
     const char *tls_certificate;
     const char *tls_key;
@@ -46,6 +48,12 @@ struct config {
 /* Warnings go to `log`. The policy has no URLs until config_resolve_urls(). */
 bool config_load(const struct config_options *options, const struct log *log, struct config *config,
                  struct error *error);
+
+/*
+ * The file's "database", for a command that needs nothing else of it. NULL if it has none, cannot
+ * be read, or is a pipe, which can be read only once.
+ */
+const char *config_database(struct arena *arena, const char *file, const struct log *log);
 
 /* Sets the issuer, and each service's URL and binding, once the port in `listen` is known. */
 void config_resolve_urls(struct config *config);

@@ -305,9 +305,19 @@ static bool read_vault_key_file(struct reader *reader, const struct item *item, 
     return true;
 }
 
+/* A client's own file may have a "database" of another shape. */
+static bool read_database(struct reader *reader, const struct item *item, void *target)
+{
+    if (span_text(reader->arena, item->value))
+        return read_text(reader, item, target);
+    reader_warn(reader, item->key, "\"database\" is ignored, since it is not a URL");
+    return true;
+}
+
 static const struct setting top_level[] = {
     {"publicUrl", read_text, offsetof(struct config_file, public_url)},
     {"listen", read_text, offsetof(struct config_file, listen)},
+    {"database", read_database, offsetof(struct config_file, database)},
     {"tls", read_tls, offsetof(struct config_file, tls)},
     {"acme", read_acme, offsetof(struct config_file, acme)},
     {"logFormat", read_log_format, offsetof(struct config_file, json_log)},

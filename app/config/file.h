@@ -15,6 +15,7 @@ struct config_file {
     struct policy *policy;
     const char *public_url;
     const char *listen;
+    const char *database;
     struct tls_files tls;
     struct acme_section acme;
     bool json_log;

@@ -114,7 +114,7 @@ void doctor_start_backends(struct doctor *doctor, const struct policy *policy, c
         arena_format(doctor->arena, "%s/postern-", temporary && *temporary ? temporary : P_tmpdir);
     const char *directory = folder_create(doctor->arena, prefix, &error);
     struct runtime *runtime =
-        directory ? runtime_open(directory, doctor->clock, doctor->log, &error) : NULL;
+        directory ? runtime_open(directory, NULL, doctor->clock, doctor->log, &error) : NULL;
     if (runtime) {
         backends_configure(runtime->backends, policy);
         struct caller caller = {

@@ -108,6 +108,13 @@ static char **arguments_of(struct arena *arena, const struct client_launch *laun
     return arguments;
 }
 
+/* PostgreSQL's variables may hold a password. */
+static bool is_withheld(struct slice variable)
+{
+    return slice_starts_with(variable, CONTEXT_VARIABLE) || slice_starts_with(variable, "PG") ||
+           slice_starts_with(variable, "POSTERN_DATABASE=");
+}
+
 static char **environment_of(struct arena *arena, const struct client_launch *launch)
 {
     size_t count = 0;
@@ -116,7 +123,7 @@ static char **environment_of(struct arena *arena, const struct client_launch *la
     char **variables = arena_array(arena, count + 2, sizeof *variables);
     variables[0] = arena_format(arena, CONTEXT_VARIABLE "%s", launch->context);
     for (size_t i = 0, kept = 1; i < count; i++)
-        if (!slice_starts_with(slice_of(environ[i]), CONTEXT_VARIABLE))
+        if (!is_withheld(slice_of(environ[i])))
             variables[kept++] = environ[i];
     return variables;
 }

@@ -98,6 +98,7 @@ bool lab_open(struct lab *lab, struct config *config, const struct scenario *sce
         policy_release(config->policy);
         return false;
     }
+    config->database = NULL; /* the lab's data is its own, and goes with its directory */
     struct server_extension extension = {filter_of_lab(lab), control_routes(lab), stop};
     if (!(lab->server = server_open(&lab->options, config, &extension, &lab->clock, log, error)))
         return false;

@@ -1,6 +1,7 @@
 #include "app/server/keys.h"
 
 #include "store/mac_fingerprint.h"
+#include "store/oauth/sealed_keys.h"
 #include "store/oauth/signing_keys.h"
 #include "store/vault/vault.h"
 
@@ -9,6 +10,8 @@
 struct sealer *keys_open_sealer(struct store *store, const char *directory, const struct log *log,
                                 struct error *error)
 {
+    if (store_is_remote(store))
+        return sealer_reopen(directory, error); /* storage_open() has checked it */
     struct digest recorded;
     enum store_result found = store_find_mac_fingerprint(store, &recorded);
     if (store_is_unavailable(found)) {
@@ -32,6 +35,15 @@ struct sealer *keys_open_sealer(struct store *store, const char *directory, cons
     error_set(error, "cannot write to the database");
     sealer_close(sealer);
     return NULL;
+}
+
+struct keyring *keys_open_keyring(struct store *store, const struct sealer *sealer,
+                                  const char *directory, const struct clock *clock,
+                                  const struct log *log, struct error *error)
+{
+    return store_is_remote(store)
+               ? keyring_from(store_key_storage(store, sealer), clock, log, error)
+               : keyring_open(directory, clock, log, error);
 }
 
 static bool is_among(struct public_keys keys, const char *id)

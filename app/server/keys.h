@@ -10,6 +10,11 @@
 struct sealer *keys_open_sealer(struct store *store, const char *directory, const struct log *log,
                                 struct error *error);
 
+/* The signing keys: in the store if it is remote, which takes `sealer`, and otherwise files. */
+struct keyring *keys_open_keyring(struct store *store, const struct sealer *sealer,
+                                  const char *directory, const struct clock *clock,
+                                  const struct log *log, struct error *error);
+
 /* Logs each key that is gone although a token that it signed is still valid. */
 void keys_report_missing(struct store *store, struct keyring *keyring, const struct log *log);
 

@@ -29,6 +29,9 @@ static void keep_listener(const struct config *old, struct config *fresh, const 
         (struct listen_address){arena_string(arena, old->listen.host), old->listen.port};
     fresh->tls_certificate = arena_string(arena, old->tls_certificate);
     fresh->tls_key = arena_string(arena, old->tls_key);
+    if (!slice_equal(slice_of(fresh->database), slice_of(old->database)))
+        log_warning(log, "a change to \"database\" takes a restart");
+    fresh->database = arena_string(arena, old->database);
     keep_acme(&old->acme, fresh, log);
     if (!fresh->public_url && (old->acme.name || !url_host_is_loopback(old->listen.host)))
         fresh->public_url = arena_string(arena, old->public_url);

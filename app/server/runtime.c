@@ -1,6 +1,7 @@
 #include "app/server/runtime.h"
 
 #include "app/server/keys.h"
+#include "app/server/storage.h"
 
 #include <assert.h>
 #include <curl/curl.h>
@@ -38,17 +39,18 @@ static bool start_libraries(struct runtime *runtime, struct error *error)
            error_set(error, "cannot start libcurl");
 }
 
-struct runtime *runtime_open(const char *data_directory, const struct clock *clock,
-                             const struct log *log, struct error *error)
+struct runtime *runtime_open(const char *data_directory, const char *database,
+                             const struct clock *clock, const struct log *log, struct error *error)
 {
     struct runtime *runtime = memory_new(sizeof *runtime);
     struct mcp_environment *environment = &runtime->environment;
     *environment = (struct mcp_environment){.loop = &runtime->loop, .clock = clock, .log = log};
     environment->data_directory = data_directory;
-    if (!(environment->store = store_open(data_directory, clock, log, error)) ||
+    if (!(environment->store = storage_open(data_directory, database, clock, log, error)) ||
         !(environment->sealer = runtime->sealer =
               keys_open_sealer(environment->store, data_directory, log, error)) ||
-        !(environment->keyring = keyring_open(data_directory, clock, log, error)) ||
+        !(environment->keyring = keys_open_keyring(environment->store, runtime->sealer,
+                                                   data_directory, clock, log, error)) ||
         !start_libraries(runtime, error)) {
         release(runtime);
         return NULL;
@@ -57,6 +59,8 @@ struct runtime *runtime_open(const char *data_directory, const struct clock *clo
     environment->workers = workers_start(&runtime->loop);
     environment->budget = budget_new();
     runtime->backends = backends_new(environment);
+    if (database)
+        key_watcher_start(&runtime->key_watcher, environment);
     return runtime;
 }
 
@@ -70,6 +74,7 @@ void runtime_stop(struct runtime *runtime)
 void runtime_close(struct runtime *runtime)
 {
     assert(runtime->stopped);
+    key_watcher_close(&runtime->key_watcher);
     workers_free(runtime->environment.workers);
     uv_run(&runtime->loop, UV_RUN_DEFAULT);
     uv_loop_close(&runtime->loop);

@@ -1,6 +1,7 @@
 /* What `serve` and `stdio` share: the event loop, the database, the keys and the backends. */
 #pragma once
 
+#include "app/server/key_watcher.h"
 #include "mcp/backend/backends.h"
 
 struct runtime {
@@ -8,12 +9,13 @@ struct runtime {
     struct sealer *sealer;
     struct mcp_environment environment;
     struct backends *backends;
+    struct key_watcher key_watcher;
     bool stopped;
 };
 
-/* NULL on failure. The clock and the log outlive the runtime. */
-struct runtime *runtime_open(const char *data_directory, const struct clock *clock,
-                             const struct log *log, struct error *error);
+/* `database` is NULL for SQLite. NULL on failure. The clock and the log outlive the runtime. */
+struct runtime *runtime_open(const char *data_directory, const char *database,
+                             const struct clock *clock, const struct log *log, struct error *error);
 
 /* Ends the backends and waits for the workers. Nothing new is started afterwards. */
 void runtime_stop(struct runtime *runtime);

@@ -243,7 +243,7 @@ static bool start(struct server *server, const struct clock *clock, struct error
         server->tls = tls_new(server->log);
     if (!file_make_private_directory(directory, error) ||
         (server->lock = server_lock(directory, error)) < 0 ||
-        !(server->runtime = runtime_open(directory, clock, server->log, error)))
+        !(server->runtime = runtime_open(directory, config->database, clock, server->log, error)))
         return false;
     build_parts(server);
     int listener = listener_open(&server->config.listen, error);

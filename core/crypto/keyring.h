@@ -1,7 +1,6 @@
 /*
- * The ES256 signing keys, which are files in DIRECTORY/keys. The newest signs; the store knows
- * which older ones still have live tokens. A rotation by another process is noticed without a
- * restart. Safe on any thread.
+ * The ES256 signing keys. The newest signs; the store knows which older ones still have live
+ * tokens. Each use first looks for a rotation by another process. Safe on any thread.
  */
 #pragma once
 
@@ -9,10 +8,15 @@
 #include "core/base/clock.h"
 #include "core/base/error.h"
 #include "core/base/log.h"
+#include "core/crypto/key_storage.h"
 
 struct keyring;
 
-/* Creates the first key if there is none. NULL on failure. */
+/* Takes over `source`, and creates the first key if there is none. NULL on failure. */
+struct keyring *keyring_from(struct key_storage *source, const struct clock *clock,
+                             const struct log *log, struct error *error);
+
+/* The same, for the files in DIRECTORY/keys. */
 struct keyring *keyring_open(const char *directory, const struct clock *clock,
                              const struct log *log, struct error *error);
 void keyring_close(struct keyring *keyring);
@@ -25,6 +29,11 @@ struct signed_token {
 /* `type` becomes the header's "typ", and `claims` is a JSON object. */
 struct signed_token keyring_sign(struct keyring *keyring, struct arena *arena, const char *type,
                                  struct slice claims);
+
+/* For the event loop: it asks no remote source, and relies on the last keyring_refresh(). */
+struct signed_token keyring_sign_at_once(struct keyring *keyring, struct arena *arena,
+                                         const char *type, struct slice claims);
+void keyring_refresh(struct keyring *keyring);
 
 struct public_key {
     const char *id;
@@ -42,5 +51,5 @@ struct public_keys keyring_public_keys(struct keyring *keyring, struct arena *ar
 /* Creates a key, which signs from now on. */
 bool keyring_rotate(struct keyring *keyring, struct error *error);
 
-/* Deletes the file of a key that no longer signs. */
+/* Deletes a key that no longer signs. */
 bool keyring_remove(struct keyring *keyring, const struct public_key *key, struct error *error);

@@ -29,3 +29,10 @@ char *random_id(struct arena *arena, const char *prefix)
     random_fill(halves, sizeof halves);
     return arena_format(arena, "%s%016" PRIx64 "%016" PRIx64, prefix, halves[0], halves[1]);
 }
+
+int64_t random_serial(void)
+{
+    uint64_t bits;
+    random_fill(&bits, sizeof bits);
+    return (int64_t)(bits >> 2) + 1;
+}

@@ -3,7 +3,7 @@
 #include "store/accounts/user_row.h"
 #include "store/audit/audit.h"
 #include "store/settled_time.h"
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 #define SESSIONS_PER_USER 256
 #define SWEEP_ROWS 32
@@ -23,7 +23,7 @@ static void remove_surplus(struct database *database, const char *user_id)
     sql_run(database,
             "DELETE FROM browser_session_record WHERE hash IN"
             " (SELECT hash FROM browser_session_record WHERE user_id = ?1"
-            "  ORDER BY expires_at DESC, signed_in_at_ms DESC LIMIT -1 OFFSET ?2)",
+            "  ORDER BY expires_at DESC, signed_in_at_ms DESC LIMIT " SQL_NO_LIMIT " OFFSET ?2)",
             SQL_VALUES(sql_text(user_id), sql_integer(SESSIONS_PER_USER)));
 }
 
@@ -31,10 +31,11 @@ static enum store_result start_session(struct database *database, void *context)
 {
     const struct new_browser_session *session = context;
     const struct user *user = session->user;
-    if (!sql_first(database,
-                   "SELECT 1 FROM user_record WHERE id = ?1 AND password_hash IS ?2"
-                   " AND NOT disabled",
-                   SQL_VALUES(sql_text(user->id), sql_text(user->password_hash))))
+    if (!sql_first(
+            database,
+            "SELECT 1 FROM user_record WHERE id = ?1 AND password_hash IS NOT DISTINCT FROM ?2"
+            " AND disabled = 0",
+            SQL_VALUES(sql_text(user->id), sql_text(user->password_hash))))
         return STORE_NOT_FOUND;
     if (session->proof && !sql_use_proof(database, user, session->proof))
         return STORE_CONFLICT;

@@ -37,18 +37,19 @@ void sql_lift_code_throttle(struct database *database, const char *user_name)
 /* RFC 6238 §5.2: a code is not accepted a second time. */
 static bool use_totp(struct database *database, const struct factor_proof *proof)
 {
-    return sql_run(database,
-                   "UPDATE factor_record SET counter = ?2, last_used_at = ?3"
-                   " WHERE id = ?1 AND counter < ?2",
-                   SQL_VALUES(sql_text(proof->factor_id), sql_integer(proof->counter),
-                              sql_integer(sql_now(database))));
+    return sql_changes(database,
+                       "UPDATE factor_record SET counter = ?2, last_used_at = ?3"
+                       " WHERE id = ?1 AND counter < ?2",
+                       SQL_VALUES(sql_text(proof->factor_id), sql_integer(proof->counter),
+                                  sql_integer(sql_now(database))));
 }
 
 static bool use_recovery_code(struct database *database, const struct user *user,
                               const struct factor_proof *proof)
 {
-    return sql_run(database, "DELETE FROM recovery_code_record WHERE user_id = ?1 AND hash = ?2",
-                   SQL_VALUES(sql_text(user->id), sql_digest(&proof->code_hash)));
+    return sql_changes(database,
+                       "DELETE FROM recovery_code_record WHERE user_id = ?1 AND hash = ?2",
+                       SQL_VALUES(sql_text(user->id), sql_digest(&proof->code_hash)));
 }
 
 /*
@@ -57,15 +58,16 @@ static bool use_recovery_code(struct database *database, const struct user *user
  */
 static bool use_passkey(struct database *database, const struct factor_proof *proof)
 {
-    return sql_run(database,
-                   "UPDATE factor_record SET counter = ?2, challenge_at_ms = ?3, last_used_at = ?4,"
-                   " verifies_user = verifies_user | ?5 WHERE id = ?1"
-                   " AND (counter < ?2 OR counter = 0)"
-                   " AND (challenge_at_ms < ?3 OR challenge_at_ms > ?6)",
-                   SQL_VALUES(sql_text(proof->factor_id), sql_integer(proof->counter),
-                              sql_integer(proof->challenge_at_ms), sql_integer(sql_now(database)),
-                              sql_integer(proof->verified_user),
-                              sql_integer(sql_now_ms(database) + WRONG_CLOCK_MS)));
+    return sql_changes(
+        database,
+        "UPDATE factor_record SET counter = ?2, challenge_at_ms = ?3, last_used_at = ?4,"
+        " verifies_user = verifies_user | ?5 WHERE id = ?1"
+        " AND (counter < ?2 OR counter = 0)"
+        " AND (challenge_at_ms < ?3 OR challenge_at_ms > ?6)",
+        SQL_VALUES(sql_text(proof->factor_id), sql_integer(proof->counter),
+                   sql_integer(proof->challenge_at_ms), sql_integer(sql_now(database)),
+                   sql_integer(proof->verified_user),
+                   sql_integer(sql_now_ms(database) + WRONG_CLOCK_MS)));
 }
 
 bool sql_use_proof(struct database *database, const struct user *user, struct factor_proof *proof)

@@ -165,15 +165,15 @@ static enum store_result add_factor(struct database *database, void *context)
     if (sql_scalar(database, "SELECT count(*) FROM factor_record WHERE user_id = ?1 AND kind = ?2",
                    alike) >= PASSKEYS_PER_USER)
         return STORE_CONFLICT;
-    if (!sql_run(database,
-                 "INSERT INTO factor_record (id, user_id, kind, key_text, counter, created_at,"
-                 " label, credential_id, rp_id, verifies_user)"
-                 " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT DO NOTHING",
-                 SQL_VALUES(sql_text(factor->id), sql_text(user_id),
-                            sql_text(kind_names[factor->kind]), sql_text(factor->key),
-                            sql_integer(factor->counter), sql_integer(sql_now(database)),
-                            sql_text(factor->label), sql_text(factor->credential_id),
-                            sql_text(factor->rp_id), sql_integer(factor->verifies_user))))
+    if (!sql_changes(database,
+                     "INSERT INTO factor_record (id, user_id, kind, key_text, counter, created_at,"
+                     " label, credential_id, rp_id, verifies_user)"
+                     " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT DO NOTHING",
+                     SQL_VALUES(sql_text(factor->id), sql_text(user_id),
+                                sql_text(kind_names[factor->kind]), sql_text(factor->key),
+                                sql_integer(factor->counter), sql_integer(sql_now(database)),
+                                sql_text(factor->label), sql_text(factor->credential_id),
+                                sql_text(factor->rp_id), sql_integer(factor->verifies_user))))
         return STORE_CONFLICT;
     if (change->recovery)
         set_recovery_codes(database, user_id, change->recovery);
@@ -251,7 +251,7 @@ enum store_result store_replace_recovery_codes(struct store *store, struct facto
 void sql_clear_factors(struct database *database, const char *user_name, const char *actor)
 {
     const struct sql_value *name = SQL_VALUES(sql_text(user_name));
-    if (!sql_run(database, "DELETE FROM factor_record WHERE user_id = " USER_ID_OF_NAME, name))
+    if (!sql_changes(database, "DELETE FROM factor_record WHERE user_id = " USER_ID_OF_NAME, name))
         return;
     sql_run(database, "DELETE FROM recovery_code_record WHERE user_id = " USER_ID_OF_NAME, name);
     sql_run(database, "DELETE FROM browser_session_record WHERE user_id = " USER_ID_OF_NAME, name);

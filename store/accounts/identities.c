@@ -105,10 +105,10 @@ static void apply_provider_roles(struct database *database, const struct account
             SQL_VALUES(sql_text(user->id),
                        sql_text(strings_join(account->arena, provider_groups, " ")),
                        sql_integer(identity->admin && !was_promoted)));
-    if (!sql_run(database,
-                 "UPDATE user_record SET group_names = ?2, admin = ?3"
-                 " WHERE id = ?1 AND (group_names, admin) != (?2, ?3)",
-                 SQL_VALUES(sql_text(user->id), sql_text(groups), sql_integer(user->admin))))
+    if (!sql_changes(database,
+                     "UPDATE user_record SET group_names = ?2, admin = ?3"
+                     " WHERE id = ?1 AND (group_names, admin) != (?2, ?3)",
+                     SQL_VALUES(sql_text(user->id), sql_text(groups), sql_integer(user->admin))))
         return;
     const char *detail =
         arena_format(account->arena, "by single sign-on: %s; groups: %s",
@@ -147,7 +147,7 @@ static enum store_result deprovision(struct database *database, void *context)
             SQL_VALUES(sql_text(account->user->id), sql_text(account->identity->email)));
     const struct sql_value *user = SQL_VALUES(sql_text(account->user->id));
     sql_run(database,
-            "INSERT INTO audit_record (at, event, user, client_id, service, detail)"
+            "INSERT INTO audit_record (at, event, \"user\", client_id, service, detail)"
             " SELECT ?3, 'grant.revoked', ?2, client_id, service,"
             " 'grant ' || id || ': no longer admitted by single sign-on'"
             " FROM grant_record WHERE user_id = ?1",
@@ -174,21 +174,22 @@ enum store_result store_deprovision_identity(struct store *store, struct arena *
 
 bool sql_keep_admin(struct database *database, const char *name)
 {
-    return sql_run(database,
-                   "UPDATE identity_record SET admin = 0"
-                   " WHERE admin AND user_id = (SELECT id FROM user_record WHERE name = ?1)",
-                   SQL_VALUES(sql_text(name)));
+    return sql_changes(
+        database,
+        "UPDATE identity_record SET admin = 0"
+        " WHERE admin = 1 AND user_id = (SELECT id FROM user_record WHERE name = ?1)",
+        SQL_VALUES(sql_text(name)));
 }
 
 bool sql_keep_groups(struct database *database, const char *name, struct strings groups)
 {
     int64_t kept = 0;
     for (size_t i = 0; i < groups.count; i++)
-        kept += sql_run(
+        kept += sql_changes(
             database,
             "UPDATE identity_record"
             " SET group_names = trim(replace(' ' || group_names || ' ', ' ' || ?2 || ' ', ' '))"
-            " WHERE instr(' ' || group_names || ' ', ' ' || ?2 || ' ')"
+            " WHERE instr(' ' || group_names || ' ', ' ' || ?2 || ' ') > 0"
             " AND user_id = (SELECT id FROM user_record WHERE name = ?1)",
             SQL_VALUES(sql_text(name), sql_text(groups.items[i])));
     return kept > 0;

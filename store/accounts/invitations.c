@@ -19,7 +19,9 @@ static enum store_result invite(struct database *database, void *context)
 {
     const struct invite_request *request = context;
     const struct invitation *invitation = request->invitation;
-    if (sql_scalar(database, "SELECT ?1 IN retired_name OR ?1 IN (SELECT name FROM user_record)",
+    if (sql_scalar(database,
+                   "SELECT EXISTS (SELECT 1 FROM retired_name WHERE name = ?1)"
+                   " OR EXISTS (SELECT 1 FROM user_record WHERE name = ?1)",
                    SQL_VALUES(sql_text(invitation->name))))
         return STORE_CONFLICT;
     sql_run(database,
@@ -28,9 +30,10 @@ static enum store_result invite(struct database *database, void *context)
             SQL_VALUES(sql_integer(sql_settled_now(database))));
     const char *groups = strings_join(request->arena, invitation->groups, " ");
     sql_run(database,
-            "INSERT OR REPLACE INTO invitation_record"
+            "INSERT INTO invitation_record"
             " (name, hash, group_names, admin, inviter, expires_at)"
-            " VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+            " VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (name) DO UPDATE"
+            " SET hash = ?2, group_names = ?3, admin = ?4, inviter = ?5, expires_at = ?6",
             SQL_VALUES(sql_text(invitation->name), sql_digest(&request->hash), sql_text(groups),
                        sql_integer(invitation->admin), sql_text(invitation->inviter),
                        sql_integer(sql_now(database) + INVITATION_SECONDS)));
@@ -103,8 +106,8 @@ struct withdrawal {
 static enum store_result withdraw(struct database *database, void *context)
 {
     const struct withdrawal *withdrawal = context;
-    if (!sql_run(database, "DELETE FROM invitation_record WHERE name = ?1",
-                 SQL_VALUES(sql_text(withdrawal->name))))
+    if (!sql_changes(database, "DELETE FROM invitation_record WHERE name = ?1",
+                     SQL_VALUES(sql_text(withdrawal->name))))
         return STORE_NOT_FOUND;
     sql_audit_by(database, withdrawal->actor,
                  (struct audit_event){.event = "invitation.withdrawn", .user = withdrawal->name});

@@ -1,6 +1,6 @@
 #include "store/accounts/sent_forms.h"
 
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 struct sent_form {
     const char *user_id;
@@ -11,12 +11,12 @@ static enum store_result add_sent_form(struct database *database, void *context)
 {
     const struct sent_form *form = context;
     sql_run(database,
-            "INSERT OR IGNORE INTO sent_form_record (user_id, hash)"
-            " SELECT id, ?2 FROM user_record WHERE id = ?1",
+            "INSERT INTO sent_form_record (user_id, hash)"
+            " SELECT id, ?2 FROM user_record WHERE id = ?1 ON CONFLICT DO NOTHING",
             SQL_VALUES(sql_text(form->user_id), sql_digest(form->hash)));
     sql_run(database,
             "DELETE FROM sent_form_record WHERE id IN (SELECT id FROM sent_form_record"
-            " WHERE user_id = ?1 ORDER BY id DESC LIMIT -1 OFFSET ?2)",
+            " WHERE user_id = ?1 ORDER BY id DESC LIMIT " SQL_NO_LIMIT " OFFSET ?2)",
             SQL_VALUES(sql_text(form->user_id), sql_integer(SENT_FORMS_PER_USER)));
     return STORE_OK;
 }

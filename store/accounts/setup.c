@@ -12,10 +12,11 @@ struct setup {
 static enum store_result open_setup(struct database *database, void *context)
 {
     const struct setup *setup = context;
-    int64_t added = sql_run(
+    int64_t added = sql_changes(
         database,
-        "INSERT OR REPLACE INTO setup_record (id, hash, expires_at)"
-        " SELECT 1, ?1, ?2 WHERE NOT EXISTS (SELECT 1 FROM user_record)",
+        "INSERT INTO setup_record (id, hash, expires_at)"
+        " SELECT 1, ?1, ?2 WHERE NOT EXISTS (SELECT 1 FROM user_record)"
+        " ON CONFLICT (id) DO UPDATE SET hash = ?1, expires_at = ?2",
         SQL_VALUES(sql_digest(setup->hash), sql_integer(sql_now(database) + setup->seconds)));
     return added > 0 ? STORE_OK : STORE_CONFLICT;
 }

@@ -1,6 +1,6 @@
 #include "store/accounts/sso.h"
 
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 #define ATTEMPTS_MAX 4096
 #define ATTEMPTS_PER_NETWORK 128
@@ -23,11 +23,12 @@ static void remove_surplus(struct database *database, const char *network)
             SQL_VALUES(sql_integer(sql_now(database) - KEPT_SECONDS), sql_integer(SWEEP_ROWS)));
     sql_run(database,
             "DELETE FROM sso_attempt_record WHERE id IN (SELECT id FROM sso_attempt_record"
-            " WHERE network = ?1 ORDER BY expires_at DESC, id DESC LIMIT -1 OFFSET ?2)",
+            " WHERE network = ?1 ORDER BY expires_at DESC, id DESC LIMIT " SQL_NO_LIMIT
+            " OFFSET ?2)",
             SQL_VALUES(sql_text(network), sql_integer(ATTEMPTS_PER_NETWORK)));
     sql_run(database,
             "DELETE FROM sso_attempt_record WHERE id IN (SELECT id FROM sso_attempt_record"
-            " ORDER BY expires_at DESC, id DESC LIMIT -1 OFFSET ?1)",
+            " ORDER BY expires_at DESC, id DESC LIMIT " SQL_NO_LIMIT " OFFSET ?1)",
             SQL_VALUES(sql_integer(ATTEMPTS_MAX)));
 }
 
@@ -62,7 +63,7 @@ static enum store_result find_attempt(struct database *database, void *context)
     struct sso_attempt *attempt = search->attempt;
     struct row *row =
         sql_first(database,
-                  "SELECT next, signed_in_after_ms, spent OR expires_at <= ?2, status, problem"
+                  "SELECT next, signed_in_after_ms, spent = 1 OR expires_at <= ?2, status, problem"
                   " FROM sso_attempt_record WHERE hash = ?1 AND expires_at > ?2 - ?3",
                   SQL_VALUES(sql_digest(&attempt->hash), sql_integer(sql_now(database)),
                              sql_integer(KEPT_SECONDS)));
@@ -86,10 +87,11 @@ enum store_result store_find_sso_attempt(struct store *store, struct arena *aren
 static enum store_result spend_attempt(struct database *database, void *context)
 {
     const struct sso_attempt *attempt = context;
-    int64_t spent = sql_run(database,
-                            "UPDATE sso_attempt_record SET spent = 1, expires_at = ?2"
-                            " WHERE hash = ?1 AND NOT spent",
-                            SQL_VALUES(sql_digest(&attempt->hash), sql_integer(sql_now(database))));
+    int64_t spent =
+        sql_changes(database,
+                    "UPDATE sso_attempt_record SET spent = 1, expires_at = ?2"
+                    " WHERE hash = ?1 AND spent = 0",
+                    SQL_VALUES(sql_digest(&attempt->hash), sql_integer(sql_now(database))));
     return spent ? STORE_OK : STORE_NOT_FOUND;
 }
 
@@ -144,8 +146,9 @@ static enum store_result save_document(struct database *database, void *context)
 {
     const struct sso_document *document = context;
     sql_run(database,
-            "INSERT OR REPLACE INTO sso_document_record (kind, url, body, fresh_until)"
-            " VALUES (?1, ?2, ?3, ?4)",
+            "INSERT INTO sso_document_record (kind, url, body, fresh_until)"
+            " VALUES (?1, ?2, ?3, ?4)"
+            " ON CONFLICT (kind) DO UPDATE SET url = ?2, body = ?3, fresh_until = ?4",
             SQL_VALUES(sql_text(document->kind), sql_text(document->url), sql_text(document->body),
                        sql_integer(sql_now(database) + document->fresh_seconds)));
     return STORE_OK;

@@ -17,14 +17,14 @@ static enum store_result list_users(struct database *database, void *context)
     struct arena *arena = listing->arena;
     for (struct row *row = sql_first(
              database,
-             "SELECT id, name, group_names, admin, disabled, created_at, password_hash NOT NULL,"
+             "SELECT id, name, group_names, admin, disabled, created_at, password_hash IS NOT NULL,"
              " (SELECT count(*) FROM grant_record WHERE user_id = u.id),"
-             " max(coalesce(last_used_at, 0),"
-             "  (SELECT coalesce(max(last_used_at), 0) FROM grant_record WHERE user_id = u.id)),"
+             " coalesce((SELECT max(last_used_at) FROM grant_record WHERE user_id = u.id"
+             "  AND last_used_at > coalesce(u.last_used_at, 0)), last_used_at),"
              " EXISTS (SELECT 1 FROM factor_record WHERE user_id = u.id)"
              " FROM user_record u WHERE name > coalesce(?2, '')"
-             " AND (?1 IS NULL OR instr(name || ' ' || group_names, lower(?1)))"
-             " ORDER BY name LIMIT iif(?3, ?3, -1)",
+             " AND (?1 IS NULL OR instr(name || ' ' || group_names, lower(?1)) > 0)"
+             " ORDER BY name LIMIT coalesce(nullif(?3, 0), " SQL_NO_LIMIT ")",
              SQL_VALUES(sql_text(filter->search), sql_text(filter->after),
                         sql_integer(filter->limit)));
          row; row = sql_next(row)) {
@@ -60,14 +60,14 @@ static const struct change_rule {
     const char *event;
     bool ends_admin;
 } change_rules[] = {
-    [USER_DISABLE] = {"UPDATE user_record SET disabled = 1 WHERE name = ?1 AND NOT disabled",
+    [USER_DISABLE] = {"UPDATE user_record SET disabled = 1 WHERE name = ?1 AND disabled = 0",
                       "user.disabled", true},
-    [USER_ENABLE] = {"UPDATE user_record SET disabled = 0 WHERE name = ?1 AND disabled",
+    [USER_ENABLE] = {"UPDATE user_record SET disabled = 0 WHERE name = ?1 AND disabled = 1",
                      "user.enabled", false},
-    [USER_PROMOTE] = {"UPDATE user_record SET admin = 1 WHERE name = ?1 AND NOT admin",
+    [USER_PROMOTE] = {"UPDATE user_record SET admin = 1 WHERE name = ?1 AND admin = 0",
                       "user.promoted", false},
-    [USER_DEMOTE] = {"UPDATE user_record SET admin = 0 WHERE name = ?1 AND admin", "user.demoted",
-                     true},
+    [USER_DEMOTE] = {"UPDATE user_record SET admin = 0 WHERE name = ?1 AND admin = 1",
+                     "user.demoted", true},
     [USER_REMOVE] = {"DELETE FROM user_record WHERE name = ?1", "user.removed", true},
 };
 
@@ -80,7 +80,8 @@ struct change_request {
 static bool has_admin_besides(struct database *database, const char *name)
 {
     return sql_first(database,
-                     "SELECT 1 FROM user_record WHERE admin AND NOT disabled AND name IS NOT ?1",
+                     "SELECT 1 FROM user_record WHERE admin = 1 AND disabled = 0"
+                     " AND name IS DISTINCT FROM ?1 LIMIT 1",
                      SQL_VALUES(sql_text(name)));
 }
 
@@ -95,7 +96,7 @@ static enum store_result change_user(struct database *database, void *context)
         return STORE_CONFLICT;
     bool outlasts_provider =
         request->rule == &change_rules[USER_PROMOTE] && sql_keep_admin(database, request->name);
-    if (sql_run(database, request->rule->sql, name) || outlasts_provider)
+    if (sql_changes(database, request->rule->sql, name) || outlasts_provider)
         sql_audit_by(database, request->actor,
                      (struct audit_event){.event = request->rule->event, .user = request->name});
     return STORE_OK;
@@ -151,9 +152,9 @@ static enum store_result change_groups(struct database *database, void *context)
         return STORE_NOT_FOUND;
     const char *groups = groups_after(request, strings_split(arena, row_text(row, 0, arena)));
     bool outlasts_provider = sql_keep_groups(database, request->name, request->join);
-    if (sql_run(database,
-                "UPDATE user_record SET group_names = ?2 WHERE name = ?1 AND group_names != ?2",
-                SQL_VALUES(sql_text(request->name), sql_text(groups))) ||
+    if (sql_changes(database,
+                    "UPDATE user_record SET group_names = ?2 WHERE name = ?1 AND group_names != ?2",
+                    SQL_VALUES(sql_text(request->name), sql_text(groups))) ||
         outlasts_provider)
         sql_audit_by(database, request->actor,
                      (struct audit_event){
@@ -183,9 +184,10 @@ static enum store_result set_password(struct database *database, void *context)
 {
     const struct password_request *request = context;
     const struct user *user = request->user;
-    if (!sql_run(
+    if (!sql_changes(
             database,
-            "UPDATE user_record SET password_hash = ?3 WHERE id = ?1 AND password_hash IS ?2",
+            "UPDATE user_record SET password_hash = ?3"
+            " WHERE id = ?1 AND password_hash IS NOT DISTINCT FROM ?2",
             SQL_VALUES(sql_text(user->id), sql_text(user->password_hash), sql_text(request->hash))))
         return STORE_NOT_FOUND;
     /* Whoever guessed at codes knew the old password, and is shut out now. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "store/accounts/users.h"
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 /* The columns of a user with the alias `u`. A statement selects these first. */
 #define USER_COLUMNS                                                                               \

@@ -17,13 +17,15 @@ enum store_result sql_add_user(struct database *database, struct arena *arena, s
 {
     user->id = random_id(arena, "");
     user->created_at = sql_now(database);
-    if (!sql_run(database,
-                 "INSERT INTO user_record (id, name, password_hash, group_names, admin, created_at)"
-                 " SELECT ?1, ?2, ?3, ?4, ?5, ?6 WHERE ?2 NOT IN retired_name"
-                 " ON CONFLICT DO NOTHING",
-                 SQL_VALUES(sql_text(user->id), sql_text(user->name), sql_text(user->password_hash),
-                            sql_text(strings_join(arena, user->groups, " ")),
-                            sql_integer(user->admin), sql_integer(user->created_at))))
+    if (!sql_changes(
+            database,
+            "INSERT INTO user_record (id, name, password_hash, group_names, admin, created_at)"
+            " SELECT ?1, ?2, ?3, ?4, ?5, ?6"
+            " WHERE NOT EXISTS (SELECT 1 FROM retired_name WHERE name = ?2)"
+            " ON CONFLICT DO NOTHING",
+            SQL_VALUES(sql_text(user->id), sql_text(user->name), sql_text(user->password_hash),
+                       sql_text(strings_join(arena, user->groups, " ")), sql_integer(user->admin),
+                       sql_integer(user->created_at))))
         return STORE_CONFLICT;
     sql_audit(database, &(struct audit_event){.event = "user.added",
                                               .user = user->name,
@@ -83,7 +85,8 @@ enum store_result store_find_user_by_id(struct store *store, struct arena *arena
 static enum store_result has_users(struct database *database, void *context)
 {
     (void)context;
-    return sql_first(database, "SELECT 1 FROM user_record", NULL) ? STORE_OK : STORE_NOT_FOUND;
+    return sql_first(database, "SELECT 1 FROM user_record LIMIT 1", NULL) ? STORE_OK
+                                                                          : STORE_NOT_FOUND;
 }
 
 enum store_result store_has_users(struct store *store)

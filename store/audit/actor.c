@@ -18,7 +18,7 @@ static enum store_result write_if_admin(struct database *database, void *context
 {
     const struct admin_write *request = context;
     if (request->actor &&
-        !sql_scalar(database, "SELECT admin AND NOT disabled FROM user_record WHERE name = ?1",
+        !sql_scalar(database, "SELECT admin = 1 AND disabled = 0 FROM user_record WHERE name = ?1",
                     SQL_VALUES(sql_text(request->actor))))
         return STORE_NOT_FOUND;
     return request->operation(database, request->context);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "store/audit/audit.h"
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 /* "by alice" or "on the command line". The views' triggers say "in SQL". */
 const char *actor_phrase(struct arena *arena, const char *actor);

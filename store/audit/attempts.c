@@ -1,7 +1,7 @@
 #include "store/audit/attempts.h"
 
 #include "core/base/text.h"
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 #define KEPT_FOR_EACH_STEP 20
 #define LISTED_FOR_EACH_STEP 3
@@ -9,20 +9,26 @@
 #define PROBLEM_BYTES_MAX 400
 #define FIELD_BYTES_MAX 100
 
+#define LIKENESS(attempt)                                                                          \
+    sql_text((attempt)->step), sql_integer((attempt)->status), sql_text((attempt)->code),          \
+        sql_text((attempt)->problem), sql_text((attempt)->peer), sql_text((attempt)->agent)
+
 /* A repeat replaces its row, so the order of ids is the order of time. */
 static enum store_result note_attempt(struct database *database, void *context)
 {
     const struct failed_attempt *attempt = context;
+    int64_t times =
+        sql_scalar(database,
+                   "DELETE FROM attempt_record WHERE (step, status, code, problem, peer, agent)"
+                   " = (?1, ?2, ?3, ?4, ?5, ?6) RETURNING times",
+                   SQL_VALUES(LIKENESS(attempt)));
     sql_run(database,
-            "REPLACE INTO attempt_record (step, status, code, problem, peer, agent, at, times)"
-            " SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, 1 + coalesce(max(times), 0) FROM attempt_record"
-            " WHERE (step, status, code, problem, peer, agent) = (?1, ?2, ?3, ?4, ?5, ?6)",
-            SQL_VALUES(sql_text(attempt->step), sql_integer(attempt->status),
-                       sql_text(attempt->code), sql_text(attempt->problem), sql_text(attempt->peer),
-                       sql_text(attempt->agent), sql_integer(sql_now(database))));
+            "INSERT INTO attempt_record (step, status, code, problem, peer, agent, at, times)"
+            " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
+            SQL_VALUES(LIKENESS(attempt), sql_integer(sql_now(database)), sql_integer(times + 1)));
     sql_run(database,
             "DELETE FROM attempt_record WHERE id IN (SELECT id FROM attempt_record"
-            " WHERE step = ?1 ORDER BY id DESC LIMIT -1 OFFSET ?2)",
+            " WHERE step = ?1 ORDER BY id DESC LIMIT " SQL_NO_LIMIT " OFFSET ?2)",
             SQL_VALUES(sql_text(attempt->step), sql_integer(KEPT_FOR_EACH_STEP)));
     return STORE_OK;
 }
@@ -56,7 +62,7 @@ static enum store_result list_attempts(struct database *database, void *context)
         database,
         "SELECT count(*) OVER (), step, status, code, problem, peer, agent, at, times FROM"
         " (SELECT *, rank() OVER (PARTITION BY step ORDER BY id DESC) AS age FROM attempt_record)"
-        " WHERE age <= ?1 AND at > ?2 ORDER BY id DESC",
+        " AS ranked WHERE age <= ?1 AND at > ?2 ORDER BY id DESC",
         SQL_VALUES(sql_integer(LISTED_FOR_EACH_STEP),
                    sql_integer(sql_now(database) - LISTED_SECONDS)));
     size_t count = row ? (size_t)row_integer(row, 0) : 0;

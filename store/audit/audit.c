@@ -2,7 +2,7 @@
 
 #include "core/base/text.h"
 #include "store/audit/tally.h"
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 #define FIELD_BYTES_MAX 512
 
@@ -24,7 +24,7 @@ static enum store_result insert_event(struct database *database, void *context)
 {
     const struct audit_event *event = context;
     sql_run(database,
-            "INSERT INTO audit_record (at, event, user, client_id, service, detail)"
+            "INSERT INTO audit_record (at, event, \"user\", client_id, service, detail)"
             " VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
             SQL_VALUES(sql_integer(sql_now(database)), sql_text(event->event),
                        sql_text(event->user), sql_text(event->client_id), sql_text(event->service),

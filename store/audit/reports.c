@@ -1,11 +1,11 @@
 #include "store/audit/reports.h"
 
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 #include <time.h>
 
-/* Word for word as in the index audit_by_time, so that counting need not read the table. */
-#define IS_REFUSAL "(event GLOB '*.refused' OR event GLOB '*.failed')"
+/* The same expression as in the index audit_by_time, so that counting need not read the table. */
+#define IS_REFUSAL "(glob('*.refused', event) OR glob('*.failed', event))"
 
 #define PATTERN_BYTES 4096
 
@@ -15,22 +15,16 @@ struct audit_listing {
     struct audit_entry **tail;
 };
 
-#define HAS(column, pattern) column " LIKE " pattern " ESCAPE '\\'"
-#define NAMED(table) "SELECT client_id FROM " table " WHERE " HAS("name", "?6")
-
-/* The parameters are those of query_audit(). */
+/* The parameters are those of query_audit(). LIKE ignores the case of ASCII letters. */
 #define MATCHING_ROWS                                                                              \
     " FROM audit_record a NOT INDEXED WHERE at >= ?7 AND at < ?8 AND id < ?9 AND id > ?10"         \
-    " AND (?2 IS NULL OR user = ?2 COLLATE NOCASE) AND (?4 IS NULL OR service = ?4 COLLATE "       \
-    "NOCASE)"                                                                                      \
-    " AND (?3 IS NULL OR client_id = ?3 COLLATE NOCASE"                                            \
-    "  OR client_id IN (" NAMED("client_record") " UNION ALL " NAMED(                              \
-        "removed_client_record") "))"                                                              \
-                                 " AND (?1 IS NULL OR " HAS(                                       \
-                                     "event",                                                      \
-                                     "?1") " OR ?1 = '%refused%' COLLATE NOCASE AND " IS_REFUSAL   \
-                                           ")"                                                     \
-                                           " AND (?5 IS NULL OR " HAS("detail", "?5") ")"
+    " AND (?2 IS NULL OR \"user\" LIKE ?2 ESCAPE '\\')"                                            \
+    " AND (?4 IS NULL OR service LIKE ?4 ESCAPE '\\')"                                             \
+    " AND (?3 IS NULL OR client_id LIKE ?3 ESCAPE '\\' OR client_id IN ("                          \
+    "  SELECT client_id FROM client_record WHERE name LIKE ?6 ESCAPE '\\' UNION ALL"               \
+    "  SELECT client_id FROM removed_client_record WHERE name LIKE ?6 ESCAPE '\\'))"               \
+    " AND (?5 IS NULL OR detail LIKE ?5 ESCAPE '\\')"                                              \
+    " AND (?1 IS NULL OR event LIKE ?1 ESCAPE '\\' OR lower(?1) = '%refused%' AND " IS_REFUSAL ")"
 
 /* Sets `time` to `offset` seconds after the day's start. */
 static bool read_day(const char *date, int64_t offset, int64_t *time)
@@ -51,40 +45,38 @@ const char *audit_filter_set_days(struct audit_filter *filter, const char *first
     return last && !read_day(last, 86400, &filter->until) ? last : NULL;
 }
 
-/* A LIKE pattern for texts that contain `part`, or NULL. SQLite refuses a very long pattern. */
-static const char *containing(struct arena *arena, const char *part)
+/* A LIKE pattern for `part` between two `ends`, or NULL. SQLite refuses a very long pattern. */
+static struct sql_value pattern(struct arena *arena, const char *ends, const char *part)
 {
     if (!part)
-        return NULL;
+        return sql_text(NULL);
     struct slice text = slice_first(slice_of(part), PATTERN_BYTES);
-    char *pattern = arena_new(arena, 2 * text.length + sizeof "%%");
-    char *end = pattern;
-    *end++ = '%';
+    char *escaped = arena_new(arena, 2 * text.length + 1);
+    char *end = escaped;
     for (size_t i = 0; i < text.length; i++) {
         if (slice_contains(SLICE("%_\\"), text.data[i]))
             *end++ = '\\';
         *end++ = text.data[i];
     }
-    *end = '%';
-    return pattern;
+    return sql_text(arena_format(arena, "%s%s%s", ends, escaped, ends));
 }
 
 static struct row *query_audit(struct database *database, struct arena *arena, const char *sql,
                                const struct audit_filter *filter)
 {
     const struct audit_event *like = &filter->like;
-    return sql_first(database, sql,
-                     SQL_VALUES(sql_text(containing(arena, like->event)), sql_text(like->user),
-                                sql_text(like->client_id), sql_text(like->service),
-                                sql_text(containing(arena, like->detail)),
-                                sql_text(containing(arena, like->client_id)),
-                                sql_integer(filter->since), sql_integer(filter->until),
-                                sql_integer(filter->before ? filter->before : INT64_MAX),
-                                sql_integer(filter->after), sql_integer(filter->limit)));
+    return sql_first(
+        database, sql,
+        SQL_VALUES(pattern(arena, "%", like->event), pattern(arena, "", like->user),
+                   pattern(arena, "", like->client_id), pattern(arena, "", like->service),
+                   pattern(arena, "%", like->detail), pattern(arena, "%", like->client_id),
+                   sql_integer(filter->since), sql_integer(filter->until),
+                   sql_integer(filter->before ? filter->before : INT64_MAX),
+                   sql_integer(filter->after), sql_integer(filter->limit)));
 }
 
 #define SELECT_ENTRIES                                                                             \
-    "SELECT id, at, event, user, client_id, service, detail, coalesce("                            \
+    "SELECT id, at, event, \"user\", client_id, service, detail, coalesce("                        \
     " (SELECT name FROM client_record WHERE client_id = a.client_id),"                             \
     " (SELECT name FROM removed_client_record WHERE client_id = a.client_id)),"                    \
     " " IS_REFUSAL MATCHING_ROWS
@@ -162,7 +154,7 @@ static enum store_result count_activity(struct database *database, void *context
         struct activity *period = &request->periods[i];
         struct row *row =
             sql_first(database,
-                      "SELECT count(*), sum(" IS_REFUSAL ") FROM audit_record"
+                      "SELECT count(*), count(*) FILTER (WHERE " IS_REFUSAL ") FROM audit_record"
                       " WHERE at >= ?1 AND at < ?2",
                       SQL_VALUES(sql_integer(period->start), sql_integer(period->end)));
         if (!row)

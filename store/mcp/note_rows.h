@@ -2,7 +2,7 @@
 #pragma once
 
 #include "store/mcp/notes.h"
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 #define NOTE_COLUMNS "note_record.title, size, revision, updated_at_ms"
 #define NOTE_COLUMN_COUNT 4

@@ -5,6 +5,9 @@
  *
  * FTS5's own rank is not used: it weighs a word by how rare it is in the whole table, so the order
  * of one user's results would tell what others have written.
+ *
+ * In PostgreSQL, note_index holds each note's words as search_form() spells them, and the user's
+ * own rows are read through. Its full-text search would miss the end of a long note.
  */
 #include "core/base/memory.h"
 #include "core/base/text.h"
@@ -103,10 +106,12 @@ struct search {
     size_t limit;
     const atomic_bool *cancelled;
     struct note_page *page;
-    const char *anywhere;   /* an FTS5 query, or NULL if no word is indexed */
-    const char *in_title;   /* likewise */
-    const char *substrings; /* a JSON array */
-    const char *words;      /* likewise, with the indexed words too */
+    const char *anywhere;    /* an FTS5 query, or NULL if no word is indexed */
+    const char *in_title;    /* likewise */
+    const char *whole_words; /* a JSON array of indexed words */
+    const char *prefixes;    /* likewise */
+    const char *substrings;  /* a JSON array */
+    const char *words;       /* likewise, with the indexed words too */
 };
 
 /* Naming the user lets the index skip others' notes. The SQL, not this, enforces access. */
@@ -138,6 +143,8 @@ static void read_query(struct search *search, struct slice rest)
     struct buffer phrases = {0};
     json_t *words = arena_json(search->arena, json_array());
     json_t *substrings = arena_json(search->arena, json_array());
+    json_t *whole_words = arena_json(search->arena, json_array());
+    json_t *prefixes = arena_json(search->arena, json_array());
     json_t *punctuation = arena_json(search->arena, json_array());
     while (rest.length > 0) {
         struct slice word;
@@ -147,6 +154,8 @@ static void read_query(struct search *search, struct slice rest)
         if (kind == WORD_INDEXED) {
             append_quoted(&phrases, word);
             buffer_append_text(&phrases, is_prefix(word) ? "* " : " ");
+            json_array_append_new(is_prefix(word) ? prefixes : whole_words,
+                                  json_stringn(word.data, word.length));
         } else if (kind != WORD_SEPARATOR) {
             json_array_append_new(kind == WORD_SUBSTRING ? substrings : punctuation,
                                   json_stringn(word.data, word.length));
@@ -159,14 +168,36 @@ static void read_query(struct search *search, struct slice rest)
         words = substrings = punctuation;
     }
     buffer_free(&phrases);
+    search->whole_words = json_list(search->arena, whole_words);
+    search->prefixes = json_list(search->arena, prefixes);
     search->substrings = json_list(search->arena, substrings);
     search->words = json_list(search->arena, words);
 }
 
 #define FOUND_BY(query) "id IN (SELECT rowid FROM note_index WHERE note_index MATCH " query ")"
 #define EACH_SUBSTRING(test) "NOT EXISTS (SELECT 1 FROM json_each(?2) WHERE NOT (" test "))"
-#define IN_TITLE "instr(lower(title), lower(value))"
-#define IN_TEXT "instr(lower(text), lower(value))"
+#define PLACE_IN_TEXT "instr(lower(text), lower(value))"
+#define IN_TITLE "instr(lower(title), lower(value)) > 0"
+#define IN_TEXT PLACE_IN_TEXT " > 0"
+#define EACH_WORD(test) "NOT EXISTS (SELECT 1 FROM wanted WHERE NOT (" test "))"
+
+static struct row *first_match_in_postgres(struct database *database, const struct search *search)
+{
+    /* clang-format off */
+    static const char sql[] =
+        "WITH wanted AS MATERIALIZED (SELECT search_form(value) AS word FROM json_each(?3)"
+        " UNION ALL SELECT rtrim(search_form(value)) FROM json_each(?4)),"
+        " found AS (SELECT rowid AS id, " EACH_WORD("instr(title, word) > 0") " AS in_title"
+        " FROM note_index WHERE user_id = ?1"
+        " AND " EACH_WORD("instr(title, word) > 0 OR instr(text, word) > 0") ")"
+        " SELECT " NOTE_COLUMNS ", id FROM note_record JOIN found USING (id)"
+        " WHERE user_id = ?1 AND " EACH_SUBSTRING(IN_TITLE " OR " IN_TEXT)
+        " ORDER BY in_title DESC, updated_at_ms DESC, title";
+    /* clang-format on */
+    return sql_first(database, sql,
+                     SQL_VALUES(sql_text(search->user_id), sql_text(search->substrings),
+                                sql_text(search->whole_words), sql_text(search->prefixes)));
+}
 
 static struct row *first_match(struct database *database, const struct search *search)
 {
@@ -184,6 +215,8 @@ static struct row *first_match(struct database *database, const struct search *s
     struct sql_value substrings = sql_text(search->substrings);
     if (!search->anywhere)
         return sql_first(database, without_index, SQL_VALUES(user, substrings));
+    if (sql_is_postgres(database))
+        return first_match_in_postgres(database, search);
     return sql_first(
         database, with_index,
         SQL_VALUES(user, substrings, sql_text(search->anywhere), sql_text(search->in_title)));
@@ -196,11 +229,12 @@ static struct row *first_match(struct database *database, const struct search *s
  */
 static const char *excerpt(struct database *database, const struct search *search, int64_t id)
 {
-    struct row *row = sql_first(database,
-                                "SELECT substr(text, max(1, ifnull((SELECT " IN_TEXT
-                                " FROM json_each(?2) WHERE " IN_TEXT "), 0) - 60), 240)"
-                                " FROM note_record WHERE id = ?1",
-                                SQL_VALUES(sql_integer(id), sql_text(search->words)));
+    struct row *row =
+        sql_first(database,
+                  "SELECT substr(text, coalesce((SELECT CASE WHEN " PLACE_IN_TEXT " > 60"
+                  " THEN " PLACE_IN_TEXT " - 60 END FROM json_each(?2) WHERE " IN_TEXT
+                  " LIMIT 1), 1), 240) FROM note_record WHERE id = ?1",
+                  SQL_VALUES(sql_integer(id), sql_text(search->words)));
     return row ? row_text(row, 0, search->arena) : "";
 }
 
@@ -211,7 +245,7 @@ static int is_cancelled(void *context)
 
 /*
  * The open statement holds one snapshot, so an id cannot pass to another note before its
- * excerpt.
+ * excerpt. PostgreSQL never uses an id again.
  */
 static enum store_result search_notes(struct database *database, void *context)
 {

@@ -1,5 +1,6 @@
 #include "store/mcp/notes.h"
 
+#include "core/crypto/random.h"
 #include "store/mcp/note_rows.h"
 
 #include <string.h>
@@ -58,13 +59,14 @@ static enum store_result list_notes(struct database *database, void *context)
 {
     const struct listing *listing = context;
     struct note_page *page = listing->page;
-    struct row *row = sql_first(database,
-                                "SELECT " NOTE_COLUMNS " FROM note_record"
-                                " WHERE user_id = ?1 AND title > ?2"
-                                " AND substr(title, 1, length(?3)) = ?3 COLLATE NOCASE"
-                                " ORDER BY title",
-                                SQL_VALUES(sql_text(listing->user_id), sql_text(listing->after),
-                                           sql_text(listing->prefix)));
+    struct row *row =
+        sql_first(database,
+                  "SELECT " NOTE_COLUMNS " FROM note_record"
+                  " WHERE user_id = ?1 AND title > ?2"
+                  " AND lower(substr(title, 1, length(?3))) = lower(?3)"
+                  " ORDER BY title LIMIT ?4",
+                  SQL_VALUES(sql_text(listing->user_id), sql_text(listing->after),
+                             sql_text(listing->prefix), sql_integer((int64_t)listing->limit + 1)));
     for (; row && page->count < listing->limit; row = sql_next(row))
         page->notes[page->count++] = note_from_row(row, listing->arena);
     page->more = row != NULL;
@@ -116,16 +118,17 @@ static enum store_result write_note(struct database *database, void *context)
              writing->notes_max)
         return STORE_CONFLICT;
 
-    sql_run(database,
-            "INSERT INTO note_record (user_id, title, revision, updated_at_ms, size, text)"
-            " VALUES (?1, ?2, abs(random() / 2) + 1, ?3, ?4, ?5)",
-            SQL_VALUES(sql_text(writing->user_id), sql_text(writing->title),
-                       sql_integer(sql_now_ms(database)),
-                       sql_integer((int64_t)strlen(writing->text)), sql_text(writing->text)));
+    id = sql_scalar(database,
+                    "INSERT INTO note_record (user_id, title, revision, updated_at_ms, size, text)"
+                    " VALUES (?1, ?2, ?6, ?3, ?4, ?5) RETURNING id",
+                    SQL_VALUES(sql_text(writing->user_id), sql_text(writing->title),
+                               sql_integer(sql_now_ms(database)),
+                               sql_integer((int64_t)strlen(writing->text)), sql_text(writing->text),
+                               sql_integer(random_serial())));
     sql_run(database,
             "INSERT INTO note_index (rowid, user_id, title, text)"
             " SELECT id, user_id, title, text FROM note_record WHERE id = ?1",
-            SQL_VALUES(sql_integer(sql_last_id(database))));
+            SQL_VALUES(sql_integer(id)));
     return STORE_OK;
 }
 
@@ -166,8 +169,8 @@ enum store_result store_delete_note(struct store *store, const char *user_id, co
 static enum store_result find_abandoned(struct database *database, void *context)
 {
     (void)context;
-    return sql_scalar(database, "SELECT 1 FROM abandoned_notebook", NULL) ? STORE_OK
-                                                                          : STORE_NOT_FOUND;
+    return sql_scalar(database, "SELECT 1 FROM abandoned_notebook LIMIT 1", NULL) ? STORE_OK
+                                                                                  : STORE_NOT_FOUND;
 }
 
 static enum store_result sweep_notes(struct database *database, void *context)
@@ -176,8 +179,8 @@ static enum store_result sweep_notes(struct database *database, void *context)
     int64_t bytes = 0;
     for (int count = 0; count < SWEEP_NOTES && bytes < SWEEP_BYTES; count++) {
         struct row *row = sql_first(database,
-                                    "SELECT id, size FROM abandoned_notebook"
-                                    " CROSS JOIN note_record USING (user_id) LIMIT 1",
+                                    "SELECT id, size FROM abandoned_notebook a"
+                                    " CROSS JOIN note_record n WHERE n.user_id = a.user_id LIMIT 1",
                                     NULL);
         if (!row) {
             sql_run(database, "DELETE FROM abandoned_notebook", NULL);

@@ -3,7 +3,7 @@
 #include "core/base/json.h"
 #include "core/base/memory.h"
 #include "core/policy/scope.h"
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 #include <stdlib.h>
 
@@ -136,7 +136,8 @@ static enum store_result list_services(struct database *database, void *context)
                                 "SELECT public_url, count(name) OVER (), name, url, binding,"
                                 " scopes, is_notes, allow_lists, destination, secret_names,"
                                 " is_upstream, vault_key_file, requires_dpop"
-                                " FROM server_record LEFT JOIN service_record s ORDER BY s.rowid",
+                                " FROM server_record LEFT JOIN service_record s ON true"
+                                " ORDER BY s.rowid",
                                 NULL);
     if (!row)
         return STORE_FAILED;

@@ -1,7 +1,7 @@
 #include "store/mcp/sessions.h"
 
 #include "store/settled_time.h"
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 #define KEPT_PER_SUBJECT 10000
 
@@ -16,8 +16,8 @@ static enum store_result end_session(struct database *database, void *context)
         1 + sql_scalar(database, "SELECT max(position) FROM ended_session WHERE subject = ?1",
                        SQL_VALUES(sql_text(session->subject)));
     sql_run(database,
-            "INSERT OR IGNORE INTO ended_session (nonce, subject, position, expires_at)"
-            " VALUES (?1, ?2, ?3, ?4)",
+            "INSERT INTO ended_session (nonce, subject, position, expires_at)"
+            " VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING",
             SQL_VALUES(sql_text(session->nonce), sql_text(session->subject), sql_integer(position),
                        sql_integer(session->expires_at)));
     sql_run(database, "DELETE FROM ended_session WHERE subject = ?1 AND position <= ?2",

@@ -1,6 +1,6 @@
 #include "store/oauth/access.h"
 
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 /* An access token from further in the future than this was issued by a wrong clock. */
 #define CLOCK_STEP_SECONDS 300
@@ -47,8 +47,8 @@ static enum store_result read_access(struct row *row, const struct access_reques
 static enum store_result find_access(struct database *database, void *context)
 {
     static const char sql[] =
-        SELECT_ACCESS("t.scope, iif(t.kind = 'access' AND t.issued_at > ?2, 0, t.expires_at),"
-                      " t.dpop_jkt",
+        SELECT_ACCESS("t.scope, CASE WHEN t.kind = 'access' AND t.issued_at > ?2 THEN 0"
+                      " ELSE t.expires_at END, t.dpop_jkt",
                       "token_record t JOIN grant_record g ON g.id = t.grant_id",
                       "t.hash = ?1 AND t.kind IN ('access', 'personal')");
     const struct access_request *request = context;
@@ -70,7 +70,7 @@ static enum store_result find_grant_access(struct database *database, void *cont
     static const char sql[] =
         SELECT_ACCESS("g.scope, (SELECT coalesce(max(expires_at), 0) FROM (SELECT expires_at"
                       " FROM token_record WHERE grant_id = ?1 AND used_at_ms IS NULL"
-                      " ORDER BY id DESC LIMIT 64)), NULL",
+                      " ORDER BY id DESC LIMIT 64) AS latest), NULL",
                       "grant_record g", "g.id = ?1");
     const struct access_request *request = context;
     return read_access(sql_first(database, sql, SQL_VALUES(sql_integer(request->grant_id))),
@@ -91,14 +91,16 @@ struct holder_request {
     const char *service;
 };
 
+#define SELECT_HELD(user)                                                                          \
+    "SELECT 1 FROM grant_record g JOIN client_record c ON c.client_id = g.client_id"               \
+    " WHERE g.user_id " user " AND g.client_id = ?2 AND g.binding = ?3 AND c.disabled = 0"         \
+    " AND instr(' ' || g.scope, ' ' || ?4 || ':') > 0"
+
 static enum store_result has_grant(struct database *database, void *context)
 {
     const struct holder_request *request = context;
     struct row *row = sql_first(
-        database,
-        "SELECT 1 FROM grant_record g JOIN client_record c ON c.client_id = g.client_id"
-        " WHERE g.user_id IS ?1 AND g.client_id = ?2 AND g.binding = ?3 AND c.disabled = 0"
-        " AND instr(' ' || g.scope, ' ' || ?4 || ':') > 0",
+        database, request->principal->user_id ? SELECT_HELD("= ?1") : SELECT_HELD("IS NULL"),
         SQL_VALUES(sql_text(request->principal->user_id), sql_text(request->principal->client_id),
                    sql_text(request->binding), sql_text(request->service)));
     return row ? STORE_OK : STORE_NOT_FOUND;
@@ -124,7 +126,8 @@ enum store_result store_access_epoch(struct store *store, int64_t *epoch)
 static enum store_result touch_grant(struct database *database, void *context)
 {
     sql_run(database,
-            "UPDATE grant_record SET last_used_at = ?2 WHERE id = ?1 AND last_used_at IS NOT ?2",
+            "UPDATE grant_record SET last_used_at = ?2 WHERE id = ?1 AND last_used_at IS DISTINCT "
+            "FROM ?2",
             SQL_VALUES(sql_integer(*(const int64_t *)context), sql_integer(sql_now(database))));
     return STORE_OK;
 }

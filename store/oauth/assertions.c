@@ -44,18 +44,20 @@ static enum store_result save_keys(struct database *database, void *context)
 {
     const struct keys_write *write = context;
     const struct client_keys *keys = write->keys;
-    sql_run(database,
-            "INSERT INTO client_keys_record (client_id, uri, keys, fresh_until, tried_at, misses)"
-            " SELECT client_id, ?2, ?3, ?4, ?5, ?6 FROM client_record WHERE client_id = ?1"
-            " ON CONFLICT DO UPDATE SET keys = coalesce(?3, iif(uri = ?2, keys, NULL)), uri = ?2,"
-            " fresh_until = ?4, tried_at = ?5, misses = ?6",
-            SQL_VALUES(sql_text(keys->client_id), sql_text(keys->uri), sql_text(keys->keys),
-                       sql_integer(keys->fresh_until), sql_integer(keys->tried_at),
-                       sql_integer(keys->misses)));
-    sql_run(database,
-            "UPDATE client_record SET keys_bytes = (SELECT length(CAST(coalesce(keys, '') AS BLOB))"
-            " FROM client_keys_record WHERE client_id = ?1) WHERE client_id = ?1",
-            SQL_VALUES(sql_text(keys->client_id)));
+    struct row *saved = sql_first(
+        database,
+        "INSERT INTO client_keys_record AS k (client_id, uri, keys, fresh_until, tried_at, misses)"
+        " SELECT client_id, ?2, ?3, ?4, ?5, ?6 FROM client_record WHERE client_id = ?1"
+        " ON CONFLICT (client_id) DO UPDATE SET uri = ?2, fresh_until = ?4, tried_at = ?5,"
+        " misses = ?6, keys = coalesce(?3, CASE k.uri WHEN ?2 THEN k.keys END) RETURNING keys",
+        SQL_VALUES(sql_text(keys->client_id), sql_text(keys->uri), sql_text(keys->keys),
+                   sql_integer(keys->fresh_until), sql_integer(keys->tried_at),
+                   sql_integer(keys->misses)));
+    struct arena arena = {0};
+    size_t bytes = saved ? row_slice(saved, 0, &arena).length : 0;
+    arena_free(&arena);
+    sql_run(database, "UPDATE client_record SET keys_bytes = ?2 WHERE client_id = ?1",
+            SQL_VALUES(sql_text(keys->client_id), sql_integer((int64_t)bytes)));
     sql_evict_unused_clients(database, keys->client_id, write->unused_limit);
     return STORE_OK;
 }
@@ -96,7 +98,7 @@ static enum store_result find_room(struct database *database, void *context)
     const struct sql_value now = sql_integer(sql_now(database));
     const struct sql_value client_id = sql_text(query->client_id);
     query->approved = sql_scalar(database,
-                                 "SELECT used OR kind = 'preregistered' OR EXISTS (SELECT 1"
+                                 "SELECT used = 1 OR kind = 'preregistered' OR EXISTS (SELECT 1"
                                  " FROM code_record WHERE grant_id IS NULL AND client_id = ?1)"
                                  " FROM client_record WHERE client_id = ?1",
                                  SQL_VALUES(client_id));
@@ -107,9 +109,9 @@ static enum store_result find_room(struct database *database, void *context)
         SQL_VALUES(sql_text(query->network), now));
     if (held >= UNAPPROVED_PER_NETWORK)
         return STORE_CONFLICT;
-    held = sql_scalar(database,
-                      "SELECT count(*) FROM assertion_record WHERE unapproved AND expires_at > ?1",
-                      SQL_VALUES(now));
+    held = sql_scalar(
+        database, "SELECT count(*) FROM assertion_record WHERE unapproved = 1 AND expires_at > ?1",
+        SQL_VALUES(now));
     return held < UNAPPROVED_IN_ALL ? STORE_OK : STORE_CONFLICT;
 }
 
@@ -140,14 +142,14 @@ static enum store_result spend_assertion(struct database *database, void *contex
             "DELETE FROM assertion_record WHERE rowid IN ("
             " SELECT rowid FROM assertion_record WHERE expires_at <= ?1 LIMIT 16)",
             SQL_VALUES(sql_integer(sql_settled_now(database))));
-    int64_t recorded = sql_run(
+    int64_t recorded = sql_changes(
         database,
-        "INSERT INTO assertion_record (client_id, jti_hash, expires_at, network, unapproved)"
-        " VALUES (?1, ?2, ?3, ?5, ?5 IS NOT NULL) ON CONFLICT DO UPDATE"
-        " SET expires_at = ?3, network = ?5, unapproved = ?5 IS NOT NULL WHERE expires_at <= ?4",
+        "INSERT INTO assertion_record AS a (client_id, jti_hash, expires_at, network, unapproved)"
+        " VALUES (?1, ?2, ?3, ?5, ?6) ON CONFLICT (client_id, jti_hash) DO UPDATE"
+        " SET expires_at = ?3, network = ?5, unapproved = ?6 WHERE a.expires_at <= ?4",
         SQL_VALUES(sql_text(spending->client_id), sql_digest(&spending->jti_hash),
-                   sql_integer(spending->expires_at), sql_integer(now),
-                   sql_text(spending->network)));
+                   sql_integer(spending->expires_at), sql_integer(now), sql_text(spending->network),
+                   sql_integer(spending->network != NULL)));
     return recorded ? STORE_OK : STORE_CONFLICT;
 }
 

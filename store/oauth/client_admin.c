@@ -16,10 +16,11 @@ static enum store_result list_clients(struct database *database, void *context)
     for (struct row *row = sql_first(
              database,
              "SELECT rowid, client_id, name, kind, disabled, created_at,"
-             " (SELECT count(*) FROM grant_record WHERE client_id = c.client_id) AS grants"
-             " FROM client_record c WHERE rowid < ?3 AND (NOT ?2 OR grants)"
-             " AND (?1 IS NULL OR instr(lower(name), lower(?1))"
-             "  OR instr(lower(client_id), lower(?1)))"
+             " (SELECT count(*) FROM grant_record WHERE client_id = c.client_id)"
+             " FROM client_record c WHERE rowid < ?3"
+             " AND (?2 = 0 OR EXISTS (SELECT 1 FROM grant_record WHERE client_id = c.client_id))"
+             " AND (?1 IS NULL OR instr(lower(name), lower(?1)) > 0"
+             "  OR instr(lower(client_id), lower(?1)) > 0)"
              " ORDER BY rowid DESC LIMIT ?4",
              SQL_VALUES(sql_text(filter->search), sql_integer(filter->only_connected),
                         sql_integer(filter->before ? filter->before : INT64_MAX),
@@ -55,10 +56,11 @@ static const struct change_rule {
     const char *event;
 } change_rules[] = {
     [CLIENT_DISABLE] =
-        {"UPDATE client_record SET disabled = 1 WHERE client_id = ?1 AND NOT disabled",
+        {"UPDATE client_record SET disabled = 1 WHERE client_id = ?1 AND disabled = 0",
          "client.disabled"},
-    [CLIENT_ENABLE] = {"UPDATE client_record SET disabled = 0 WHERE client_id = ?1 AND disabled",
-                       "client.enabled"},
+    [CLIENT_ENABLE] =
+        {"UPDATE client_record SET disabled = 0 WHERE client_id = ?1 AND disabled = 1",
+         "client.enabled"},
     [CLIENT_REMOVE] = {"DELETE FROM client_record WHERE client_id = ?1", "client.removed"},
 };
 
@@ -74,7 +76,7 @@ static enum store_result change_client(struct database *database, void *context)
     const struct sql_value *id = SQL_VALUES(sql_text(request->client_id));
     if (!sql_first(database, "SELECT 1 FROM client_record WHERE client_id = ?1", id))
         return STORE_NOT_FOUND;
-    if (sql_run(database, request->rule->sql, id))
+    if (sql_changes(database, request->rule->sql, id))
         sql_audit_by(
             database, request->actor,
             (struct audit_event){.event = request->rule->event, .client_id = request->client_id});

@@ -66,12 +66,12 @@ struct client_write {
 
 static bool renew_document(struct database *database, const struct stored_client *client)
 {
-    return sql_run(database,
-                   "UPDATE client_record SET name = ?2, metadata = ?3, fetched_at = ?4,"
-                   " fresh_until = ?5 WHERE client_id = ?1 AND kind = 'cimd'",
-                   SQL_VALUES(sql_text(client->id), sql_text(client->name),
-                              sql_text(client->metadata), sql_integer(client->fetched_at),
-                              sql_integer(client->fresh_until))) > 0;
+    return sql_changes(database,
+                       "UPDATE client_record SET name = ?2, metadata = ?3, fetched_at = ?4,"
+                       " fresh_until = ?5 WHERE client_id = ?1 AND kind = 'cimd'",
+                       SQL_VALUES(sql_text(client->id), sql_text(client->name),
+                                  sql_text(client->metadata), sql_integer(client->fetched_at),
+                                  sql_integer(client->fresh_until))) > 0;
 }
 
 static void insert_client(struct database *database, const struct stored_client *client)
@@ -117,11 +117,11 @@ static enum store_result update_client(struct database *database, void *context)
 {
     const struct client_write *write = context;
     const struct stored_client *client = write->client;
-    if (!sql_run(database,
-                 "UPDATE client_record SET name = ?2, metadata = ?3, secret_hash = ?4"
-                 " WHERE client_id = ?1",
-                 SQL_VALUES(sql_text(client->id), sql_text(client->name),
-                            sql_text(client->metadata), sql_digest(client->secret_hash))))
+    if (!sql_changes(database,
+                     "UPDATE client_record SET name = ?2, metadata = ?3, secret_hash = ?4"
+                     " WHERE client_id = ?1",
+                     SQL_VALUES(sql_text(client->id), sql_text(client->name),
+                                sql_text(client->metadata), sql_digest(client->secret_hash))))
         return STORE_NOT_FOUND;
     sql_audit(database, &(struct audit_event){.event = "client.updated",
                                               .client_id = client->id,
@@ -159,8 +159,8 @@ enum store_result store_withdraw_document(struct store *store, const char *clien
 static enum store_result remove_client(struct database *database, void *context)
 {
     const struct client_query *query = context;
-    if (!sql_run(database, "DELETE FROM client_record WHERE client_id = ?1",
-                 SQL_VALUES(sql_text(query->client_id))))
+    if (!sql_changes(database, "DELETE FROM client_record WHERE client_id = ?1",
+                     SQL_VALUES(sql_text(query->client_id))))
         return STORE_NOT_FOUND;
     sql_audit(database,
               &(struct audit_event){.event = "client.removed", .client_id = query->client_id});
@@ -203,7 +203,7 @@ static enum store_result find_workload(struct database *database, void *context)
         database,
         "SELECT client_id, CASE service WHEN ?3 THEN 1 ELSE 0 END AS fits FROM client_record"
         " WHERE workload_issuer IN (?1, ?1 || '/', rtrim(?1, '/'))"
-        " AND workload_subject = ?2 AND NOT disabled"
+        " AND workload_subject = ?2 AND disabled = 0"
         " ORDER BY fits DESC LIMIT 2",
         SQL_VALUES(sql_text(query->workload->issuer), sql_text(query->workload->subject),
                    sql_text(query->service)));

@@ -23,7 +23,7 @@ static enum store_result find_consent(struct database *database, void *context)
                   " FROM (SELECT DISTINCT scope, redirect_uri = ?5 AS same_uri FROM grant_record g"
                   "  WHERE user_id = ?1 AND client_id = ?2 AND service = ?3 AND binding = ?4"
                   "  AND EXISTS (SELECT 1 FROM token_record"
-                  "   WHERE grant_id = g.id AND expires_at > ?6 AND used_at_ms IS NULL))",
+                  "   WHERE grant_id = g.id AND expires_at > ?6 AND used_at_ms IS NULL)) AS live",
                   SQL_VALUES(sql_text(approval->user_id), sql_text(approval->client_id),
                              sql_text(approval->service), sql_text(approval->binding),
                              sql_text(approval->redirect_uri), sql_integer(sql_now(database))));
@@ -75,9 +75,9 @@ static enum store_result find_repeated(struct database *database, const struct n
     const struct sql_value *hash = SQL_VALUES(sql_digest(&code->hash));
     if (sql_scalar(database, "SELECT grant_id FROM code_record WHERE hash = ?1", hash))
         return STORE_CONFLICT;
-    return sql_run(database,
-                   "UPDATE code_record SET resent = 1 WHERE hash = ?1 AND expires_at > ?2",
-                   SQL_VALUES(sql_digest(&code->hash), sql_integer(sql_now(database))))
+    return sql_changes(database,
+                       "UPDATE code_record SET resent = 1 WHERE hash = ?1 AND expires_at > ?2",
+                       SQL_VALUES(sql_digest(&code->hash), sql_integer(sql_now(database))))
                ? STORE_OK
                : STORE_NOT_FOUND;
 }
@@ -89,7 +89,7 @@ static enum store_result create_code(struct database *database, void *context)
     struct row *row =
         sql_first(database,
                   "SELECT u.name FROM user_record u, client_record c"
-                  " WHERE u.id = ?1 AND NOT u.disabled AND c.client_id = ?2 AND NOT c.disabled",
+                  " WHERE u.id = ?1 AND u.disabled = 0 AND c.client_id = ?2 AND c.disabled = 0",
                   SQL_VALUES(sql_text(approval->user_id), sql_text(approval->client_id)));
     if (!row)
         return STORE_NOT_FOUND;
@@ -109,8 +109,10 @@ static enum store_result create_code(struct database *database, void *context)
         sql_withdraw_scope(database, code->arena, approval, withdrawn.items[i]);
     int64_t now = sql_now(database);
     make_room(database, approval);
+    sql_run(database, "DELETE FROM code_record WHERE hash = ?1",
+            SQL_VALUES(sql_digest(&code->hash)));
     sql_run(database,
-            "REPLACE INTO code_record (hash, user_id, client_id, service, binding, scope,"
+            "INSERT INTO code_record (hash, user_id, client_id, service, binding, scope,"
             " redirect_uri, challenge, expires_at, dpop_jkt)"
             " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
             SQL_VALUES(sql_digest(&code->hash), sql_text(approval->user_id),
@@ -153,7 +155,7 @@ static enum store_result find_code(struct database *database, void *context)
                                 "SELECT 0, " GRANT_COLUMNS ", redirect_uri, challenge, grant_id,"
                                 " dpop_jkt"
                                 " FROM code_record g JOIN user_record u ON u.id = g.user_id"
-                                " WHERE hash = ?1 AND NOT u.disabled",
+                                " WHERE hash = ?1 AND u.disabled = 0",
                                 SQL_VALUES(sql_digest(query->hash)));
     if (!row)
         return STORE_NOT_FOUND;

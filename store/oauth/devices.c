@@ -38,10 +38,10 @@ static struct device_request read_request(struct row *row, struct arena *arena)
  */
 static void evict_one(struct database *database, const char *spared)
 {
-    if (sql_run(database,
-                "DELETE FROM device_record WHERE position ="
-                " (SELECT position FROM device_record WHERE expires_at <= ?1 LIMIT 1)",
-                SQL_VALUES(sql_integer(sql_now(database)))))
+    if (sql_changes(database,
+                    "DELETE FROM device_record WHERE position ="
+                    " (SELECT position FROM device_record WHERE expires_at <= ?1 LIMIT 1)",
+                    SQL_VALUES(sql_integer(sql_now(database)))))
         return;
     sql_run(database,
             "DELETE FROM device_record WHERE position = (SELECT position FROM device_record"
@@ -58,15 +58,16 @@ static enum store_result add_request(struct database *database, void *context)
 {
     const struct new_device_request *added = context;
     const struct device_request *request = &added->request;
-    if (!sql_run(database,
-                 "INSERT INTO device_record (id, hash, user_code_mac, client_id, service, binding,"
-                 " scope, address, network, expires_at)"
-                 " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT DO NOTHING",
-                 SQL_VALUES(sql_text(request->id), sql_digest(&added->hash),
-                            sql_digest(&added->user_code_mac), sql_text(request->client_id),
-                            sql_text(request->service), sql_text(request->binding),
-                            sql_text(request->scope), sql_text(request->address),
-                            sql_text(added->network), sql_integer(request->expires_at))))
+    if (!sql_changes(
+            database,
+            "INSERT INTO device_record (id, hash, user_code_mac, client_id, service, binding,"
+            " scope, address, network, expires_at)"
+            " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT DO NOTHING",
+            SQL_VALUES(sql_text(request->id), sql_digest(&added->hash),
+                       sql_digest(&added->user_code_mac), sql_text(request->client_id),
+                       sql_text(request->service), sql_text(request->binding),
+                       sql_text(request->scope), sql_text(request->address),
+                       sql_text(added->network), sql_integer(request->expires_at))))
         return STORE_CONFLICT;
     int64_t excess =
         sql_scalar(database, "SELECT count(*) FROM device_record", NULL) - added->limit;

@@ -16,8 +16,9 @@
 static int64_t unused_weight(struct database *database)
 {
     return sql_scalar(database,
-                      "SELECT unused_weight - (SELECT coalesce(sum(weight), 0) FROM client_record"
-                      " WHERE client_id IN " CLIENTS_WITH_CODES ") FROM server_record",
+                      "SELECT unused_weight - (SELECT CAST(coalesce(sum(weight), 0) AS BIGINT)"
+                      " FROM client_record WHERE client_id IN " CLIENTS_WITH_CODES
+                      ") FROM server_record",
                       SQL_VALUES(sql_integer(sql_now(database))));
 }
 
@@ -27,8 +28,8 @@ static int64_t evict_one(struct database *database, const char *spared)
     return sql_scalar(database,
                       "DELETE FROM client_record WHERE rowid = ("
                       " SELECT c.rowid FROM network_record n INDEXED BY network_by_weight"
-                      " CROSS JOIN client_record c ON c.network = n.network AND c.weight > 0"
-                      " WHERE c.client_id != ?2 AND c.client_id NOT IN " CLIENTS_WITH_CODES
+                      " CROSS JOIN client_record c WHERE c.network = n.network AND c.weight > 0"
+                      " AND c.client_id != ?2 AND c.client_id NOT IN " CLIENTS_WITH_CODES
                       " ORDER BY n.weight DESC, n.rowid, c.rowid LIMIT 1) RETURNING weight",
                       SQL_VALUES(sql_integer(sql_now(database)), sql_text(spared)));
 }
@@ -91,9 +92,9 @@ void sql_make_room_for_grant(struct database *database, const struct grant *gran
     const struct principal *principal = &grant->principal;
     for (int i = 0; i < EVICTIONS_MAX && end_least_used_grant(database, grant, limit); i++)
         continue;
-    if (sql_run(database,
-                "UPDATE client_record SET used = 1, network = '', first_user_id = ?2"
-                " WHERE client_id = ?1 AND used = 0",
-                SQL_VALUES(sql_text(principal->client_id), sql_text(principal->user_id))))
+    if (sql_changes(database,
+                    "UPDATE client_record SET used = 1, network = '', first_user_id = ?2"
+                    " WHERE client_id = ?1 AND used = 0",
+                    SQL_VALUES(sql_text(principal->client_id), sql_text(principal->user_id))))
         mark_old_clients_unused(database, principal->user_id, limit);
 }

@@ -15,14 +15,16 @@
 #define SELECT_ENTRIES                                                                             \
     "SELECT g.id, u.name, g.client_id, c.name, c.kind, g.redirect_uri, g.label, g.service,"        \
     " g.scope, g.created_at, g.last_used_at,"                                                      \
-    " (SELECT max(expires_at) FROM token_record t WHERE grant_id = g.id AND" IS_LIVE ") AS until," \
+    " (SELECT max(expires_at) FROM token_record t WHERE grant_id = g.id AND" IS_LIVE "),"          \
     " g.user_id, u.group_names, u.admin, g.binding, u.disabled, c.disabled, g.flow"                \
     " FROM grant_record g" JOIN_USER " LEFT JOIN client_record c ON c.client_id = g.client_id"
 
 #define SELECT_GRANTS(condition)                                                                   \
     SELECT_ENTRIES " WHERE " condition " AND" MATCHES_FILTER                                       \
-                   " AND g.id < ?5 AND iif(g.client_id IS NULL, ?6, ?7) AND until NOT NULL"        \
-                   " ORDER BY g.id DESC LIMIT iif(?8, ?8, -1)"
+                   " AND g.id < ?5 AND CASE WHEN g.client_id IS NULL THEN ?6 ELSE ?7 END = 1"      \
+                   " AND EXISTS (SELECT 1 FROM token_record t WHERE grant_id = g.id AND" IS_LIVE   \
+                   ")"                                                                             \
+                   " ORDER BY g.id DESC LIMIT coalesce(nullif(?8, 0), " SQL_NO_LIMIT ")"
 
 /* SQLite uses no index for a condition that may be switched off, so each has its own statement. */
 static const char *grant_statement(const struct grant_filter *filter)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "store/oauth/codes.h"
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 /*
  * The columns of a grant or code `g` and its user `u`. A statement selects the grant's id and then

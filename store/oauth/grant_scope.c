@@ -4,8 +4,9 @@
 #include "store/oauth/grant_row.h"
 
 /* Expressions for a column of scope names, given one name as ?2. */
-#define HOLDS(column) " instr(' ' || " column " || ' ', ' ' || ?2 || ' ')"
-#define WITH(column) " iif(" HOLDS(column) ", " column ", ltrim(" column " || ' ' || ?2))"
+#define HOLDS(column) " instr(' ' || " column " || ' ', ' ' || ?2 || ' ') > 0"
+#define WITH(column)                                                                               \
+    " CASE WHEN" HOLDS(column) " THEN " column " ELSE ltrim(" column " || ' ' || ?2) END"
 #define WITHOUT(column) " trim(replace(' ' || " column " || ' ', ' ' || ?2 || ' ', ' '))"
 
 static void add_scope(struct database *database, int64_t grant_id, const char *name)
@@ -53,7 +54,7 @@ static enum store_result widen_grant(struct database *database, void *context)
                   " FROM grant_record g JOIN user_record u ON u.id = g.user_id"
                   " JOIN client_record c ON c.client_id = g.client_id"
                   " WHERE g.id = ?1 AND g.user_id = ?2 AND g.binding = ?3"
-                  " AND NOT u.disabled AND NOT c.disabled",
+                  " AND u.disabled = 0 AND c.disabled = 0",
                   SQL_VALUES(sql_integer(widening->grant_id), sql_text(widening->user_id),
                              sql_text(widening->binding)));
     if (!row)
@@ -61,8 +62,8 @@ static enum store_result widen_grant(struct database *database, void *context)
     struct grant grant = row_grant(row, arena);
     struct strings added = strings_split(arena, row_text(row, GRANT_WIDTH, arena));
     struct strings names = strings_split(arena, widening->scope);
-    if (!sql_run(database, "DELETE FROM refusal_record WHERE grant_id = ?1 AND scope = ?2",
-                 SQL_VALUES(sql_integer(grant.id), sql_text(widening->scope))) &&
+    if (!sql_changes(database, "DELETE FROM refusal_record WHERE grant_id = ?1 AND scope = ?2",
+                     SQL_VALUES(sql_integer(grant.id), sql_text(widening->scope))) &&
         !widening->is_offer)
         return strings_contain_all(added, names) ? STORE_OK : STORE_NOT_FOUND;
 

@@ -137,15 +137,15 @@ static enum issue_outcome redeem_code(struct database *database, struct issue *i
     if (expired)
         return ISSUE_EXPIRED;
 
-    sql_run(database,
-            "INSERT INTO grant_record"
-            " (user_id, client_id, service, binding, scope, redirect_uri, created_at, family, flow)"
-            " SELECT user_id, client_id, service, binding, scope, nullif(redirect_uri, ''), ?2, ?3,"
-            " CASE redirect_uri WHEN '' THEN 'device' END"
-            " FROM code_record WHERE hash = ?1",
-            SQL_VALUES(sql_digest(issue->presented), sql_integer(issue->tokens->issued_at),
-                       sql_digest(refresh ? refresh->family : NULL)));
-    issue->grant.id = sql_last_id(database);
+    issue->grant.id = sql_scalar(
+        database,
+        "INSERT INTO grant_record"
+        " (user_id, client_id, service, binding, scope, redirect_uri, created_at, family, flow)"
+        " SELECT user_id, client_id, service, binding, scope, nullif(redirect_uri, ''), ?2, ?3,"
+        " CASE redirect_uri WHEN '' THEN 'device' END"
+        " FROM code_record WHERE hash = ?1 RETURNING id",
+        SQL_VALUES(sql_digest(issue->presented), sql_integer(issue->tokens->issued_at),
+                   sql_digest(refresh ? refresh->family : NULL)));
     sql_run(database, "UPDATE code_record SET grant_id = ?2 WHERE hash = ?1",
             SQL_VALUES(sql_digest(issue->presented), sql_integer(issue->grant.id)));
     sql_make_room_for_grant(database, &issue->grant, issue->tokens->limits->grants_per_user);
@@ -265,7 +265,8 @@ static enum issue_outcome rotate_refresh(struct database *database, struct issue
     add_access_token(database, issue, is_retired ? "token.refreshed_in_grace" : "token.refreshed");
     /* For a resource hosted elsewhere, this is the only sign of use that we see. */
     sql_run(database,
-            "UPDATE grant_record SET last_used_at = ?2 WHERE id = ?1 AND last_used_at IS NOT ?2",
+            "UPDATE grant_record SET last_used_at = ?2 WHERE id = ?1 AND last_used_at IS DISTINCT "
+            "FROM ?2",
             SQL_VALUES(sql_integer(issue->grant.id), sql_integer(now_ms / 1000)));
     return ISSUE_DONE;
 }
@@ -297,15 +298,17 @@ static enum issue_outcome issue_for_id_jag(struct database *database, struct iss
                            SQL_VALUES(user, client, sql_text(grant->binding),
                                       sql_text(grant->scope), sql_text(issue->tokens->dpop_jkt)));
     if (!grant->id) {
-        if (!sql_run(database,
-                     "INSERT INTO grant_record"
-                     " (user_id, client_id, service, binding, scope, created_at, flow)"
-                     " SELECT u.id, c.client_id, ?3, ?4, ?5, ?6, 'id-jag'"
-                     " FROM user_record u, client_record c WHERE u.id = ?1 AND c.client_id = ?2",
-                     SQL_VALUES(user, client, sql_text(grant->service), sql_text(grant->binding),
-                                sql_text(grant->scope), sql_integer(issue->tokens->issued_at))))
+        grant->id =
+            sql_scalar(database,
+                       "INSERT INTO grant_record"
+                       " (user_id, client_id, service, binding, scope, created_at, flow)"
+                       " SELECT u.id, c.client_id, ?3, ?4, ?5, ?6, 'id-jag'"
+                       " FROM user_record u, client_record c WHERE u.id = ?1 AND c.client_id = ?2"
+                       " RETURNING id",
+                       SQL_VALUES(user, client, sql_text(grant->service), sql_text(grant->binding),
+                                  sql_text(grant->scope), sql_integer(issue->tokens->issued_at)));
+        if (!grant->id)
             return ISSUE_GONE;
-        grant->id = sql_last_id(database);
         sql_make_room_for_grant(database, grant, issue->tokens->limits->grants_per_user);
     }
     take_position(database, issue, issue->tokens->limits->tokens_per_grant);
@@ -327,15 +330,16 @@ static enum issue_outcome issue_to_machine(struct database *database, struct iss
                    " WHERE user_id IS NULL AND client_id = ?1 AND binding = ?2",
                    SQL_VALUES(sql_text(grant->principal.client_id), sql_text(grant->binding)));
     if (!grant->id) {
-        if (!sql_run(database,
-                     "INSERT INTO grant_record (client_id, service, binding, scope, created_at,"
-                     " flow) SELECT client_id, service, ?2, scope, ?3,"
-                     " CASE WHEN workload_issuer IS NOT NULL THEN 'workload' END"
-                     " FROM client_record WHERE client_id = ?1",
-                     SQL_VALUES(sql_text(grant->principal.client_id), sql_text(grant->binding),
-                                sql_integer(issue->tokens->issued_at))))
+        grant->id =
+            sql_scalar(database,
+                       "INSERT INTO grant_record (client_id, service, binding, scope, created_at,"
+                       " flow) SELECT client_id, service, ?2, scope, ?3,"
+                       " CASE WHEN workload_issuer IS NOT NULL THEN 'workload' END"
+                       " FROM client_record WHERE client_id = ?1 RETURNING id",
+                       SQL_VALUES(sql_text(grant->principal.client_id), sql_text(grant->binding),
+                                  sql_integer(issue->tokens->issued_at)));
+        if (!grant->id)
             return ISSUE_GONE;
-        grant->id = sql_last_id(database);
     }
     take_position(database, issue, issue->tokens->limits->tokens_per_machine);
     add_access_token(database, issue, "token.issued");

@@ -1,6 +1,6 @@
 #include "store/oauth/issuer_keys.h"
 
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 /* Only an administrator names issuers, so this is all that the table needs to stay small. */
 #define UNUSED_SECONDS (INT64_C(7) * 24 * 3600)

@@ -1,7 +1,7 @@
 #include "store/oauth/offers.h"
 
 #include "core/base/text.h"
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 struct offer_request {
     struct offer offer;

@@ -37,7 +37,7 @@ static enum store_result create(struct database *database, void *context)
     const struct create_request *request = context;
     const struct personal_token *token = request->token;
     struct row *user =
-        sql_first(database, "SELECT name FROM user_record WHERE id = ?1 AND NOT disabled",
+        sql_first(database, "SELECT name FROM user_record WHERE id = ?1 AND disabled = 0",
                   SQL_VALUES(sql_text(token->user_id)));
     if (!user)
         return STORE_NOT_FOUND;
@@ -45,12 +45,12 @@ static enum store_result create(struct database *database, void *context)
     if (token->actor && !has_room(database, token->user_id))
         return STORE_CONFLICT;
     int64_t now = sql_now(database);
-    sql_run(database,
-            "INSERT INTO grant_record (user_id, service, binding, scope, created_at, label)"
-            " VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
-            SQL_VALUES(sql_text(token->user_id), sql_text(token->service), sql_text(token->binding),
-                       sql_text(token->scope), sql_integer(now), sql_text(token->label)));
-    int64_t grant_id = sql_last_id(database);
+    int64_t grant_id = sql_scalar(
+        database,
+        "INSERT INTO grant_record (user_id, service, binding, scope, created_at, label)"
+        " VALUES (?1, ?2, ?3, ?4, ?5, ?6) RETURNING id",
+        SQL_VALUES(sql_text(token->user_id), sql_text(token->service), sql_text(token->binding),
+                   sql_text(token->scope), sql_integer(now), sql_text(token->label)));
     struct digest hash = digest_of(slice_of(token->text));
     sql_run(database,
             "INSERT INTO token_record (hash, kind, grant_id, scope, issued_at, expires_at)"

@@ -1,18 +1,27 @@
 #include "store/oauth/refusals.h"
 
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 #define WHAT_CHARACTERS_MAX 128
 #define KEPT_SECONDS ((int64_t)24 * 3600)
 #define REFUSALS_PER_USER 32
 
+static enum store_result forget_refusal(struct database *database, void *context)
+{
+    const struct refusal *refusal = context;
+    sql_run(database, "DELETE FROM refusal_record WHERE grant_id = ?1 AND scope = ?2",
+            SQL_VALUES(sql_integer(refusal->grant_id), sql_text(refusal->scope)));
+    return STORE_OK;
+}
+
 static enum store_result note_refusal(struct database *database, void *context)
 {
     const struct refusal *refusal = context;
+    forget_refusal(database, context);
     sql_run(database,
-            "REPLACE INTO refusal_record (grant_id, scope, what, at, user_id, client_id,"
+            "INSERT INTO refusal_record (grant_id, scope, what, at, user_id, client_id,"
             " client_name, client_kind, redirect_uri, service, binding)"
-            " SELECT g.id, ?2, substr(?3, 1, ?4), ?5, g.user_id, g.client_id,"
+            " SELECT g.id, ?2, substr(?3, 1, CAST(?4 AS INTEGER)), ?5, g.user_id, g.client_id,"
             " c.name, c.kind, g.redirect_uri, g.service, g.binding"
             " FROM grant_record g JOIN client_record c USING (client_id)"
             /* Only the provider can widen what it allowed, so the user is not asked. */
@@ -23,7 +32,7 @@ static enum store_result note_refusal(struct database *database, void *context)
     sql_run(database,
             "DELETE FROM refusal_record WHERE rowid IN (SELECT rowid FROM refusal_record"
             " WHERE user_id = (SELECT user_id FROM grant_record WHERE id = ?1)"
-            " ORDER BY rowid DESC LIMIT -1 OFFSET ?2)",
+            " ORDER BY rowid DESC LIMIT " SQL_NO_LIMIT " OFFSET ?2)",
             SQL_VALUES(sql_integer(refusal->grant_id), sql_integer(REFUSALS_PER_USER)));
     return STORE_OK;
 }
@@ -43,14 +52,6 @@ void store_note_refusal_later(struct store *store, int64_t grant_id, const char 
                               const char *what)
 {
     queue(store, note_refusal, grant_id, scope, what);
-}
-
-static enum store_result forget_refusal(struct database *database, void *context)
-{
-    const struct refusal *refusal = context;
-    sql_run(database, "DELETE FROM refusal_record WHERE grant_id = ?1 AND scope = ?2",
-            SQL_VALUES(sql_integer(refusal->grant_id), sql_text(refusal->scope)));
-    return STORE_OK;
 }
 
 void store_forget_refusal_later(struct store *store, const struct refusal *refusal)
@@ -73,7 +74,7 @@ static enum store_result list_refusals(struct database *database, void *context)
              database,
              "SELECT grant_id, scope, what, at, client_id, client_name, client_kind, redirect_uri,"
              " service, binding,"
-             " EXISTS (SELECT 1 FROM client_record WHERE client_id = r.client_id AND NOT disabled)"
+             " EXISTS (SELECT 1 FROM client_record WHERE client_id = r.client_id AND disabled = 0)"
              " AND EXISTS (SELECT 1 FROM token_record"
              "  WHERE grant_id = r.grant_id AND expires_at > ?2 AND used_at_ms IS NULL)"
              " FROM refusal_record r WHERE user_id = ?1 AND at > ?2 - ?3 ORDER BY rowid",

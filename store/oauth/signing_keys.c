@@ -1,7 +1,7 @@
 #include "store/oauth/signing_keys.h"
 
 #include "store/audit/audit.h"
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 struct key_expiry {
     const char *key_id;
@@ -16,7 +16,9 @@ bool sql_claim_key(struct database *database, const char *key_id, int64_t until)
     if (row && row_integer(row, 0))
         return false;
     if (!row || row_integer(row, 1) < until)
-        sql_run(database, "REPLACE INTO signing_key_record (key_id, needed_until) VALUES (?1, ?2)",
+        sql_run(database,
+                "INSERT INTO signing_key_record (key_id, needed_until) VALUES (?1, ?2)"
+                " ON CONFLICT (key_id) DO UPDATE SET needed_until = ?2",
                 SQL_VALUES(sql_text(key_id), sql_integer(until)));
     return true;
 }
@@ -77,7 +79,8 @@ static enum store_result drop_key(struct database *database, void *context)
 {
     const struct key_expiry *expiry = context;
     sql_run(database,
-            "REPLACE INTO signing_key_record (key_id, needed_until, dropped) VALUES (?1, 0, 1)",
+            "INSERT INTO signing_key_record (key_id, needed_until, dropped) VALUES (?1, 0, 1)"
+            " ON CONFLICT (key_id) DO UPDATE SET needed_until = 0, dropped = 1",
             SQL_VALUES(sql_text(expiry->key_id)));
     sql_run(database, "DELETE FROM token_record WHERE key_id = ?1",
             SQL_VALUES(sql_text(expiry->key_id)));
@@ -87,7 +90,9 @@ static enum store_result drop_key(struct database *database, void *context)
             NULL);
     /* The sweep finds a grant through its expired tokens, so it would never find these. */
     sql_run(database,
-            "DELETE FROM grant_record WHERE id NOT IN (SELECT grant_id FROM token_record)", NULL);
+            "DELETE FROM grant_record"
+            " WHERE NOT EXISTS (SELECT 1 FROM token_record WHERE grant_id = grant_record.id)",
+            NULL);
     sql_audit(database, &(struct audit_event){.event = "key.dropped", .detail = expiry->key_id});
     return STORE_OK;
 }

@@ -1,4 +1,4 @@
-/* How long each signing key has to stay published. The keys themselves are never in the store. */
+/* How long each signing key has to stay published. The keys are files, or in sealed_keys.h. */
 #pragma once
 
 #include "core/base/text.h"

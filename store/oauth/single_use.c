@@ -19,10 +19,10 @@ enum store_result store_check_unspent(struct store *store, const struct digest *
 
 int64_t sql_forget_expired_uses(struct database *database, int64_t count)
 {
-    return sql_run(database,
-                   "DELETE FROM spent_record WHERE hash IN (SELECT hash FROM spent_record"
-                   " WHERE expires_at <= ?1 ORDER BY expires_at LIMIT ?2)",
-                   SQL_VALUES(sql_integer(sql_settled_now(database)), sql_integer(count)));
+    return sql_changes(database,
+                       "DELETE FROM spent_record WHERE hash IN (SELECT hash FROM spent_record"
+                       " WHERE expires_at <= ?1 ORDER BY expires_at LIMIT ?2)",
+                       SQL_VALUES(sql_integer(sql_settled_now(database)), sql_integer(count)));
 }
 
 /* A new use takes the place of the one that is `limit` before it, which spares counting them. */

@@ -1,6 +1,6 @@
 #include "store/oauth/step_up.h"
 
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 struct tools_request {
     struct arena *arena;
@@ -14,11 +14,12 @@ static enum store_result record_tools(struct database *database, void *context)
     const struct tools_request *request = context;
     sql_run(database, "DELETE FROM tool_record WHERE service = ?1 AND user_id = ?2",
             SQL_VALUES(sql_text(request->service), sql_text(request->user_id)));
-    for (size_t i = 0; i < request->tools.count; i++) {
-        const struct tool_summary *tool = &request->tools.items[i];
+    /* Of two tools with one name, the last is kept. */
+    for (size_t i = request->tools.count; i > 0; i--) {
+        const struct tool_summary *tool = &request->tools.items[i - 1];
         sql_run(database,
-                "INSERT OR REPLACE INTO tool_record (service, user_id, name, read_only)"
-                " VALUES (?1, ?2, ?3, ?4)",
+                "INSERT INTO tool_record (service, user_id, name, read_only)"
+                " VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO NOTHING",
                 SQL_VALUES(sql_text(request->service), sql_text(request->user_id),
                            sql_text(tool->name), sql_integer(tool->read_only)));
     }

@@ -33,5 +33,5 @@ static int after_commit(void *context, sqlite3 *connection, const char *name, in
 void checkpoints_start(struct checkpoints *checkpoints, struct database *database)
 {
     *checkpoints = (struct checkpoints){.log = database->log};
-    sqlite3_wal_hook(database->connection, after_commit, checkpoints);
+    sqlite3_wal_hook(sqlite_of(database), after_commit, checkpoints);
 }

@@ -1,7 +1,7 @@
 /* Keeps the write-ahead log short, and warns when a reader prevents that. Private to store/. */
 #pragma once
 
-#include "store/sqlite/database.h"
+#include "store/sqlite/driver.h"
 
 struct checkpoints {
     const struct log *log;

@@ -1,7 +1,7 @@
 #include "store/vault/connections.h"
 
 #include "store/audit/audit.h"
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 struct status_query {
     const char *user_id;

@@ -1,7 +1,7 @@
 #include "store/vault/upstream_clients.h"
 
 #include "store/audit/audit.h"
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 #define BINDING_PARTS 3
 

@@ -1,6 +1,6 @@
 #include "store/vault/upstream_logins.h"
 
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 #define ATTEMPT_MS 1800000
 #define ATTEMPTS_PER_USER 16
@@ -88,11 +88,12 @@ enum store_result store_find_upstream_attempt(const struct vault *vault, struct 
 static enum store_result advance_attempt(struct database *database, void *context)
 {
     const struct upstream_attempt *attempt = context;
-    int64_t changed = sql_run(database,
-                              "UPDATE upstream_attempt_record SET stage = ?2, problem = ?3"
-                              " WHERE hash = ?1 AND stage = ?2 - 1",
-                              SQL_VALUES(sql_digest(&attempt->hash), sql_integer(attempt->stage),
-                                         sql_text(attempt->problem)));
+    int64_t changed =
+        sql_changes(database,
+                    "UPDATE upstream_attempt_record SET stage = ?2, problem = ?3"
+                    " WHERE hash = ?1 AND stage = ?2 - 1",
+                    SQL_VALUES(sql_digest(&attempt->hash), sql_integer(attempt->stage),
+                               sql_text(attempt->problem)));
     return changed ? STORE_OK : STORE_CONFLICT;
 }
 

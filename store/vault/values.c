@@ -79,13 +79,6 @@ struct put {
     const char *actor;
 };
 
-static int64_t new_serial(void)
-{
-    uint64_t bits;
-    random_fill(&bits, sizeof bits);
-    return (int64_t)(bits >> 2) + 1;
-}
-
 static void put_value(struct database *database, struct put *put, const char *user_name,
                       const struct connection_value *value)
 {
@@ -114,7 +107,7 @@ static void put_value(struct database *database, struct put *put, const char *us
                        sql_text(kind_of(name)), sql_text(name), sql_text(connection->destination),
                        sql_text(put->vault->key_id),
                        sealed_value(put->vault, arena, connection, name, value->value),
-                       sql_integer(new_serial()), sql_integer(sql_now(database))));
+                       sql_integer(random_serial()), sql_integer(sql_now(database))));
     struct audit_event event = {.user = user_name, .service = connection->service};
     event.event = is_new ? "connection.added" : "connection.changed";
     event.detail = name ? arena_format(arena, "secret %s", name) : CONNECTION_OAUTH;
@@ -165,11 +158,11 @@ struct update {
 static enum store_result run_update(struct database *database, void *context)
 {
     const struct update *update = context;
-    int64_t changed =
-        sql_run(database, update->sql,
-                SQL_VALUES(sql_text(update->connection->user_id), sql_integer(update->read->serial),
-                           sql_integer(update->read->version), update->argument,
-                           sql_integer(sql_now_ms(database))));
+    int64_t changed = sql_changes(database, update->sql,
+                                  SQL_VALUES(sql_text(update->connection->user_id),
+                                             sql_integer(update->read->serial),
+                                             sql_integer(update->read->version), update->argument,
+                                             sql_integer(sql_now_ms(database))));
     return changed ? STORE_OK : STORE_CONFLICT;
 }
 
@@ -194,12 +187,12 @@ enum store_result store_connection_release(struct store *store, const struct con
 static enum store_result swap_value(struct database *database, void *context)
 {
     const struct update *update = context;
-    int64_t changed =
-        sql_run(database,
-                "UPDATE connection_record"
-                " SET sealed = ?4, version = version + 1, claimed_until_ms = 0" AS_READ,
-                SQL_VALUES(sql_text(update->connection->user_id), sql_integer(update->read->serial),
-                           sql_integer(update->read->version), update->argument));
+    int64_t changed = sql_changes(
+        database,
+        "UPDATE connection_record"
+        " SET sealed = ?4, version = version + 1, claimed_until_ms = 0" AS_READ,
+        SQL_VALUES(sql_text(update->connection->user_id), sql_integer(update->read->serial),
+                   sql_integer(update->read->version), update->argument));
     return changed ? STORE_OK : STORE_CONFLICT;
 }
 
@@ -293,8 +286,8 @@ static enum store_result finish_revocation(struct database *database, void *cont
     struct audit_event event = {.event = change->event, .detail = change->detail};
     event.user = user ? row_text(user, 0, &arena) : NULL;
     event.service = connection->service;
-    int64_t removed = sql_run(database, "DELETE FROM revocation_record WHERE serial = ?1",
-                              SQL_VALUES(sql_integer(change->revocation->serial)));
+    int64_t removed = sql_changes(database, "DELETE FROM revocation_record WHERE serial = ?1",
+                                  SQL_VALUES(sql_integer(change->revocation->serial)));
     if (removed && change->event)
         sql_audit(database, &event);
     arena_free(&arena);

@@ -2,7 +2,7 @@
 
 #include "core/base/encoding.h"
 #include "core/crypto/cipher.h"
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 
 #include <errno.h>
 #include <string.h>

@@ -10,6 +10,8 @@ static enum exit_status back_up(struct invocation *invocation)
 {
     const char *directory = command_data_directory(invocation);
     struct error error;
+    if (invocation->database)
+        return command_fail(EXIT_USAGE, "backup does not work with --database; use pg_dump");
     bool to_output = text_equal(invocation->operand, "-");
     if (to_output && isatty(STDOUT_FILENO))
         return command_fail(EXIT_USAGE,
@@ -57,6 +59,8 @@ static enum exit_status restore(struct invocation *invocation)
         .log = &invocation->log,
     };
     struct error error;
+    if (invocation->database)
+        return command_fail(EXIT_USAGE, "restore does not work with --database; use pg_restore");
     if (text_equal(restoration.file, "-") && isatty(STDIN_FILENO))
         return command_fail(EXIT_USAGE, "a backup is not read from a terminal; redirect the input");
     if (restore_backup(&restoration, &invocation->arena, &error)) {

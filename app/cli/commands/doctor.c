@@ -3,7 +3,7 @@
 #include "app/cli/configure.h"
 #include "app/monitor/probe.h"
 #include "app/server/lock.h"
-#include "store/backup.h"
+#include "app/server/storage.h"
 
 #include <curl/curl.h>
 #include <stdio.h>
@@ -22,11 +22,12 @@ static bool is_serving(const char *directory)
 }
 
 /* Opens the store if there is one, even when no server runs. */
-static bool check_server(struct doctor *doctor, const char *directory, struct store **store)
+static bool check_server(struct doctor *doctor, const char *directory, const char *database,
+                         struct store **store)
 {
     struct error error;
-    if (!store_exists(directory, &error) ||
-        !(*store = store_open(directory, doctor->clock, doctor->log, &error)))
+    if (!storage_exists(directory, database, &error) ||
+        !(*store = storage_open(directory, database, doctor->clock, doctor->log, &error)))
         return verdict_fail(&doctor->verdicts, "server", error.message, start_server);
     if (store_list_services(*store, doctor->arena, &doctor->served) != STORE_OK ||
         !doctor->served.public_url || !is_serving(directory))
@@ -75,7 +76,7 @@ static enum exit_status run_doctor(struct invocation *invocation)
     };
     struct store *store = NULL;
     const char *directory = command_data_directory(invocation);
-    bool is_up = check_server(&doctor, directory, &store);
+    bool is_up = check_server(&doctor, directory, invocation->database, &store);
     doctor_check_acme(&doctor, directory);
     if (is_up)
         check_from_outside(&doctor);

@@ -1,7 +1,7 @@
 /* postern key list | rotate */
 #include "app/cli/command.h"
+#include "app/server/keys.h"
 #include "core/base/memory.h"
-#include "core/crypto/keyring.h"
 #include "store/oauth/signing_keys.h"
 
 #include <stdio.h>
@@ -14,12 +14,17 @@ static enum exit_status with_keyring(struct invocation *invocation,
                                                                 struct keyring *))
 {
     struct error error;
-    struct keyring *keyring = keyring_open(command_data_directory(invocation), &invocation->clock,
-                                           &invocation->log, &error);
-    if (!keyring)
+    struct store *store = invocation->store;
+    const char *directory = command_data_directory(invocation);
+    struct sealer *sealer = NULL;
+    if (store_is_remote(store) && !(sealer = sealer_reopen(directory, &error)))
         return command_fail(EXIT_FAILED, "%s", error.message);
-    enum exit_status status = action(invocation, keyring);
+    struct keyring *keyring =
+        keys_open_keyring(store, sealer, directory, &invocation->clock, &invocation->log, &error);
+    enum exit_status status =
+        keyring ? action(invocation, keyring) : command_fail(EXIT_FAILED, "%s", error.message);
     keyring_close(keyring);
+    sealer_close(sealer);
     return status;
 }
 

@@ -143,8 +143,8 @@ static enum exit_status stdio(struct invocation *invocation)
     struct error error;
     struct local_run run = {.invocation = invocation};
     log_start_thread(&invocation->log);
-    run.runtime = runtime_open(command_data_directory(invocation), &invocation->clock,
-                               &invocation->log, &error);
+    run.runtime = runtime_open(command_data_directory(invocation), config.database,
+                               &invocation->clock, &invocation->log, &error);
     if (!run.runtime)
         return command_fail(EXIT_FAILED, "%s", error.message);
 

@@ -147,8 +147,8 @@ static const char *sign_assertion(struct arena *arena, const struct header_sourc
     if (principal)
         write_caller(&claims, principal);
     write_object_end(&claims);
-    struct signed_token assertion =
-        keyring_sign(source->environment->keyring, arena, ASSERTION_TYPE, buffer_slice(&claims));
+    struct signed_token assertion = keyring_sign_at_once(source->environment->keyring, arena,
+                                                         ASSERTION_TYPE, buffer_slice(&claims));
     buffer_free(&claims);
     return assertion.text;
 }

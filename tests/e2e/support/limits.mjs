@@ -1,10 +1,8 @@
 // A server for the tests of limits, and helpers that send it many requests at once.
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { Agent, request } from 'node:http';
-import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 
 import { execute, startPostern } from './postern.mjs';
@@ -72,13 +70,16 @@ export function firstOf(count, promises) {
   });
 }
 
-/** Holds the write lock, so that whatever writes has to wait. Returns a function that releases it. */
+/**
+ * Holds the write lock, so that whatever writes has to wait. Returns a function that releases it,
+ * after any statements that it is given.
+ */
 export async function holdWriteLock(t, server) {
-  const shell = spawn('sqlite3', ['-cmd', '.timeout 5000', join(server.data, 'postern.db')]);
+  const shell = server.shell();
   const closed = once(shell, 'close');
-  const release = () => shell.stdin.end() && closed;
-  t.after(release);
-  shell.stdin.write("BEGIN IMMEDIATE; SELECT 'held';\n");
+  const release = (ending = 'ROLLBACK') => (shell.stdin.writableEnded || shell.stdin.end(`${ending};\n`)) && closed;
+  t.after(() => release());
+  shell.stdin.write(server.database ? "BEGIN; SELECT take_write_lock(), 'held';\n" : "BEGIN IMMEDIATE; SELECT 'held';\n");
   await once(shell.stdout, 'data');
   return release;
 }

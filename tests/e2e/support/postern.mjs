@@ -7,6 +7,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
+import { createDatabase, createTemplate, dropDatabases, psql, psqlCommand, startCluster } from './servers/postgres.mjs';
+
 export const ROOT = fileURLToPath(new URL('../../..', import.meta.url));
 export const BINARY = process.env.POSTERN_BINARY ?? join(ROOT, 'build-test/postern');
 export const RELEASE = join(ROOT, 'build-test/release/postern');
@@ -14,10 +16,15 @@ export const RELEASE = join(ROOT, 'build-test/release/postern');
 const SET_UP = { binary: process.env.POSTERN_BINARY ?? RELEASE };
 export const PASSWORD = 'correct horse battery staple';
 
+/** With POSTERN_TEST_DATABASE=postgresql, each data directory has a database of its own there. */
+export const ON_POSTGRES = process.env.POSTERN_TEST_DATABASE === 'postgresql';
+
 const scratchRoot = mkdtempSync(join(tmpdir(), 'postern-test-'));
 const running = new Set();
+const createdDatabases = [];
 process.on('exit', () => {
   for (const child of running) child.kill('SIGKILL');
+  if (process.env.POSTERN_TEST_CLUSTER) dropDatabases(createdDatabases);
   rmSync(scratchRoot, { recursive: true, force: true });
 });
 
@@ -52,7 +59,33 @@ export async function compileFixture(name, ...flags) {
   return output;
 }
 
-export const run = (args, options) => execute(options?.binary ?? BINARY, args, options);
+let cluster;
+
+/** Where a cluster that must not be stopped listens, as a URL with no database. Its template is `site`. */
+export function sharedCluster() {
+  cluster ??= process.env.POSTERN_TEST_CLUSTER ?? startCluster().then(({ origin }) => createTemplate(origin, BINARY));
+  return cluster;
+}
+
+/** The URL of a new database in that cluster. */
+export async function newDatabase(template = 'site') {
+  const url = await createDatabase(await sharedCluster(), template);
+  createdDatabases.push(url);
+  return url;
+}
+
+const databases = new Map();
+
+/** The URL of the database that goes with a data directory; undefined for SQLite. */
+export async function databaseOf(data) {
+  if (ON_POSTGRES && !databases.has(data)) databases.set(data, newDatabase());
+  return databases.get(data);
+}
+
+export async function run(args, options = {}) {
+  const database = args.includes('--data') ? await databaseOf(args[args.indexOf('--data') + 1]) : undefined;
+  return execute(options.binary ?? BINARY, args, { ...options, env: { POSTERN_DATABASE: database, ...options.env } });
+}
 
 export class Postern {
   verb = 'serve';
@@ -65,12 +98,13 @@ export class Postern {
   /**
    * `config` is an object or the file's text; `args` follow `serve`; `users` maps names to
    * { admin }, each with PASSWORD. Give `data` to share a data directory with an earlier server.
-   * `binary` is the program that serves.
+   * `binary` is the program that serves, and `database` the URL of a PostgreSQL database for it.
    */
   constructor(options = {}) {
     const { config, args = [], env = {}, users = { alice: { admin: true } } } = options;
-    const { data, binary = BINARY } = options;
-    Object.assign(this, { args, env, users, binary, data: data ?? join(scratch(), 'data') });
+    const { data, database, binary = BINARY } = options;
+    Object.assign(this, { args, env, users, binary, database, data: data ?? join(scratch(), 'data') });
+    if (database) databases.set(this.data, database);
     if (config !== undefined) {
       this.configFile = join(scratch(), 'postern.json');
       this.writeConfig(config);
@@ -95,7 +129,8 @@ export class Postern {
     const config = this.configFile ? ['--config', this.configFile] : [];
     const args = [this.verb, '--data', this.data, '--listen', listen, ...config, ...this.args];
     this.stdout = '';
-    this.#child = spawn(this.binary, args, { env: { ...process.env, ...this.env } });
+    this.database = await databaseOf(this.data);
+    this.#child = spawn(this.binary, args, { env: { ...process.env, POSTERN_DATABASE: this.database, ...this.env } });
     running.add(this.#child);
     this.#closed = once(this.#child, 'close');
     for (const name of ['stdout', 'stderr']) {
@@ -186,8 +221,16 @@ export class Postern {
     return this.admin(['token', 'create', '--user', user, '--service', service, '--scope', scope], SET_UP);
   }
 
-  /** Runs SQL in the stock sqlite3 shell and returns the rows. */
+  /** Starts the stock shell, sqlite3 or psql, on the database of a server that was started. */
+  shell() {
+    if (this.database) return spawn(...psqlCommand(this.database));
+    return spawn('sqlite3', ['-bail', '-cmd', '.timeout 5000', join(this.data, 'postern.db')]);
+  }
+
+  /** Runs SQL in the stock shell and returns the rows. */
   async sql(statement) {
+    const database = await databaseOf(this.data);
+    if (database) return psql(database, statement);
     const args = ['-json', '-bail', '-cmd', '.timeout 5000', join(this.data, 'postern.db')];
     const { status, stdout, stderr } = await execute('sqlite3', [...args, statement]);
     assert.equal(status, 0, stderr);

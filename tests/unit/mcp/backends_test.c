@@ -156,7 +156,7 @@ static int set_up(void **state)
     struct rig *rig = *state = memory_new(sizeof(*rig));
     struct error error;
     rig->directory = support_directory();
-    rig->runtime = runtime_open(rig->directory, &rig->clock, &rig->log, &error);
+    rig->runtime = runtime_open(rig->directory, NULL, &rig->clock, &rig->log, &error);
     return rig->runtime ? 0 : -1;
 }
 

@@ -1,7 +1,7 @@
 #include "core/base/memory.h"
 #include "core/base/text.h"
 #include "store/mcp/notes.h"
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 #include "tests/unit/support.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #include "store/accounts/users.h"
 #include "store/oauth/access.h"
 #include "store/oauth/personal_tokens.h"
-#include "store/sqlite/sql.h"
+#include "store/sql/sql.h"
 #include "store/sweep.h"
 #include "tests/unit/support.h"
 

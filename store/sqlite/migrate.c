@@ -2,7 +2,7 @@
  * PRAGMA user_version counts the migrations applied. All that are missing run in one transaction,
  * after a backup has been set aside, so a failure or a crash changes nothing.
  */
-#include "store/migrate.h"
+#include "store/sqlite/driver.h"
 
 #include "core/base/embedded.h"
 #include "core/base/folder.h"
@@ -17,8 +17,8 @@
 
 static bool execute(struct database *database, const char *sql, struct error *error)
 {
-    int status = sqlite3_exec(database->connection, sql, NULL, NULL, NULL);
-    return status == SQLITE_OK || database_explain(database, status, error);
+    int status = sqlite3_exec(sqlite_of(database), sql, NULL, NULL, NULL);
+    return status == SQLITE_OK || sqlite_explain(database, status, error);
 }
 
 static bool read_version(struct database *database, int64_t *version, struct error *error)
@@ -94,7 +94,7 @@ static bool use_write_ahead_log(struct database *database, struct error *error)
     const int pause_ms = 20;
     for (int waited = 0; !execute(database, "PRAGMA journal_mode = WAL", error);
          waited += pause_ms) {
-        if (sqlite3_errcode(database->connection) != SQLITE_BUSY ||
+        if (sqlite3_errcode(sqlite_of(database)) != SQLITE_BUSY ||
             waited >= DATABASE_BUSY_TIMEOUT_MS)
             return false;
         sqlite3_sleep(pause_ms);
@@ -117,7 +117,7 @@ static bool migrate(struct database *database, const char *path, struct error *e
     return done;
 }
 
-bool database_migrate(struct database *database, const char *path, struct error *error)
+bool sqlite_migrate(struct database *database, const char *path, struct error *error)
 {
     return migrate(database, path, error) ||
            error_set(error, "cannot use %s: %s", path, error->message);

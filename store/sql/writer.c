@@ -7,17 +7,17 @@
  * one, and only if one of them fails are they all undone and run again, each under its own.
  *
  * Operations run in the order of their arrival. Queued ones, which nobody waits for, linger for a
- * moment to share a commit. While another process holds the lock, waiting callers are told
- * STORE_BUSY after DATABASE_BUSY_TIMEOUT_MS, and queued operations stay queued.
+ * moment to share a commit. While another process holds the lock or the database is away, waiting
+ * callers are told STORE_BUSY after DATABASE_BUSY_TIMEOUT_MS, and queued operations stay queued.
  *
  * Bulk operations wait in a list of their own. A group holds only as many of them as start within
  * BULK_GROUP_MS, and no other operation that a caller waits for. The two kinds of group take turns,
  * and after a bulk group that kept a caller waiting, the others have the writer for as long again.
  */
-#include "store/sqlite/writer.h"
+#include "store/sql/writer.h"
 
 #include "core/base/list.h"
-#include "store/sqlite/checkpoint.h"
+#include "core/base/memory.h"
 
 #include <assert.h>
 #include <pthread.h>
@@ -29,7 +29,6 @@
 #define BULK_GROUP_MS 5
 #define BULK_PAUSE_MAX_MS 1000
 #define LINGER_MS 50
-#define LOCK_ATTEMPT_MS 250
 #define QUEUED_MAX 50000
 
 struct write {
@@ -46,7 +45,6 @@ struct write {
 
 struct writer {
     struct database *database;
-    struct checkpoints checkpoints;
     bool ran_bulk; /* in the last group */
     int64_t bulk_paused_until;
     _Atomic int64_t gave_up_at; /* when callers were last told STORE_BUSY */
@@ -141,15 +139,15 @@ static void take_group(struct writer *writer, struct list *group, enum store_res
 static enum store_result run_statement(struct database *database, const char *sql)
 {
     sql_run(database, sql, NULL);
-    return database_finish(database, STORE_OK);
+    return database_move_on(database, STORE_OK);
 }
 
 static enum store_result begin(struct database *database)
 {
-    sql_run(database, "BEGIN IMMEDIATE", NULL);
-    if (database->failure != SQLITE_BUSY)
+    database->driver->begin(database);
+    if (database->failure != FAILURE_BUSY)
         return database_finish(database, STORE_OK);
-    database->failure = SQLITE_OK; /* not worth a log line until somebody gives up */
+    database->failure = FAILURE_NONE; /* not worth a log line until somebody gives up */
     return database_finish(database, STORE_BUSY);
 }
 
@@ -167,8 +165,11 @@ static enum attempt attempt(struct database *database, struct link *first, const
     bool failed = false;
     for (struct link *link = first; link != end && !failed; link = link->next) {
         struct write *write = CONTAINER_OF(link, struct write, link);
-        write->result = database_finish(database, write->operation(database, write->context));
-        if (sqlite3_get_autocommit(database->connection))
+        enum store_result result = write->operation(database, write->context);
+        bool is_last = link->next == end || store_is_unavailable(result) || database->failure;
+        write->result =
+            is_last ? database_finish(database, result) : database_move_on(database, result);
+        if (!database->driver->is_in_transaction(database))
             return ATTEMPT_FATAL;
         failed = store_is_unavailable(write->result);
     }
@@ -219,27 +220,18 @@ static bool run_more_bulk(struct writer *writer, struct list *group, int64_t unt
     return true;
 }
 
-/* SQLite would go on writing to a file that no later start will find. */
-static bool is_in_place(struct database *database)
-{
-    int moved = 0;
-    sqlite3_file_control(database->connection, "main", SQLITE_FCNTL_HAS_MOVED, &moved);
-    if (moved)
-        log_error(database->log,
-                  "database: %s was moved, replaced or removed; put it back, or restart",
-                  sqlite3_db_filename(database->connection, "main"));
-    return !moved;
-}
-
 static enum store_result commit_group(struct writer *writer, struct list *group)
 {
     struct database *database = writer->database;
     int64_t until = clock_monotonic_ms() + BULK_GROUP_MS;
-    if (is_in_place(database) && run_group(database, group) &&
-        run_more_bulk(writer, group, until) && run_statement(database, "COMMIT") == STORE_OK)
-        return STORE_OK;
-    if (!sqlite3_get_autocommit(database->connection))
-        run_statement(database, "ROLLBACK");
+    if (run_group(database, group) && run_more_bulk(writer, group, until)) {
+        database->driver->commit(database);
+        if (database_finish(database, STORE_OK) == STORE_OK)
+            return STORE_OK;
+    }
+    if (database->driver->is_in_transaction(database))
+        sql_run(database, "ROLLBACK", NULL);
+    database_finish(database, STORE_FAILED);
     return STORE_FAILED;
 }
 
@@ -275,8 +267,7 @@ static void *run(void *argument)
         if (result == STORE_OK)
             result = commit_group(writer, &group);
         else if (result == STORE_BUSY && group.count)
-            log_error(writer->database->log, "database: another process holds the write lock; "
-                                             "is a transaction open in a sqlite3 shell?");
+            log_error(writer->database->log, "database: %s", writer->database->reason.message);
         if (result == STORE_BUSY && group.count)
             writer->gave_up_at = started;
         if (writer->ran_bulk)
@@ -305,8 +296,6 @@ struct writer *writer_start(struct database *database)
 {
     struct writer *writer = memory_new(sizeof *writer);
     writer->database = database;
-    sqlite3_busy_timeout(database->connection, LOCK_ATTEMPT_MS);
-    checkpoints_start(&writer->checkpoints, database);
     pthread_mutex_init(&writer->mutex, NULL);
     pthread_cond_init(&writer->wake, NULL);
     start_thread(writer);

@@ -1,7 +1,7 @@
 /* The one thread that writes. Private to store/. Operations use sql.h instead. */
 #pragma once
 
-#include "store/sqlite/database.h"
+#include "store/sql/database.h"
 
 struct writer;
 

@@ -1,10 +1,15 @@
 /*
- * How the files of store/ talk to SQLite. Private to store/.
+ * How the files of store/ talk to the database. Private to store/.
  *
  * An operation is a function that is handed a connection. The first error on that connection
  * sticks: later statements do nothing and find no rows, the operation's own result is replaced
  * by STORE_FAILED or STORE_BUSY, and its writes are undone. So an operation reads straight
  * through, with no error check after each statement.
+ *
+ * Each statement must run on SQLite and on PostgreSQL. So a flag is compared with 0 or 1, "user" is
+ * quoted, a subquery has a name, and ON CONFLICT DO UPDATE has a target. PostgreSQL's schema
+ * supplies rowid, instr(), glob(), group_concat() and json_each(), and its driver reads LIKE and
+ * INDEXED BY as SQLite means them.
  */
 #pragma once
 
@@ -83,8 +88,14 @@ struct sql_value sql_integer(int64_t integer);
 
 /* `sql` must be a literal or a static array: its address is the key of the prepared statement. */
 
-/* Runs a statement to its end, and returns the number of rows that it changed itself. */
-int64_t sql_run(struct database *database, const char *sql, const struct sql_value *values);
+/* For a LIMIT that only an OFFSET calls for. */
+#define SQL_NO_LIMIT "2147483647"
+
+/* Runs a statement to its end. It costs no round trip, so its failure may show only later. */
+void sql_run(struct database *database, const char *sql, const struct sql_value *values);
+
+/* The same, but it waits, and returns the number of rows that the statement changed itself. */
+int64_t sql_changes(struct database *database, const char *sql, const struct sql_value *values);
 
 /* The first row, or NULL. It is valid until the same statement runs again or the operation ends. */
 struct row *sql_first(struct database *database, const char *sql, const struct sql_value *values);
@@ -99,7 +110,8 @@ int64_t sql_scalar(struct database *database, const char *sql, const struct sql_
  */
 void sql_stop_when(struct database *database, int (*should_stop)(void *context), void *context);
 
-int64_t sql_last_id(struct database *database);
+/* For search, which has statements for each database. */
+bool sql_is_postgres(const struct database *database);
 
 /* The store's clock. */
 int64_t sql_now(const struct database *database);
