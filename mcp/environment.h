@@ -12,10 +12,12 @@ struct mcp_environment {
     struct workers *workers;
     struct budget *budget;
     struct store *store;
+    struct row_cache *row_cache; /* NULL unless the store is remote; see rows/reading.h */
     const struct sealer *sealer;
     struct keyring *keyring;
     const struct clock *clock;
     const struct log *log;
     const char *data_directory;
-    bool lacks_pages; /* in `postern stdio` */
+    bool lacks_pages;       /* in `postern stdio` */
+    const char *served_url; /* then, with a remote store: the public URL at its start, or NULL */
 };

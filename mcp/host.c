@@ -17,19 +17,20 @@ struct mcp_host {
 struct admitted {
     struct auth_context auth;
     uint64_t at;
-    struct proof_check *proof; /* NULL for a bearer token */
+    struct proof_check *proof; /* NULL for a bearer token, and once confirmed */
 
-    /* While the body waits for that check. */
     struct mcp_host *host;
     struct http_exchange *exchange;
-    struct holding body;
+    struct reading reading;
+    bool is_outdated;    /* `reading` has begun anew, since the body came later */
+    struct holding body; /* while it waits for the proof's check or for the reading */
 };
 
 struct mcp_host *mcp_host_new(const struct mcp_environment *environment, struct backends *backends)
 {
     struct mcp_host *host = memory_new(sizeof *host);
     front_open(&host->front, environment, backends);
-    host->sessions.front = &host->front;
+    sessions_open(&host->sessions, &host->front);
     return host;
 }
 
@@ -60,10 +61,35 @@ static bool refuse_malformed(struct http_exchange *exchange)
     return true;
 }
 
-/* The token is checked first, so that even a malformed request starts a client's login. */
-static void admit(void *context, struct http_exchange *exchange, const struct service *service)
+static void check_headers_again(struct reading *reading)
 {
-    const struct mcp_environment *environment = ((struct mcp_host *)context)->front.environment;
+    http_exchange_check_again(CONTAINER_OF(reading, struct admitted, reading)->exchange);
+}
+
+static void end_reading(void *reading)
+{
+    reading_end(reading);
+}
+
+static struct admitted *admitted_new(struct mcp_host *host, struct http_exchange *exchange)
+{
+    const struct http_request *request = http_exchange_request(exchange);
+    struct admitted *admitted = arena_new(request->arena, sizeof *admitted);
+    admitted->host = host;
+    admitted->exchange = exchange;
+    admitted->reading.environment = host->front.environment;
+    admitted->reading.ready = check_headers_again;
+    admitted->reading.peer = &request->peer;
+    arena_defer(request->arena, end_reading, &admitted->reading);
+    http_exchange_set_state(exchange, admitted);
+    if (http_header(request, "Origin"))
+        cors_allow(http_exchange_response(exchange));
+    return admitted;
+}
+
+/* The token is checked first, so that even a malformed request starts a client's login. */
+static void admit(void *host, struct http_exchange *exchange, const struct service *service)
+{
     const struct http_request *request = http_exchange_request(exchange);
     struct http_response *response = http_exchange_response(exchange);
     if (cors_is_preflight(request)) {
@@ -71,64 +97,39 @@ static void admit(void *context, struct http_exchange *exchange, const struct se
         http_exchange_reply(exchange);
         return;
     }
-    if (http_header(request, "Origin"))
-        cors_allow(response);
-
-    struct admitted *admitted = arena_new(request->arena, sizeof *admitted);
-    admitted->at = uv_now(environment->loop);
-    if (!gate_admit(environment, request, response, service, &admitted->auth, &admitted->proof)) {
+    struct admitted *admitted = http_exchange_state(exchange);
+    if (!admitted)
+        admitted = admitted_new(host, exchange);
+    struct reading *reading = &admitted->reading;
+    admitted->at = uv_now(reading->environment->loop);
+    bool passed =
+        gate_admit(reading, request, response, service, &admitted->auth, &admitted->proof);
+    if (reading_is_waiting(reading))
+        http_exchange_postpone(exchange);
+    else if (!passed)
         http_exchange_reply(exchange);
-    } else if (!refuse_malformed(exchange)) {
+    else if (!refuse_malformed(exchange))
         http_exchange_set_user(exchange,
                                principal_subject(request->arena, &admitted->auth.principal));
-        http_exchange_set_state(exchange, admitted);
-    }
 }
 
 /*
  * A client decides how slowly its body comes, and must not outlast a revocation that way. So the
  * token is checked again unless the body came with the headers.
  */
-static enum verdict current_auth(struct mcp_host *host, struct http_exchange *exchange,
-                                 struct auth_context *auth)
+static enum verdict current_auth(struct admitted *admitted, struct auth_context *auth)
 {
-    const struct mcp_environment *environment = host->front.environment;
-    const struct policy *policy = leases_policy(host->front.leases);
-    const struct admitted *admitted = http_exchange_state(exchange);
+    struct reading *reading = &admitted->reading;
+    const struct policy *policy = leases_policy(admitted->host->front.leases);
     *auth = admitted->auth;
-    if (auth->policy == policy && uv_now(environment->loop) == admitted->at)
-        return VERDICT_VALID;
-    return auth_context_check_again(environment, http_exchange_request(exchange)->arena, policy,
-                                    &admitted->auth, auth);
-}
-
-static void serve_admitted(struct mcp_host *host, struct http_exchange *exchange)
-{
-    const struct admitted *admitted = http_exchange_state(exchange);
-    const struct http_request *request = http_exchange_request(exchange);
-    struct http_response *response = http_exchange_response(exchange);
-    if (host->stopped) {
-        http_send_unavailable(response, "the server is stopping");
-        http_exchange_reply(exchange);
-        return;
+    if (!admitted->is_outdated) {
+        if (auth->policy == policy && uv_now(reading->environment->loop) == admitted->at)
+            return VERDICT_VALID;
+        admitted->is_outdated = true;
+        reading_end(reading);
     }
-    if (admitted->proof && !gate_confirm(host->front.environment, request, response,
-                                         &admitted->auth, admitted->proof)) {
-        http_exchange_reply(exchange);
-        return;
-    }
-    struct auth_context auth;
-    enum verdict verdict = current_auth(host, exchange, &auth);
-    if (verdict != VERDICT_VALID) {
-        gate_refuse(request, response, admitted->auth.service, verdict);
-        http_exchange_reply(exchange);
-    } else if (request->method == HTTP_POST) {
-        post_serve(&host->sessions, exchange, &auth);
-    } else if (request->method == HTTP_GET) {
-        get_serve(&host->sessions, exchange, &auth);
-    } else {
-        delete_serve(&host->sessions, exchange, &auth);
-    }
+    return auth_context_check_again(reading, http_exchange_request(admitted->exchange)->arena,
+                                    policy, &admitted->auth, auth);
 }
 
 static void stop_waiting(void *state)
@@ -136,43 +137,93 @@ static void stop_waiting(void *state)
     holding_set(&((struct admitted *)state)->body, 0);
 }
 
-static void proof_checked(void *state)
+/* Meanwhile the body counts against its user, as that of an open call does. False if refused. */
+static bool begin_waiting(struct admitted *admitted)
 {
-    struct admitted *admitted = state;
-    stop_waiting(admitted);
-    http_exchange_watch(admitted->exchange, NULL);
-    serve_admitted(admitted->host, admitted->exchange);
-}
-
-/* Meanwhile the body counts against its user, as that of an open call does. */
-static void wait_for_proof(struct mcp_host *host, struct http_exchange *exchange)
-{
-    struct admitted *admitted = http_exchange_state(exchange);
+    struct http_exchange *exchange = admitted->exchange;
     size_t bytes = http_exchange_request(exchange)->body.length;
-    admitted->body.share = budget_share(host->front.environment->budget, &admitted->auth.principal);
+    admitted->body.share =
+        budget_share(admitted->reading.environment->budget, &admitted->auth.principal);
     const char *problem = share_problem(admitted->body.share, bytes);
     if (problem && bytes > SMALL_MESSAGE_BYTES) {
         struct http_response *response = http_exchange_response(exchange);
         http_send_unavailable(response, problem);
         if (share_room(admitted->body.share, bytes) == ROOM_NONE_FOR_USER)
             response->status = 429;
+        reading_end(&admitted->reading);
+        http_exchange_reply(exchange);
+        return false;
+    }
+    holding_set(&admitted->body, bytes);
+    http_exchange_watch(exchange, stop_waiting);
+    return true;
+}
+
+static void serve_checked(struct admitted *admitted)
+{
+    struct http_exchange *exchange = admitted->exchange;
+    struct sessions *sessions = &admitted->host->sessions;
+    struct reading *reading = &admitted->reading;
+    const struct http_request *request = http_exchange_request(exchange);
+    struct auth_context auth;
+    enum verdict verdict = current_auth(admitted, &auth);
+    if (verdict == VERDICT_VALID)
+        sessions_read_ahead(sessions, reading, request, &auth);
+    if (reading_is_waiting(reading)) {
+        begin_waiting(admitted);
+    } else if (verdict != VERDICT_VALID) {
+        gate_refuse(request, http_exchange_response(exchange), admitted->auth.service, verdict);
+        http_exchange_reply(exchange);
+    } else if (request->method == HTTP_POST) {
+        post_serve(sessions, reading, exchange, &auth);
+    } else if (request->method == HTTP_GET) {
+        get_serve(sessions, reading, exchange, &auth);
+    } else {
+        delete_serve(sessions, reading, exchange, &auth);
+    }
+}
+
+static void serve_admitted(struct admitted *admitted)
+{
+    struct http_exchange *exchange = admitted->exchange;
+    struct http_response *response = http_exchange_response(exchange);
+    if (admitted->host->stopped) {
+        http_send_unavailable(response, "the server is stopping");
         http_exchange_reply(exchange);
         return;
     }
-    holding_set(&admitted->body, bytes);
-    admitted->host = host;
-    admitted->exchange = exchange;
-    http_exchange_watch(exchange, stop_waiting);
-    proof_check_notify(admitted->proof, proof_checked, admitted);
+    if (admitted->proof &&
+        !gate_confirm(admitted->reading.environment, http_exchange_request(exchange), response,
+                      &admitted->auth, admitted->proof)) {
+        http_exchange_reply(exchange);
+        return;
+    }
+    admitted->proof = NULL;
+    serve_checked(admitted);
+}
+
+static void wait_ended(void *state)
+{
+    struct admitted *admitted = state;
+    stop_waiting(admitted);
+    http_exchange_watch(admitted->exchange, NULL);
+    serve_admitted(admitted);
+}
+
+static void serve_again(struct reading *reading)
+{
+    wait_ended(CONTAINER_OF(reading, struct admitted, reading));
 }
 
 static void serve(void *host, struct http_exchange *exchange)
 {
-    const struct admitted *admitted = http_exchange_state(exchange);
-    if (admitted->proof && !proof_check_is_finished(admitted->proof))
-        wait_for_proof(host, exchange);
-    else
-        serve_admitted(host, exchange);
+    (void)host;
+    struct admitted *admitted = http_exchange_state(exchange);
+    admitted->reading.ready = serve_again;
+    if (!admitted->proof || proof_check_is_finished(admitted->proof))
+        serve_admitted(admitted);
+    else if (begin_waiting(admitted))
+        proof_check_notify(admitted->proof, wait_ended, admitted);
 }
 
 struct exchange_handler mcp_host_handler(struct mcp_host *host)

@@ -21,7 +21,10 @@ struct mcp_local *mcp_local_new(const struct mcp_environment *environment,
 {
     struct arena arena = {0};
     struct auth_context auth = {.policy = policy, .service = service, .principal.user_id = user_id};
-    enum verdict verdict = auth_context_check(environment, &arena, &auth);
+    struct mcp_environment before_loop = *environment; /* which may wait for the store */
+    before_loop.row_cache = NULL;
+    struct reading reading = {.environment = &before_loop};
+    enum verdict verdict = auth_context_check(&reading, &arena, &auth);
     if (verdict != VERDICT_VALID) {
         error_set(error, "%s", verdict_reason(verdict));
         arena_free(&arena);

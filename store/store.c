@@ -6,7 +6,9 @@
 #include "store/postgres/postgres.h"
 #include "store/sql/writer.h"
 #include "store/sqlite/driver.h"
+#include "store/threads.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -25,9 +27,11 @@ struct store {
     const struct log *log;
     struct writer *writer;
     struct tallies *tallies;
-    atomic_size_t tracked_writes; /* that are queued or being committed */
-    pthread_t opener;
-    struct database *reserved_reader; /* the opener's alone; NULL while it reads */
+    atomic_size_t tracked_writes;     /* that are queued or being committed */
+    _Atomic pthread_t reserver;       /* at first the thread that opened the store */
+    struct database *reserved_reader; /* the reserver's alone; NULL while it reads */
+    pthread_t loop_thread;
+    atomic_bool is_off_loop; /* that thread may not wait for the store */
     pthread_mutex_t mutex;
     struct database *idle_readers; /* grows to the number of threads that read at once */
     sem_t remote_readers;          /* how many more may */
@@ -79,7 +83,7 @@ static struct store *open_at(const char *location, bool is_remote, const struct 
     struct store *store = memory_new(sizeof *store);
     *store = (struct store){.is_remote = is_remote, .clock = clock, .log = log};
     store->location = memory_string(location);
-    store->opener = pthread_self();
+    store->reserver = pthread_self();
     store->tallies = tallies_new(clock);
     pthread_mutex_init(&store->mutex, NULL);
     sem_init(&store->remote_readers, 0, REMOTE_READERS_MAX);
@@ -142,6 +146,23 @@ struct tallies *store_tallies(struct store *store)
 bool store_is_remote(const struct store *store)
 {
     return store->is_remote;
+}
+
+void store_keep_off_thread(struct store *store)
+{
+    store->loop_thread = pthread_self();
+    store->is_off_loop = store->is_remote;
+}
+
+void store_take_reserved_reader(struct store *store)
+{
+    store->reserver = pthread_self();
+}
+
+static void assert_may_wait(const struct store *store)
+{
+    (void)store;
+    assert(!store->is_off_loop || !pthread_equal(pthread_self(), store->loop_thread));
 }
 
 bool store_is_locked_out(const struct store *store, int64_t since_ms)
@@ -211,7 +232,8 @@ static enum store_result read_remote(struct store *store, store_operation *opera
 
 enum store_result store_read(struct store *store, store_operation *operation, void *context)
 {
-    if (pthread_equal(pthread_self(), store->opener) && store->reserved_reader)
+    assert_may_wait(store);
+    if (pthread_equal(pthread_self(), store->reserver) && store->reserved_reader)
         return read_reserved(store, operation, context);
     return store->is_remote ? read_remote(store, operation, context)
                             : read_borrowed(store, operation, context);
@@ -219,17 +241,20 @@ enum store_result store_read(struct store *store, store_operation *operation, vo
 
 enum store_result store_write(struct store *store, store_operation *operation, void *context)
 {
+    assert_may_wait(store);
     return writer_run(store->writer, operation, context);
 }
 
 enum store_result store_write_bulk(struct store *store, store_operation *operation, void *context)
 {
+    assert_may_wait(store);
     return writer_run_bulk(store->writer, operation, context);
 }
 
 struct write *store_write_begin(struct store *store, store_operation *operation, void *context,
                                 struct arena *arena)
 {
+    assert_may_wait(store);
     return writer_begin(store->writer, operation, context, arena);
 }
 

@@ -37,6 +37,8 @@ static const struct lane_size {
     [LANE_SERVICE] = {8, 1, 4096, false},
     [LANE_READ] = {8, 4, 4096, false},
     [LANE_SEARCH] = {8, 1, 4096, true},
+    [LANE_GATE] = {4, 2, 4096, false},
+    [LANE_EPOCH] = {1, 1, 1, false},
     [LANE_FILES] = {3, 3, 3, false},
     [LANE_PROOF] = {4, 2, 4096, true},
     [LANE_COMMIT] = {1, 1, 256, false},

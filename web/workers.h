@@ -20,6 +20,8 @@ enum lane {
     LANE_READ,     /* their reads, which must not queue behind writes that wait for the lock */
     LANE_SEARCH,   /* their searches, which may go through a whole notebook */
     LANE_PROOF,    /* the signatures of their DPoP proofs */
+    LANE_GATE,     /* reads a remote database for the event loop, which may not */
+    LANE_EPOCH,    /* likewise, the one number that every request to a service waits for */
     LANE_FILES,    /* reads the configuration and the certificate again */
     LANE_COMMIT,   /* the continuations of jobs, which wait for a commit */
     LANE_LOOP,     /* no worker: a route that never blocks runs on the event loop itself */

@@ -254,6 +254,7 @@ bool config_load(const struct config_options *options, const struct log *log, st
         sandbox_complete(options, &file, config, error) &&
         connections_complete(options, config, error)) {
         config->json_log = file.json_log;
+        config->drain_seconds = file.drain_seconds;
         config->log_requests = options->log_requests || file.log_requests;
         return true;
     }

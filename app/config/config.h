@@ -39,6 +39,7 @@ struct config {
     struct acme_settings acme;
     bool json_log;
     bool log_requests;
+    int64_t drain_seconds;
 
     const char *public_url; /* NULL: follows from `listen` */
     struct service *services;

@@ -10,6 +10,7 @@
 #include <limits.h>
 #include <unistd.h>
 
+#define DEFAULT_DRAIN_SECONDS 5
 #define DEFAULT_STREAM_AFTER_MS 10000
 
 static bool read_range(struct reader *reader, const struct item *item, void *target)
@@ -322,6 +323,7 @@ static const struct setting top_level[] = {
     {"acme", read_acme, offsetof(struct config_file, acme)},
     {"logFormat", read_log_format, offsetof(struct config_file, json_log)},
     {"logRequests", read_boolean, offsetof(struct config_file, log_requests)},
+    {"drainSeconds", read_count, offsetof(struct config_file, drain_seconds)},
     {"shutdownSeconds", read_shutdown_seconds, 0},
     {"trustedProxies", read_trusted_proxies, 0},
     {"allowedOrigins", read_allowed_origins, 0},
@@ -392,6 +394,7 @@ bool config_file_read(const char *path, struct policy *policy, const struct log 
                       struct config_file *file, struct error *error)
 {
     *file = (struct config_file){.policy = policy, .streams = {DEFAULT_STREAM_AFTER_MS, 0}};
+    file->drain_seconds = DEFAULT_DRAIN_SECONDS;
     if (!path)
         return true;
     struct reader *reader = &file->reader;

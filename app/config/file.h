@@ -20,6 +20,7 @@ struct config_file {
     struct acme_section acme;
     bool json_log;
     bool log_requests;
+    int64_t drain_seconds;
     struct stream_settings streams;
     struct service_defaults defaults;
     struct backend_settings sandbox_default; /* has `sandbox`, `needs_user` and `problem` */

@@ -2,7 +2,24 @@
 
 #include "app/monitor/probe.h"
 #include "app/monitor/request_log.h"
+#include "mcp/rows/reading.h"
 #include "store/mcp/services.h"
+
+#define WATCHED_MS 60000
+
+static bool database_answers(const struct mcp_environment *environment, struct arena *arena)
+{
+    struct served_list served;
+    return environment->row_cache
+               ? row_cache_is_current(environment->row_cache)
+               : store_list_services(environment->store, arena, &served) == STORE_OK;
+}
+
+bool monitor_is_watched(const struct monitor *monitor)
+{
+    return monitor->health_asked_at &&
+           uv_now(monitor->environment->loop) - monitor->health_asked_at < WATCHED_MS;
+}
 
 /*
  * Anyone may call this, so it reports only the status. A failing backend does not count, since it
@@ -11,11 +28,11 @@
 static void health_endpoint(void *context, const struct http_request *request,
                             struct http_response *response)
 {
-    const struct monitor *monitor = context;
-    struct served_list served;
+    struct monitor *monitor = context;
+    monitor->health_asked_at = uv_now(monitor->environment->loop);
     if (monitor->stopping)
         http_send_unavailable(response, "the server is stopping");
-    else if (store_list_services(monitor->environment->store, request->arena, &served) == STORE_OK)
+    else if (database_answers(monitor->environment, request->arena))
         http_send(response, 200, "application/json", SLICE("{\"status\":\"ok\"}"));
     else
         http_send_unavailable(response, "the database does not answer");

@@ -18,8 +18,12 @@ struct monitor {
     struct attempt_budget budget;
     struct stall_meter stalls; /* the owner starts and stops it */
     bool log_requests;         /* the owner sets it with each configuration */
+    uint64_t health_asked_at;  /* loop time, or 0 */
     bool stopping;             /* the owner sets it when a shutdown begins */
 };
+
+/* Whether /healthz was asked lately, as it is by a balancer. */
+bool monitor_is_watched(const struct monitor *monitor);
 
 struct route_table monitor_routes(struct monitor *monitor);
 struct http_observer monitor_observer(struct monitor *monitor);

@@ -21,6 +21,7 @@
 #include "core/base/file.h"
 #include "mcp/host.h"
 #include "store/mcp/services.h"
+#include "store/threads.h"
 #include "web/page.h"
 #include "web/server/server.h"
 
@@ -50,6 +51,7 @@ struct server {
     struct reload reload;
     struct control control;
     int64_t started_at;
+    uv_timer_t drain;
     struct shutdown shutdown;
     uv_signal_t signals[COUNT_OF(handled_signals)];
 };
@@ -83,7 +85,7 @@ static json_t *describe(struct control *control, struct arena *arena)
     struct server *server = CONTAINER_OF(control, struct server, control);
     json_t *status = status_of_server(arena, &server->reload, server->runtime->backends);
     status_set_time(arena, status, "started_at", server->started_at);
-    page_set_flag(status, "stopping", server->shutdown.begun);
+    page_set_flag(status, "stopping", server->monitor.stopping);
     json_object_set(status, "certificate", status_of_certificate(arena, server->tls, server->acme));
     return status;
 }
@@ -100,6 +102,29 @@ static void stop_loop(struct shutdown *shutdown)
 }
 
 /* The listener stays open, since an answer to a call's question may need a new connection. */
+static void refuse_new_calls(uv_timer_t *drain)
+{
+    struct server *server = CONTAINER_OF(drain, struct server, drain);
+    mcp_host_refuse_new_calls(server->host);
+    shutdown_request(&server->shutdown, server->config.policy->shutdown_seconds);
+}
+
+/* A replica fails its health checks and goes on serving, until its balancer has noticed. */
+static void begin_stopping(struct server *server)
+{
+    int64_t seconds = server->config.drain_seconds;
+    server->monitor.stopping = true;
+    if (!seconds || !store_is_remote(server->authz.store) ||
+        !monitor_is_watched(&server->monitor)) {
+        refuse_new_calls(&server->drain);
+        return;
+    }
+    log_info(server->log, "stopping: serving for %lld s more, while /healthz fails",
+             (long long)seconds);
+    http_server_drain(server->http);
+    uv_timer_start(&server->drain, refuse_new_calls, (uint64_t)seconds * 1000, 0);
+}
+
 static void on_signal(uv_signal_t *handle, int number)
 {
     struct server *server = handle->data;
@@ -107,10 +132,10 @@ static void on_signal(uv_signal_t *handle, int number)
         uv_stop(handle->loop);
     } else if (number == SIGHUP) {
         reload_request(&server->reload);
+    } else if (server->monitor.stopping) {
+        stop_loop(&server->shutdown);
     } else {
-        server->monitor.stopping = true;
-        mcp_host_refuse_new_calls(server->host);
-        shutdown_request(&server->shutdown, server->config.policy->shutdown_seconds);
+        begin_stopping(server);
     }
 }
 
@@ -131,7 +156,7 @@ static bool start_http(struct server *server, int listener, struct error *error)
         .tls = server->tls,
         .tables = server->tables,
         .table_count = COUNT_OF(server->tables),
-        .requesters = {identify_requester, &server->authz},
+        .requesters = {identify_requester, &server->authz, store_is_remote(environment->store)},
         .filter = server->extension.filter,
         .services = mcp_host_handler(server->host),
         .observer = monitor_observer(&server->monitor),
@@ -175,6 +200,7 @@ static void build_parts(struct server *server)
     server->shutdown =
         (struct shutdown){.log = server->log, .has_open_calls = has_open_calls, .stop = stop_loop};
     uv_timer_init(environment->loop, &server->shutdown.timer);
+    uv_timer_init(environment->loop, &server->drain);
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
         uv_signal_init(environment->loop, &server->signals[i]);
         server->signals[i].data = server;
@@ -190,6 +216,7 @@ static void close_parts(struct server *server)
     server->reload.stopped = true;
     control_stop(&server->control);
     uv_close((uv_handle_t *)&server->shutdown.timer, NULL);
+    uv_close((uv_handle_t *)&server->drain, NULL);
     mcp_host_stop(server->host);
     acme_stop(server->acme);
     runtime_stop(server->runtime);
@@ -301,6 +328,7 @@ const char *server_setup_link(struct server *server, struct arena *arena)
 
 void server_run(struct server *server)
 {
+    store_keep_off_thread(server->authz.store);
     stall_meter_start(&server->monitor.stalls, &server->runtime->loop);
     uv_run(&server->runtime->loop, UV_RUN_DEFAULT);
     stall_meter_stop(&server->monitor.stalls);

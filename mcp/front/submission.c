@@ -10,6 +10,8 @@
 
 #define BATCH_MAX 128
 
+static void auth_was_read(struct reading *reading);
+
 struct submission *submission_new(struct front *front, const struct transport *transport,
                                   size_t size, const struct auth_context *auth, struct buffer body)
 {
@@ -22,6 +24,9 @@ struct submission *submission_new(struct front *front, const struct transport *t
     submission->lease.auth = &submission->auth;
     submission->auth = auth_context_keep(&submission->arena, auth);
     submission->caller = front_caller(&submission->arena, &submission->auth);
+    submission->reading.environment = front->environment;
+    submission->reading.ready = auth_was_read;
+    submission->reading.outlasts_failover = true;
     return submission;
 }
 
@@ -29,6 +34,7 @@ void submission_discard(struct submission *submission)
 {
     assert(submission->holds == 0 && !submission->lookup.backend_state && !submission->link.list);
     struct arena arena = submission->arena;
+    reading_end(&submission->reading);
     holding_set(&submission->holding, 0);
     buffer_free(&submission->body);
     buffer_free(&submission->answer);
@@ -255,11 +261,11 @@ static void serve_all(struct submission *submission, const struct catalogue *cat
     }
 }
 
-struct rpc_error submission_check_auth_again(struct submission *submission)
+struct rpc_error submission_check_auth_again(struct submission *submission, struct reading *reading)
 {
     struct auth_context now;
-    enum verdict verdict =
-        lease_check(submission->front->leases, &submission->arena, &submission->lease, &now);
+    enum verdict verdict = lease_check(submission->front->leases, reading, &submission->arena,
+                                       &submission->lease, &now);
     if (verdict != VERDICT_VALID)
         return RPC_ERROR(RPC_CANCELLED, verdict_reason(verdict));
     /* The lease compares with these as they were at admission. */
@@ -285,7 +291,18 @@ static bool follow_reload(struct submission *submission)
     caller->policy = auth->policy;
     caller->service = auth->service;
     submission->has_looked_up = false;
+    reading_end(&submission->reading);
     return true;
+}
+
+/* A catalogue lasts only for its callback, so it is looked up again when the reading is ready. */
+static void wait_for_reading(struct submission *submission, const struct rpc_error *failure)
+{
+    submission->looking_up = true;
+    submission->has_looked_up = false;
+    submission->failure = failure ? *failure : RPC_OK;
+    submission->failure.message = arena_string(&submission->arena, submission->failure.message);
+    submission->failure.data = arena_slice(&submission->arena, submission->failure.data);
 }
 
 static void catalogue_ready(struct lookup *lookup, const struct catalogue *catalogue,
@@ -297,8 +314,11 @@ static void catalogue_ready(struct lookup *lookup, const struct catalogue *catal
     submission->has_looked_up = true;
     submission_hold(submission);
     /* A backend can take minutes to start, and the caller may have lost access by then. */
-    struct rpc_error error = waited ? submission_check_auth_again(submission) : RPC_OK;
-    if (rpc_failed(error)) {
+    struct rpc_error error =
+        waited ? submission_check_auth_again(submission, &submission->reading) : RPC_OK;
+    if (reading_is_waiting(&submission->reading)) {
+        wait_for_reading(submission, catalogue ? NULL : failure);
+    } else if (rpc_failed(error)) {
         fail_all(submission, error);
     } else if (waited && follow_reload(submission)) {
         look_up(submission);
@@ -311,6 +331,18 @@ static void catalogue_ready(struct lookup *lookup, const struct catalogue *catal
     } else {
         fail_all(submission, *failure);
     }
+    submission_release(submission);
+}
+
+static void auth_was_read(struct reading *reading)
+{
+    struct submission *submission = CONTAINER_OF(reading, struct submission, reading);
+    struct rpc_error failure = submission->failure;
+    submission_hold(submission);
+    if (rpc_failed(failure) || reading->has_failed)
+        catalogue_ready(&submission->lookup, NULL, &failure);
+    else
+        look_up(submission);
     submission_release(submission);
 }
 

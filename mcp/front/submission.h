@@ -61,6 +61,8 @@ struct submission {
     struct link link; /* in the session */
     struct lease lease;
     struct lookup lookup;
+    struct reading reading;   /* for the check that follows a wait for the catalogue */
+    struct rpc_error failure; /* of the look-up, while that reading waits */
     struct slice server_info;
     uint64_t started_ns;
     size_t holds;
@@ -91,7 +93,8 @@ struct rpc_error submission_check_batch(const struct submission *submission,
                                         const struct revision *revision);
 
 /* For a submission whose `auth` was checked on an earlier turn of the loop. */
-struct rpc_error submission_check_auth_again(struct submission *submission);
+struct rpc_error submission_check_auth_again(struct submission *submission,
+                                             struct reading *reading);
 
 /* Whether `auth` could have made each of its open requests, and so may cancel them. */
 bool submission_may_be_ended_by(const struct submission *submission,

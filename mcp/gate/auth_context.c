@@ -2,9 +2,8 @@
 
 #include "core/base/memory.h"
 #include "core/policy/scope.h"
-#include "store/accounts/users.h"
+#include "mcp/rows/queries.h"
 #include "store/audit/audit.h"
-#include "store/oauth/access.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -73,27 +72,25 @@ static enum verdict check_policy(struct auth_context *auth, const struct access 
     return granted & allowed ? VERDICT_UNBOUND : VERDICT_CLOSED;
 }
 
-static enum verdict check_token(const struct mcp_environment *environment, struct arena *arena,
+static enum verdict check_token(struct reading *reading, struct arena *arena,
                                 struct auth_context *auth)
 {
     struct access access;
-    enum store_result found = store_find_access(environment->store, arena, &auth->token, &access);
+    enum store_result found = reading_find_access(reading, arena, &auth->token, &access);
     if (found != STORE_OK)
         return verdict_of_failure(found);
     take_holder(auth, &access);
     auth->dpop_jkt = access.dpop_jkt;
-    if (access.expires_at <= clock_seconds(environment->clock))
+    if (access.expires_at <= clock_seconds(reading->environment->clock))
         return VERDICT_EXPIRED;
     return check_policy(auth, &access);
 }
 
-enum verdict auth_context_check_grant(const struct mcp_environment *environment,
-                                      struct arena *arena, const struct auth_context *earlier,
-                                      struct auth_context *auth)
+enum verdict auth_context_check_grant(struct reading *reading, struct arena *arena,
+                                      const struct auth_context *earlier, struct auth_context *auth)
 {
     struct access access;
-    enum store_result found =
-        store_find_grant_access(environment->store, arena, earlier->grant_id, &access);
+    enum store_result found = reading_find_grant_access(reading, arena, earlier->grant_id, &access);
     if (found != STORE_OK)
         return verdict_of_failure(found);
     take_holder(auth, &access);
@@ -105,12 +102,12 @@ enum verdict auth_context_check_grant(const struct mcp_environment *environment,
     return verdict == VERDICT_VALID && !auth->held ? VERDICT_CLOSED : verdict;
 }
 
-static enum verdict check_user(const struct mcp_environment *environment, struct arena *arena,
+static enum verdict check_user(struct reading *reading, struct arena *arena,
                                struct auth_context *auth)
 {
     struct user user;
     enum store_result found =
-        store_find_user_by_id(environment->store, arena, auth->principal.user_id, &user);
+        reading_find_user_by_id(reading, arena, auth->principal.user_id, &user);
     if (found != STORE_OK)
         return verdict_of_failure(found);
     auth->principal = user_principal(&user, NULL);
@@ -120,15 +117,14 @@ static enum verdict check_user(const struct mcp_environment *environment, struct
     return auth->held && !user.disabled ? VERDICT_VALID : VERDICT_CLOSED;
 }
 
-enum verdict auth_context_check(const struct mcp_environment *environment, struct arena *arena,
+enum verdict auth_context_check(struct reading *reading, struct arena *arena,
                                 struct auth_context *auth)
 {
-    return auth->has_token ? check_token(environment, arena, auth)
-                           : check_user(environment, arena, auth);
+    return auth->has_token ? check_token(reading, arena, auth) : check_user(reading, arena, auth);
 }
 
-enum verdict auth_context_check_again(const struct mcp_environment *environment,
-                                      struct arena *arena, const struct policy *policy,
+enum verdict auth_context_check_again(struct reading *reading, struct arena *arena,
+                                      const struct policy *policy,
                                       const struct auth_context *earlier, struct auth_context *auth)
 {
     *auth = (struct auth_context){
@@ -140,7 +136,7 @@ enum verdict auth_context_check_again(const struct mcp_environment *environment,
     };
     if (!auth->service || auth->service->backend.kind == BACKEND_ELSEWHERE)
         return VERDICT_FOREIGN;
-    return auth_context_check(environment, arena, auth);
+    return auth_context_check(reading, arena, auth);
 }
 
 static void release_policy(void *policy)

@@ -1,9 +1,9 @@
-/* What a caller may do on one service at this moment. It is read from the database every time. */
+/* What a caller may do on one service at this moment. It is worked out anew every time. */
 #pragma once
 
 #include "core/crypto/digest.h"
 #include "core/policy/policy.h"
-#include "mcp/environment.h"
+#include "mcp/rows/reading.h"
 
 struct auth_context {
     const struct policy *policy;
@@ -23,7 +23,7 @@ struct auth_context {
 };
 
 enum verdict {
-    VERDICT_UNAVAILABLE, /* the database could not answer */
+    VERDICT_UNAVAILABLE, /* the database could not answer, or the reading is waiting for it */
     VERDICT_UNKNOWN,     /* never issued, or revoked; the context has no principal */
     VERDICT_EXPIRED,
     VERDICT_WITHDRAWN, /* only from auth_context_check_grant() */
@@ -37,12 +37,12 @@ enum verdict {
 const char *verdict_reason(enum verdict verdict);
 
 /* Reads `policy`, `service` and either the token or `principal.user_id`, and sets the rest. */
-enum verdict auth_context_check(const struct mcp_environment *environment, struct arena *arena,
+enum verdict auth_context_check(struct reading *reading, struct arena *arena,
                                 struct auth_context *auth);
 
 /* Checks an earlier context again, against the service of the same name in `policy`. */
-enum verdict auth_context_check_again(const struct mcp_environment *environment,
-                                      struct arena *arena, const struct policy *policy,
+enum verdict auth_context_check_again(struct reading *reading, struct arena *arena,
+                                      const struct policy *policy,
                                       const struct auth_context *earlier,
                                       struct auth_context *auth);
 
@@ -50,8 +50,8 @@ enum verdict auth_context_check_again(const struct mcp_environment *environment,
  * After auth_context_check_again() of a token that has run out: checks its grant in its place.
  * `auth` gets no scope that `earlier` lacked, and the latest expiry among the grant's tokens.
  */
-enum verdict auth_context_check_grant(const struct mcp_environment *environment,
-                                      struct arena *arena, const struct auth_context *earlier,
+enum verdict auth_context_check_grant(struct reading *reading, struct arena *arena,
+                                      const struct auth_context *earlier,
                                       struct auth_context *auth);
 
 /* A copy that lives, with its policy, as long as `arena`. */

@@ -3,7 +3,7 @@
 #include "core/policy/scope.h"
 #include "mcp/gate/metadata.h"
 #include "mcp/gate/origin.h"
-#include "store/oauth/access.h"
+#include "mcp/rows/queries.h"
 #include "web/dpop.h"
 
 /* How stale a grant's last-used time may be. */
@@ -91,8 +91,7 @@ enum origin_check {
  * nothing says which client it is. On https, where a rebound name cannot present our certificate,
  * it is let through to the 401 that starts its login; this departs from MCP.
  */
-static enum origin_check check_origin(const struct mcp_environment *environment,
-                                      const struct http_request *request,
+static enum origin_check check_origin(struct reading *reading, const struct http_request *request,
                                       const struct auth_context *auth, enum verdict verdict)
 {
     const char *origin = http_header(request, "Origin");
@@ -102,8 +101,8 @@ static enum origin_check check_origin(const struct mcp_environment *environment,
         bool may_log_in = request->policy->https && origin_is_well_formed(request->arena, origin);
         return may_log_in ? ORIGIN_ACCEPTED : ORIGIN_REFUSED;
     }
-    enum store_result found = origin_find_in_client(
-        environment->store, request->arena, request->policy, auth->principal.client_id, origin);
+    enum store_result found = origin_find_in_client(reading, request->arena, request->policy,
+                                                    auth->principal.client_id, origin);
     if (verdict == VERDICT_UNAVAILABLE || store_is_unavailable(found))
         return ORIGIN_UNAVAILABLE;
     return found == STORE_OK ? ORIGIN_ACCEPTED : ORIGIN_REFUSED;
@@ -141,8 +140,10 @@ static void refuse_holder(const struct mcp_environment *environment,
 
 static void note_use(const struct mcp_environment *environment, const struct auth_context *auth)
 {
-    if (clock_seconds(environment->clock) - auth->last_used_at >= TOUCH_SECONDS)
-        store_touch_grant_later(environment->store, auth->grant_id);
+    if (clock_seconds(environment->clock) - auth->last_used_at < TOUCH_SECONDS)
+        return;
+    store_touch_grant_later(environment->store, auth->grant_id);
+    row_cache_forget_access(environment->row_cache, &auth->token);
 }
 
 /* RFC 9449 §7.1 and §7.2. The token's own record decides whether it needs a proof. */
@@ -183,10 +184,11 @@ bool gate_confirm(const struct mcp_environment *environment, const struct http_r
     return status == 200;
 }
 
-bool gate_admit(const struct mcp_environment *environment, const struct http_request *request,
+bool gate_admit(struct reading *reading, const struct http_request *request,
                 struct http_response *response, const struct service *service,
                 struct auth_context *auth, struct proof_check **proof)
 {
+    const struct mcp_environment *environment = reading->environment;
     /* RFC 6750 §2.1 alone: a token in the query or the body is no token. */
     const char *token = dpop_access_token(request);
     *proof = NULL;
@@ -194,10 +196,14 @@ bool gate_admit(const struct mcp_environment *environment, const struct http_req
     enum verdict verdict = VERDICT_UNKNOWN;
     if (token) {
         auth->token = digest_of(slice_of(token));
-        verdict = auth_context_check(environment, request->arena, auth);
+        verdict = auth_context_check(reading, request->arena, auth);
+        reading->subject =
+            auth->principal.user_id ? auth->principal.user_id : auth->principal.client_id;
     }
 
-    enum origin_check origin = check_origin(environment, request, auth, verdict);
+    enum origin_check origin = check_origin(reading, request, auth, verdict);
+    if (reading_is_waiting(reading))
+        return false;
     if (origin == ORIGIN_ACCEPTED && verdict == VERDICT_VALID)
         return admit_holder(environment, request, response, auth, proof);
 

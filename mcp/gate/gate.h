@@ -7,9 +7,10 @@
 /*
  * Decides on the headers alone: Origin, then the token. Returns true with `auth`, which lives in
  * the request's arena, or false with the refusal in `response`. `proof` is set for a token that is
- * bound to a key, and the request may then be served only after gate_confirm().
+ * bound to a key, and the request may then be served only after gate_confirm(). If the reading is
+ * left waiting, it returns false and nothing has been decided.
  */
-bool gate_admit(const struct mcp_environment *environment, const struct http_request *request,
+bool gate_admit(struct reading *reading, const struct http_request *request,
                 struct http_response *response, const struct service *service,
                 struct auth_context *auth, struct proof_check **proof);
 

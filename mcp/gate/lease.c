@@ -19,17 +19,31 @@ struct leases {
     const struct policy *policy;
     uv_timer_t timer;
     struct list due;     /* to be checked */
+    struct list batch;   /* being checked, with `reading` */
     struct list settled; /* valid at `epoch` under `policy` */
+    struct reading reading;
+    bool has_batch;
     int64_t epoch;
     int64_t first_check; /* no settled lease is due before this */
 };
 
 static void tick(uv_timer_t *timer);
 
+static void rows_arrived(struct reading *reading)
+{
+    uv_timer_start(&CONTAINER_OF(reading, struct leases, reading)->timer, tick, 0, 0);
+}
+
 struct leases *leases_new(const struct mcp_environment *environment)
 {
     struct leases *leases = memory_new(sizeof *leases);
     leases->environment = environment;
+    leases->reading = (struct reading){
+        .environment = environment,
+        .ready = rows_arrived,
+        .takes_last_epoch = true,
+        .outlasts_failover = true,
+    };
     uv_timer_init(environment->loop, &leases->timer);
     return leases;
 }
@@ -68,11 +82,11 @@ static bool rests_on_grant(const struct leases *leases, const struct lease *leas
            clock_seconds(leases->environment->clock) >= lease->auth->expires_at;
 }
 
-static enum verdict check_grant(struct leases *leases, struct arena *arena, struct lease *lease,
+static enum verdict check_grant(struct reading *reading, struct arena *arena, struct lease *lease,
                                 struct auth_context *now)
 {
-    const struct mcp_environment *environment = leases->environment;
-    enum verdict verdict = auth_context_check_grant(environment, arena, lease->auth, now);
+    const struct mcp_environment *environment = reading->environment;
+    enum verdict verdict = auth_context_check_grant(reading, arena, lease->auth, now);
     if (verdict != VERDICT_VALID)
         return verdict;
     int64_t seconds = clock_seconds(environment->clock);
@@ -84,22 +98,22 @@ static enum verdict check_grant(struct leases *leases, struct arena *arena, stru
     return VERDICT_VALID;
 }
 
-enum verdict lease_check(struct leases *leases, struct arena *arena, struct lease *lease,
-                         struct auth_context *now)
+enum verdict lease_check(struct leases *leases, struct reading *reading, struct arena *arena,
+                         struct lease *lease, struct auth_context *now)
 {
     const struct auth_context *earlier = lease->auth;
-    enum verdict verdict =
-        auth_context_check_again(leases->environment, arena, leases->policy, earlier, now);
+    enum verdict verdict = auth_context_check_again(reading, arena, leases->policy, earlier, now);
     if ((verdict == VERDICT_EXPIRED || verdict == VERDICT_UNKNOWN) && rests_on_grant(leases, lease))
-        return check_grant(leases, arena, lease, now);
+        return check_grant(reading, arena, lease, now);
     /* An open call never gains a scope from a later policy. */
     if (verdict == VERDICT_VALID && lease->at_expiry == AT_EXPIRY_FINISH && earlier->has_token)
         now->held &= scope_parse(now->service, scope_names(arena, earlier->service, earlier->held));
     return verdict;
 }
 
-/* The reason is NULL if the lease may go on. */
-static struct ending reason_to_end(struct leases *leases, struct arena *arena, struct lease *lease)
+/* The reason is NULL if the lease may go on. `verdict` is that of its token, if it came to that. */
+static struct ending reason_to_end(struct leases *leases, struct arena *arena, struct lease *lease,
+                                   enum verdict *verdict)
 {
     const struct service *service =
         policy_service_named(leases->policy, lease->auth->service->name);
@@ -109,42 +123,62 @@ static struct ending reason_to_end(struct leases *leases, struct arena *arena, s
         return (struct ending){"the service was reconfigured", true};
 
     struct auth_context now;
-    enum verdict verdict = lease_check(leases, arena, lease, &now);
-    if (verdict != VERDICT_VALID)
-        return (struct ending){verdict_reason(verdict), false};
+    *verdict = lease_check(leases, &leases->reading, arena, lease, &now);
+    if (*verdict != VERDICT_VALID)
+        return (struct ending){verdict_reason(*verdict), false};
     if (lease->allows && !lease->allows(lease, &now))
         return (struct ending){"the policy no longer allows this request", false};
     lease->check_at = now.expires_at;
     return (struct ending){0};
 }
 
-static void check_due(struct leases *leases)
+/* Those whose rows have yet to come stay in the batch. */
+static void check_batch(struct leases *leases)
 {
     struct arena arena = {0};
-    for (size_t i = 0; i < CHECKS_PER_TURN && leases->due.first; i++) {
-        struct lease *lease = CONTAINER_OF(list_shift(&leases->due), struct lease, link);
-        struct ending ending = reason_to_end(leases, &arena, lease);
-        if (ending.reason) {
+    for (size_t left = leases->batch.count; left > 0 && leases->batch.first; left--) {
+        struct lease *lease = CONTAINER_OF(list_shift(&leases->batch), struct lease, link);
+        enum verdict verdict = VERDICT_VALID;
+        struct ending ending = reason_to_end(leases, &arena, lease, &verdict);
+        if (verdict == VERDICT_UNAVAILABLE && reading_is_waiting(&leases->reading)) {
+            list_append(&leases->batch, &lease->link);
+        } else if (ending.reason) {
             lease->end(lease, ending);
-            continue;
+        } else {
+            list_append(&leases->settled, &lease->link);
+            if (lease->check_at < leases->first_check)
+                leases->first_check = lease->check_at;
         }
-        list_append(&leases->settled, &lease->link);
-        if (lease->check_at < leases->first_check)
-            leases->first_check = lease->check_at;
     }
     arena_free(&arena);
+}
+
+/* False while the epoch has yet to come. */
+static bool fill_batch(struct leases *leases)
+{
+    int64_t epoch = -1;
+    enum store_result result = reading_epoch(&leases->reading, &epoch);
+    if (reading_is_waiting(&leases->reading))
+        return false;
+    if (result != STORE_OK || epoch != leases->epoch)
+        mark_all_due(leases);
+    leases->epoch = epoch;
+    mark_expired_due(leases);
+    while (leases->due.first && leases->batch.count < CHECKS_PER_TURN)
+        list_append(&leases->batch, list_shift(&leases->due));
+    return true;
 }
 
 static void tick(uv_timer_t *timer)
 {
     struct leases *leases = CONTAINER_OF(timer, struct leases, timer);
-    int64_t epoch = -1;
-    if (store_access_epoch(leases->environment->store, &epoch) != STORE_OK ||
-        epoch != leases->epoch)
-        mark_all_due(leases);
-    leases->epoch = epoch;
-    mark_expired_due(leases);
-    check_due(leases);
+    if (!leases->has_batch && !fill_batch(leases))
+        return;
+    check_batch(leases);
+    leases->has_batch = reading_is_waiting(&leases->reading);
+    if (leases->has_batch)
+        return;
+    reading_end(&leases->reading);
     if (leases->due.first || leases->settled.first)
         uv_timer_start(timer, tick, leases->due.first ? 1 : TICK_MS, 0);
 }
@@ -181,7 +215,9 @@ void lease_release(struct lease *lease)
 void leases_end_all(struct leases *leases)
 {
     mark_all_due(leases);
-    for (struct link *link; (link = list_shift(&leases->due));) {
+    reading_end(&leases->reading);
+    for (struct link *link;
+         (link = list_shift(&leases->batch)) || (link = list_shift(&leases->due));) {
         struct lease *lease = CONTAINER_OF(link, struct lease, link);
         lease->end(lease, (struct ending){"the server is stopping", true});
     }
@@ -195,7 +231,8 @@ static void closed(uv_handle_t *timer)
 
 void leases_free(struct leases *leases)
 {
-    assert(leases->due.count == 0 && leases->settled.count == 0);
+    assert(leases->due.count == 0 && leases->batch.count == 0 && leases->settled.count == 0);
+    reading_end(&leases->reading);
     if (leases->policy)
         policy_release(leases->policy);
     uv_close((uv_handle_t *)&leases->timer, closed);

@@ -6,6 +6,8 @@
  * again only if it grew, if the policy changed, or as they expire. A new lease is checked once
  * regardless, which covers a revocation between its request's check and its start.
  *
+ * While a remote database is away, leases go on unchecked, for as long as a failover may take.
+ *
  * An expiry that nobody caused need not end a lease. From then on the lease rests on the token's
  * grant, with no scope that the token lacked. The token's row may be swept meanwhile, so the grant
  * counts each shortening or revocation of one of its tokens, and one since admission ends the
@@ -53,8 +55,8 @@ void lease_hold(struct leases *leases, struct lease *lease);
 
 /* auth_context_check_again() under the policy in force, and of the grant once the lease rests on
  * that. */
-enum verdict lease_check(struct leases *leases, struct arena *arena, struct lease *lease,
-                         struct auth_context *now);
+enum verdict lease_check(struct leases *leases, struct reading *reading, struct arena *arena,
+                         struct lease *lease, struct auth_context *now);
 
 /* Does nothing if the lease is not held. */
 void lease_release(struct lease *lease);

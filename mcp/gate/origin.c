@@ -1,6 +1,6 @@
 #include "mcp/gate/origin.h"
 
-#include "store/oauth/access.h"
+#include "mcp/rows/queries.h"
 
 static bool parse_origin(struct arena *arena, const char *origin, struct url *url)
 {
@@ -28,13 +28,13 @@ bool origin_is_well_formed(struct arena *arena, const char *origin)
 }
 
 /* The store's copy of a pinned document may be older than the pin. */
-static enum store_result find_redirect_uris(struct store *store, struct arena *arena,
+static enum store_result find_redirect_uris(struct reading *reading, struct arena *arena,
                                             const struct policy *policy, const char *client_id,
                                             struct strings *uris)
 {
     const json_t *pinned = json_object_get(policy->cimd.pinned, client_id);
     if (!pinned)
-        return store_client_redirect_uris(store, arena, client_id, uris);
+        return reading_client_redirect_uris(reading, arena, client_id, uris);
     const json_t *listed = json_object_get(pinned, "redirect_uris");
     const char **items = arena_array(arena, json_array_size(listed), sizeof *items);
     *uris = (struct strings){items, json_array_size(listed)};
@@ -43,7 +43,7 @@ static enum store_result find_redirect_uris(struct store *store, struct arena *a
     return STORE_OK;
 }
 
-enum store_result origin_find_in_client(struct store *store, struct arena *arena,
+enum store_result origin_find_in_client(struct reading *reading, struct arena *arena,
                                         const struct policy *policy, const char *client_id,
                                         const char *origin)
 {
@@ -51,7 +51,7 @@ enum store_result origin_find_in_client(struct store *store, struct arena *arena
     if (!client_id || !parse_origin(arena, origin, &page) || !text_equal(page.scheme, "https"))
         return STORE_NOT_FOUND;
     struct strings uris;
-    enum store_result result = find_redirect_uris(store, arena, policy, client_id, &uris);
+    enum store_result result = find_redirect_uris(reading, arena, policy, client_id, &uris);
     if (result != STORE_OK)
         return result;
     for (size_t i = 0; i < uris.count; i++) {

@@ -22,6 +22,9 @@ static enum store_result end_session(struct database *database, void *context)
                        sql_integer(session->expires_at)));
     sql_run(database, "DELETE FROM ended_session WHERE subject = ?1 AND position <= ?2",
             SQL_VALUES(sql_text(session->subject), sql_integer(position - KEPT_PER_SUBJECT)));
+    /* Other replicas may have the session in memory. */
+    if (sql_is_postgres(database))
+        sql_run(database, "UPDATE server_record SET access_epoch = access_epoch + 1", NULL);
     return STORE_OK;
 }
 

@@ -1,4 +1,4 @@
-/* What the gate asks of the database. The event loop may call all of it. */
+/* What the gate asks of the database. The event loop asks through mcp/rows/. */
 #pragma once
 
 #include "core/crypto/digest.h"

@@ -16,7 +16,7 @@ struct connection_status {
     int64_t stamp;
 };
 
-/* One indexed read, so the event loop may call it. */
+/* One indexed read. */
 enum store_result store_connection_status(struct store *store, const char *user_id,
                                           const struct service *service,
                                           struct connection_status *status);

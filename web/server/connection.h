@@ -70,6 +70,7 @@ struct http_server {
     size_t connections;
     struct acceptor acceptor;
     struct capacity capacity;
+    bool draining;
     bool stopping;
     int open_handles;
 };
@@ -93,6 +94,7 @@ struct http_socket {
 
 enum exchange_phase {
     PHASE_HEADERS,
+    PHASE_POSTPONED,
     PHASE_BODY,
     PHASE_ANSWERING,
     PHASE_SENDING,
@@ -124,9 +126,11 @@ struct http_exchange {
     struct http_request request;
     struct http_response response;
     struct buffer body;
+    size_t declared_length;
     size_t discarded;
     struct charge charge;
 
+    const struct service *service;
     const struct route *route; /* NULL for a service */
     const struct route_table *route_table;
     struct job job;
@@ -183,6 +187,7 @@ enum MHD_Result exchange_queue_response(struct http_exchange *exchange);
 
 /* router.c */
 void router_check_headers(struct http_exchange *exchange);
+void router_check_service(struct http_exchange *exchange); /* again, once it was postponed */
 void router_dispatch(struct http_exchange *exchange);
 void router_refuse(struct http_exchange *exchange, unsigned status, const char *description);
 

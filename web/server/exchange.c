@@ -15,6 +15,17 @@ struct http_response *http_exchange_response(struct http_exchange *exchange)
     return &exchange->response;
 }
 
+void http_exchange_postpone(struct http_exchange *exchange)
+{
+    assert(!exchange->awaits_filter);
+    exchange->phase = PHASE_POSTPONED;
+}
+
+void http_exchange_check_again(struct http_exchange *exchange)
+{
+    exchange_resume(exchange);
+}
+
 void http_exchange_set_state(struct http_exchange *exchange, void *state)
 {
     exchange->state = state;
@@ -128,6 +139,8 @@ enum MHD_Result exchange_queue_response(struct http_exchange *exchange)
                          : MHD_create_response_from_buffer(
                                response->body.length, response->body.data, MHD_RESPMEM_PERSISTENT));
     exchange->phase = PHASE_SENDING;
+    if (exchange->server->draining)
+        http_add_header(response, "Connection", "close");
     if (exchange->socket->authenticated && response->status == 200 &&
         !exchange->socket->answer.list)
         list_append(&exchange->server->answered, &exchange->socket->answer);

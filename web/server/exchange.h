@@ -35,6 +35,13 @@ struct http_response *http_exchange_response(struct http_exchange *exchange);
 /* In `check_headers`: names the user against whom the connection and its buffers count. */
 void http_exchange_set_user(struct http_exchange *exchange, const char *name);
 
+/*
+ * In `check_headers`, on a server with no filter: decides nothing yet. No more is read from the
+ * peer until http_exchange_check_again(), after which `check_headers` is called once more.
+ */
+void http_exchange_postpone(struct http_exchange *exchange);
+void http_exchange_check_again(struct http_exchange *exchange);
+
 /* The owner's own pointer. */
 void http_exchange_set_state(struct http_exchange *exchange, void *state);
 void *http_exchange_state(const struct http_exchange *exchange);

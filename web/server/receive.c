@@ -207,6 +207,33 @@ static enum MHD_Result answer(struct http_exchange *exchange)
     return result;
 }
 
+/* A postponed request waits for us and not for its peer, so it gives way to no other. */
+static enum MHD_Result headers_checked(struct http_exchange *exchange)
+{
+    if (exchange->phase == PHASE_POSTPONED) {
+        list_remove(&exchange->socket->wait);
+        exchange_suspend(exchange);
+        return MHD_YES;
+    }
+    size_t length = exchange->declared_length;
+    exchange->socket->authenticated = !exchange->decided && !exchange->route;
+    capacity_wait(exchange->server, exchange->socket);
+    if (!exchange->decided && length > exchange->body.limit)
+        refuse_large_body(exchange);
+    bool body_is_withheld = http_header(&exchange->request, "Expect") != NULL;
+    if (exchange->decided && (body_is_withheld || length > discard_limit(exchange)))
+        return answer(exchange);
+    return MHD_YES;
+}
+
+/* libmicrohttpd repeats the call with the headers for a connection that was suspended in it. */
+static enum MHD_Result receive_headers_again(struct http_exchange *exchange)
+{
+    exchange->phase = PHASE_BODY;
+    router_check_service(exchange);
+    return headers_checked(exchange);
+}
+
 static enum MHD_Result receive_headers(struct http_exchange *exchange, const char *method,
                                        const char *version)
 {
@@ -232,14 +259,8 @@ static enum MHD_Result receive_headers(struct http_exchange *exchange, const cha
         refuse_large_head(exchange);
     else
         router_check_headers(exchange);
-    exchange->socket->authenticated = !exchange->decided && !exchange->route;
-    capacity_wait(exchange->server, exchange->socket);
-    if (!exchange->decided && (size_t)length > exchange->body.limit)
-        refuse_large_body(exchange);
-    bool body_is_withheld = http_header(request, "Expect") != NULL;
-    if (exchange->decided && (body_is_withheld || (size_t)length > discard_limit(exchange)))
-        return answer(exchange);
-    return MHD_YES;
+    exchange->declared_length = (size_t)length;
+    return headers_checked(exchange);
 }
 
 static enum MHD_Result receive_body(struct http_exchange *exchange, struct slice piece)
@@ -271,6 +292,8 @@ enum MHD_Result receive_request(void *server, struct MHD_Connection *connection,
         return MHD_NO;
     if (exchange->phase == PHASE_HEADERS)
         return receive_headers(exchange, method, version);
+    if (exchange->phase == PHASE_POSTPONED)
+        return receive_headers_again(exchange);
     if (*upload_size) {
         struct slice piece = {upload, *upload_size};
         *upload_size = 0;

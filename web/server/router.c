@@ -97,6 +97,12 @@ static void refuse_unknown_path(struct http_exchange *exchange)
                   arena_format(request->arena, "nothing is served at %.200s", request->path));
 }
 
+void router_check_service(struct http_exchange *exchange)
+{
+    const struct exchange_handler *handler = &exchange->server->parts.services;
+    handler->check_headers(handler->context, exchange, exchange->service);
+}
+
 static void route_request(struct http_exchange *exchange)
 {
     struct http_request *request = &exchange->request;
@@ -110,9 +116,9 @@ static void route_request(struct http_exchange *exchange)
         (problem = inspect_host(request))) {
         router_refuse(exchange, http_header(request, "Host") ? 421 : 400, problem);
     } else if (service) {
-        const struct exchange_handler *handler = &exchange->server->parts.services;
+        exchange->service = service;
         exchange->body.limit = (size_t)request->policy->limits.message_bytes;
-        handler->check_headers(handler->context, exchange, service);
+        router_check_service(exchange);
     } else if (exchange->route) {
         check_route(exchange, methods);
     } else {
@@ -160,15 +166,24 @@ static void filter_and_route(struct http_exchange *exchange)
  * Finding the requester takes a look-up, which would slow the issuing of tokens. So while their
  * queue is short, token requests take turns by network.
  */
-static struct sender sender_of(struct http_exchange *exchange, enum lane lane)
+static bool needs_requester(const struct http_exchange *exchange, enum lane lane)
 {
-    const struct http_server_parts *parts = &exchange->server->parts;
-    struct http_request *request = &exchange->request;
-    if (!exchange->identified &&
-        (lane != LANE_TOKEN || workers_waiting(parts->workers, lane) >= SHORT_TOKEN_QUEUE)) {
-        request->requester = parts->requesters.identify(parts->requesters.context, request);
-        exchange->identified = true;
-    }
+    struct workers *workers = exchange->server->parts.workers;
+    return !exchange->identified &&
+           (lane != LANE_TOKEN || workers_waiting(workers, lane) >= SHORT_TOKEN_QUEUE);
+}
+
+static void identify(struct job *job)
+{
+    struct http_exchange *exchange = CONTAINER_OF(job, struct http_exchange, job);
+    const struct requester_lookup *requesters = &exchange->server->parts.requesters;
+    exchange->request.requester = requesters->identify(requesters->context, &exchange->request);
+    exchange->identified = true;
+}
+
+static struct sender sender_of(const struct http_exchange *exchange)
+{
+    const struct http_request *request = &exchange->request;
     if (request->requester)
         return (struct sender){.name = request->requester};
     return (struct sender){address_network(request->arena, &request->peer), .is_anonymous = true};
@@ -211,6 +226,22 @@ static void handler_returned(struct job *job)
         http_exchange_reply(exchange);
 }
 
+static void identified(struct job *job)
+{
+    struct http_exchange *exchange = CONTAINER_OF(job, struct http_exchange, job);
+    exchange->identified = true;
+    run_on_lane(exchange, exchange->request.lane);
+}
+
+/* If the lane has no room for it, the request goes on as an anonymous one. */
+static void identify_on_worker(struct http_exchange *exchange)
+{
+    exchange->job =
+        (struct job){.work = identify, .done = identified, .sender = sender_of(exchange)};
+    if (!workers_submit(exchange->server->parts.workers, LANE_GATE, &exchange->job))
+        identified(&exchange->job);
+}
+
 static void run_on_lane(struct http_exchange *exchange, enum lane lane)
 {
     /* A handler that moves starts afresh. */
@@ -228,7 +259,14 @@ static void run_on_lane(struct http_exchange *exchange, enum lane lane)
         handler_returned(&exchange->job);
         return;
     }
-    exchange->job.sender = sender_of(exchange, lane);
+    if (needs_requester(exchange, lane)) {
+        if (exchange->server->parts.requesters.waits_on_network) {
+            identify_on_worker(exchange);
+            return;
+        }
+        identify(&exchange->job);
+    }
+    exchange->job.sender = sender_of(exchange);
     if (!workers_submit(exchange->server->parts.workers, lane, &exchange->job))
         reply_busy(exchange);
 }

@@ -198,6 +198,11 @@ void http_server_configure(struct http_server *server, const struct policy *poli
     policy_release(old);
 }
 
+void http_server_drain(struct http_server *server)
+{
+    server->draining = true;
+}
+
 /* In a container, what the kernel has yet to deliver is lost when the process ends. */
 static bool has_unacknowledged_bytes(const struct http_socket *socket)
 {

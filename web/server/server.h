@@ -11,11 +11,12 @@
 
 struct http_server;
 
-/* The router calls this on the event loop, at most once for a request. */
+/* The router calls this at most once for a request. */
 struct requester_lookup {
     /* The user or client that the request proves itself to come from, or NULL. */
     const char *(*identify)(void *context, const struct http_request *request);
     void *context;
+    bool waits_on_network; /* it then runs on a worker, and otherwise on the event loop */
 };
 
 /* Whatever these point to outlives the server. */
@@ -39,6 +40,9 @@ struct http_server *http_server_start(const struct http_server_parts *parts,
 
 /* Requests that start from now on see this snapshot. */
 void http_server_configure(struct http_server *server, const struct policy *policy);
+
+/* From now on each connection is closed after its reply, so that its client picks a server anew. */
+void http_server_drain(struct http_server *server);
 
 /* Whether a service's finished answer has yet to reach its client. An open stream is not one. */
 bool http_server_is_delivering(struct http_server *server);

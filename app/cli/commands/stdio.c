@@ -5,6 +5,8 @@
 #include "app/server/shutdown.h"
 #include "mcp/local.h"
 #include "store/accounts/users.h"
+#include "store/mcp/services.h"
+#include "store/threads.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -91,6 +93,12 @@ static void start(struct local_run *run, const struct policy *policy)
         run->signals[i].data = run;
         uv_signal_start(&run->signals[i], on_signal, stop_signals[i]);
     }
+    struct mcp_environment *environment = &run->runtime->environment;
+    struct served_list served = {0};
+    if (environment->row_cache)
+        store_list_services(environment->store, &run->invocation->arena, &served);
+    environment->served_url = served.public_url;
+    store_keep_off_thread(environment->store);
     backends_configure(run->runtime->backends, policy);
 }
 

@@ -41,8 +41,8 @@ struct slice unconnected_list(const struct call *call)
 const char *unconnected_link(struct arena *arena, const struct backend *backend)
 {
     const struct mcp_environment *environment = backend->all->environment;
-    struct served_list served = {0};
-    if (environment->lacks_pages)
+    struct served_list served = {.public_url = environment->served_url};
+    if (environment->lacks_pages && !environment->row_cache)
         store_list_services(environment->store, arena, &served);
     return arena_format(arena, "%s" CONNECT_PATH "%s",
                         served.public_url ? served.public_url : backend->policy->issuer,

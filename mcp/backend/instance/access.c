@@ -1,24 +1,23 @@
 #include "mcp/backend/instance/access.h"
 
 #include "mcp/backend/instance/instance.h"
-#include "store/accounts/users.h"
-#include "store/oauth/access.h"
+#include "mcp/rows/queries.h"
 
 /* By then the leases have ended its calls, which tells both the clients and the server why. */
 #define GRACE_MS 1000
 
 /* A grant for the service, or one for a bundle that has a scope of the service. */
-static enum store_result find_grant(const struct backend *backend, const struct service *service,
+static enum store_result find_grant(struct pool *pool, const struct service *service,
                                     const struct principal *principal)
 {
-    const struct policy *policy = backend->all->policy;
+    const struct policy *policy = pool->backend->all->policy;
     enum store_result found = STORE_NOT_FOUND;
     for (size_t i = 0; i < policy->service_count && found == STORE_NOT_FOUND; i++) {
         const struct service *granted = &policy->services[i];
         if (granted == service || (service_member_named(granted, service->name) &&
                                    service_scopes_allowed(granted, principal)))
-            found = store_has_grant(backend->all->environment->store, principal, granted->binding,
-                                    service->name);
+            found = reading_has_grant(&pool->access_reading, principal, granted->binding,
+                                      service->name);
     }
     return found;
 }
@@ -28,7 +27,7 @@ static enum store_result find_again(const struct instance *instance, struct aren
                                     struct principal *today)
 {
     const struct backend *backend = instance->backend;
-    struct store *store = backend->all->environment->store;
+    struct reading *reading = &instance->pool->access_reading;
     /* A superseded backend's own service says who was allowed before the reload. */
     const struct service *service =
         policy_service_named(backend->all->policy, backend->service->name);
@@ -37,7 +36,7 @@ static enum store_result find_again(const struct instance *instance, struct aren
     *today = *instance->principal;
     if (today->user_id) {
         struct user user;
-        enum store_result found = store_find_user_by_id(store, arena, today->user_id, &user);
+        enum store_result found = reading_find_user_by_id(reading, arena, today->user_id, &user);
         if (found != STORE_OK)
             return found;
         *today = user_principal(&user, today->client_id);
@@ -45,7 +44,7 @@ static enum store_result find_again(const struct instance *instance, struct aren
             return STORE_NOT_FOUND;
     }
     /* With no client it may be `postern stdio`, which has no grant. */
-    return today->client_id ? find_grant(backend, service, today) : STORE_OK;
+    return today->client_id ? find_grant(instance->pool, service, today) : STORE_OK;
 }
 
 static void withdraw(struct instance *instance)
@@ -99,8 +98,9 @@ static bool check(struct instance *instance)
 void access_start(struct pool *pool)
 {
     pool->policy_count = pool->backend->all->policy_count;
-    if (store_access_epoch(pool->backend->all->environment->store, &pool->access_epoch) != STORE_OK)
+    if (reading_epoch(&pool->access_reading, &pool->access_epoch) != STORE_OK)
         access_doubt(pool);
+    reading_end(&pool->access_reading);
 }
 
 void access_doubt(struct pool *pool)
@@ -108,12 +108,12 @@ void access_doubt(struct pool *pool)
     pool->access_epoch = -1;
 }
 
-void access_check(struct pool *pool)
+static void check_all(struct pool *pool)
 {
     const struct backend *backend = pool->backend;
     int64_t epoch;
     if (pool->instances.count == 0 || backend->settings->shared ||
-        store_access_epoch(backend->all->environment->store, &epoch) != STORE_OK ||
+        reading_epoch(&pool->access_reading, &epoch) != STORE_OK ||
         (epoch == pool->access_epoch && backend->all->policy_count == pool->policy_count))
         return;
     bool settled = true;
@@ -123,4 +123,11 @@ void access_check(struct pool *pool)
         pool->access_epoch = epoch;
         pool->policy_count = backend->all->policy_count;
     }
+}
+
+void access_check(struct pool *pool)
+{
+    check_all(pool);
+    if (!reading_is_waiting(&pool->access_reading))
+        reading_end(&pool->access_reading);
 }

@@ -10,19 +10,16 @@
 
 #include "mcp/backend/instance/instance.h"
 
-enum connection_state {
-    CONNECTION_UNKNOWN, /* the database cannot answer */
-    CONNECTION_MISSING,
-    CONNECTION_PRESENT, /* or not needed */
-};
-
 /* Reads the store, and tells the group's watchers of a change. Runs no callback. */
+enum connection_state connection_check(struct isolation_group *group, struct reading *reading);
+
+/* Likewise, without waiting: if the row is not at hand, it gives what the group last learned. */
 enum connection_state connection_follow(struct isolation_group *group);
 
-/* Likewise, for the group of a caller. */
-enum connection_state connection_of_caller(struct pool *pool, const struct caller *caller);
-
 bool connection_is_current(const struct instance *instance);
+
+/* Whether a remote store has yet to give them. The pool is told to launch once it has. */
+bool connection_awaits_secrets(struct instance *instance);
 
 /* Opens the user's secrets for a launch, into `instance->hidden`. */
 bool connection_load_secrets(struct instance *instance, struct error *error);

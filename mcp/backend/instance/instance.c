@@ -172,6 +172,7 @@ void instance_end(struct instance *instance, const char *why)
         return;
     instance_set_state(instance, INSTANCE_ENDED);
     backend_defer(instance->backend, &instance->deferred, release);
+    reading_end(&instance->secrets_reading);
     list_remove(&instance->in_backends);
     finish_warming_up(instance);
     disconnect(instance, why);
@@ -442,10 +443,6 @@ bool instance_connect(struct instance *instance, bool old_sse)
 {
     struct backend *backend = instance->backend;
     struct error error;
-    if (!connection_load_secrets(instance, &error)) {
-        instance_fail(instance, error.message);
-        return false;
-    }
     struct channel_options options = {
         .environment = backend->all->environment,
         .deferred_queue = &backend->all->deferred_queue,

@@ -48,6 +48,7 @@ struct instance {
     char *scope; /* all that its callers have held between them */
 
     int64_t connection_stamp; /* see connection.h */
+    struct reading secrets_reading;
     struct arena secrets_arena;
     struct hidden hidden; /* its user's secrets, in the service's order */
 

@@ -7,6 +7,12 @@
 #include "mcp/backend/base/watcher.h"
 #include "mcp/backend/instance/pool.h"
 
+enum connection_state {
+    CONNECTION_UNKNOWN, /* the database cannot answer, or has yet to */
+    CONNECTION_MISSING,
+    CONNECTION_PRESENT, /* or not needed */
+};
+
 struct isolation_group {
     struct link link;
     struct pool *pool;
@@ -16,6 +22,8 @@ struct isolation_group {
     struct watchers watchers;
     uint64_t used_at;
     int64_t connection_stamp; /* see connection.h */
+    enum connection_state connection;
+    int64_t connection_generation; /* of the reading that gave those two */
 
     unsigned failures; /* in a row */
     uint64_t retry_at;

@@ -1,14 +1,19 @@
 #include "mcp/backend/instance/lookups.h"
 
+#include "mcp/backend/base/unconnected.h"
+#include "mcp/backend/instance/connection.h"
 #include "mcp/backend/instance/identity.h"
-#include "mcp/backend/instance/instance.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
+#define NO_DATABASE "postern's database cannot say whether you are connected"
+
 struct waiter {
     struct link link;
     struct lookup *lookup;
+    struct pool *pool; /* these two while it waits for the store */
+    struct reading reading;
 };
 
 static void wait_on(struct instance *instance, struct lookup *lookup)
@@ -29,6 +34,7 @@ void lookup_forget(struct lookup *lookup)
     assert(waiter->lookup == lookup);
     lookup->backend_state = NULL;
     list_remove(&waiter->link);
+    reading_end(&waiter->reading);
     free(waiter);
 }
 
@@ -75,7 +81,7 @@ static bool spare_launch(struct pool *pool, struct lookup *lookup)
     return warm_up != NULL;
 }
 
-void lookup_start(struct pool *pool, struct lookup *lookup)
+static void lookup_start(struct pool *pool, struct lookup *lookup)
 {
     if (lookup->takes_known_tools && spare_launch(pool, lookup))
         return;
@@ -98,6 +104,54 @@ void lookup_start(struct pool *pool, struct lookup *lookup)
         wait_on(instance, lookup);
 }
 
+static void start_if_connected(struct reading *reading)
+{
+    struct waiter *waiter = CONTAINER_OF(reading, struct waiter, reading);
+    struct lookup *lookup = waiter->lookup;
+    struct pool *pool = waiter->pool;
+    enum connection_state state =
+        connection_check(isolation_group_get(pool, &lookup->caller->principal), reading);
+    if (reading_is_waiting(reading))
+        return;
+    lookup_forget(lookup);
+    if (state == CONNECTION_PRESENT)
+        lookup_start(pool, lookup);
+    else if (state == CONNECTION_MISSING)
+        unconnected_look_up(lookup);
+    else
+        backend_fail_lookup(lookup, NO_DATABASE);
+}
+
+static void read_connection(struct pool *pool, struct lookup *lookup, bool takes_last_epoch)
+{
+    struct waiter *waiter = memory_new(sizeof(*waiter));
+    *waiter = (struct waiter){.lookup = lookup, .pool = pool};
+    waiter->reading = (struct reading){
+        .environment = pool->backend->all->environment,
+        .ready = start_if_connected,
+        .subject = lookup->caller->principal.user_id,
+        .takes_last_epoch = takes_last_epoch,
+    };
+    lookup->backend_state = waiter;
+    list_append(&pool->lookups, &waiter->link);
+    start_if_connected(&waiter->reading);
+}
+
+/* The gate has had the epoch read since the request arrived. */
+void lookup_begin(struct pool *pool, struct lookup *lookup)
+{
+    if (pool->backend->settings->connection.destination)
+        read_connection(pool, lookup, true);
+    else
+        lookup_start(pool, lookup);
+}
+
+void lookups_fail_unread(struct pool *pool, const char *why)
+{
+    for (struct lookup *lookup; (lookup = take_first(&pool->lookups));)
+        backend_fail_lookup(lookup, why);
+}
+
 void lookups_answer(struct instance *instance, bool with_tools)
 {
     struct list *waiters = with_tools ? &instance->tool_lookups : &instance->identity_lookups;
@@ -116,12 +170,11 @@ void lookups_answer(struct instance *instance, bool with_tools)
 
 void lookups_restart(struct instance *instance)
 {
-    struct backend *backend = instance->backend;
     struct list *lists[] = {&instance->identity_lookups, &instance->tool_lookups};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         struct lookup *lookup;
         for (size_t left = lists[i]->count; left > 0 && (lookup = take_first(lists[i])); left--)
-            backend->operations->look_up(backend, lookup);
+            read_connection(instance->pool, lookup, false);
     }
 }
 

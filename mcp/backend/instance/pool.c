@@ -1,8 +1,9 @@
 #include "mcp/backend/instance/pool.h"
 
 #include "mcp/backend/instance/access.h"
+#include "mcp/backend/instance/connection.h"
 #include "mcp/backend/instance/identity.h"
-#include "mcp/backend/instance/instance.h"
+#include "mcp/backend/instance/lookups.h"
 
 #include <assert.h>
 
@@ -10,6 +11,17 @@
 #define WARM_UPS_AT_ONCE 16 /* of all services */
 #define LINES_PER_SECOND 100
 #define LINE_BYTES 1024
+
+/* Neither has a `ready`, since the next tick runs each step again. */
+void pool_open(struct pool *pool, struct backend *backend, const struct instance_events *events)
+{
+    *pool = (struct pool){.backend = backend, .events = events};
+    pool->access_reading = pool->connections_reading = (struct reading){
+        .environment = backend->all->environment,
+        .takes_last_epoch = true,
+        .outlasts_failover = true,
+    };
+}
 
 void pool_log_output(struct pool *pool, const char *kind, struct slice text)
 {
@@ -72,7 +84,8 @@ static void launch_queued(struct deferred *deferred)
         struct instance *instance = CONTAINER_OF(link, struct instance, in_pool);
         if (instance->state == INSTANCE_QUEUED &&
             instance->group->retry_at <= backend_now(pool->backend) &&
-            count_in_state(pool, INSTANCE_STARTING) < allowed && !must_wait_its_turn(instance))
+            count_in_state(pool, INSTANCE_STARTING) < allowed && !must_wait_its_turn(instance) &&
+            !connection_awaits_secrets(instance))
             startup_begin(instance);
     }
 }
@@ -97,12 +110,15 @@ bool pool_tick(struct pool *pool)
         instance_tick(CONTAINER_OF(link, struct instance, in_pool));
     isolation_groups_tick(pool);
     access_check(pool);
-    return pool->busy_groups.count > 0;
+    return pool->busy_groups.count > 0 || reading_is_waiting(&pool->access_reading);
 }
 
 void pool_stop(struct pool *pool, const char *why)
 {
     deferred_cancel(&pool->launch);
+    reading_end(&pool->access_reading);
+    reading_end(&pool->connections_reading);
+    lookups_fail_unread(pool, why);
     LIST_EACH (link, &pool->instances)
         instance_end(CONTAINER_OF(link, struct instance, in_pool), why);
     isolation_groups_end(pool);

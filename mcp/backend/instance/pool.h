@@ -6,6 +6,7 @@
 #include "mcp/backend/instance/eras.h"
 #include "mcp/backend/instance/known_tools.h"
 #include "mcp/backend/instance/warm_list.h"
+#include "mcp/rows/reading.h"
 
 struct instance;
 struct pending;
@@ -21,7 +22,6 @@ struct instance_events {
     void (*disconnected)(struct instance *instance);
 };
 
-/* Ready once `backend` and `events` are set. */
 struct pool {
     struct backend *backend;
     const struct instance_events *events;
@@ -36,6 +36,9 @@ struct pool {
     int64_t access_epoch;
     unsigned policy_count;
     int64_t connections_epoch; /* the access epoch when its groups' connections were last read */
+    struct reading access_reading;
+    struct reading connections_reading;
+    struct list lookups; /* that wait to learn whether their user is connected */
 
     struct map groups;
     struct list busy_groups;    /* lately in use, and so ticked */
@@ -47,6 +50,8 @@ struct pool {
     unsigned logged_lines;
     struct buffer scratch; /* never in use across a callback */
 };
+
+void pool_open(struct pool *pool, struct backend *backend, const struct instance_events *events);
 
 /* Updates the health record, and has queued instances launched as far as the limits allow. */
 void pool_note_state_change(struct pool *pool);

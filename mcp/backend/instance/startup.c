@@ -1,6 +1,7 @@
 #include "mcp/backend/instance/startup.h"
 
 #include "core/json/write.h"
+#include "mcp/backend/instance/connection.h"
 #include "mcp/backend/instance/identity.h"
 #include "mcp/backend/instance/instance.h"
 #include "mcp/backend/instance/lookups.h"
@@ -304,7 +305,11 @@ void startup_begin(struct instance *instance)
     };
     instance->deadline = backend_deadline(backend, backend->settings->start_seconds);
     instance_set_state(instance, INSTANCE_STARTING);
-    attempt(instance, first_attempt(instance));
+    struct error error;
+    if (connection_load_secrets(instance, &error))
+        attempt(instance, first_attempt(instance));
+    else
+        instance_fail(instance, error.message);
 }
 
 static void time_out(struct instance *instance)

@@ -14,8 +14,6 @@
 
 #include <assert.h>
 
-#define NO_DATABASE "postern's database cannot say whether you are connected"
-
 struct relayed_backend {
     struct backend backend;
     struct pool pool;
@@ -61,7 +59,7 @@ static void start(struct backend *backend)
     };
     static const struct relay_target instances = {submit, dispatch_cancel};
     struct relayed_backend *relayed = relayed_of(backend);
-    relayed->pool = (struct pool){.backend = backend, .events = &events};
+    pool_open(&relayed->pool, backend, &events);
     relayed->relays = (struct relays){.backend = backend, .target = &instances};
     access_start(&relayed->pool);
     download_start(&relayed->download, backend);
@@ -71,23 +69,18 @@ static void start(struct backend *backend)
 
 static void look_up(struct backend *backend, struct lookup *lookup)
 {
-    struct pool *pool = &relayed_of(backend)->pool;
-    enum connection_state state = connection_of_caller(pool, lookup->caller);
-    if (state == CONNECTION_PRESENT)
-        lookup_start(pool, lookup);
-    else if (state == CONNECTION_MISSING)
-        unconnected_look_up(lookup);
-    else
-        backend_fail_lookup(lookup, NO_DATABASE);
+    lookup_begin(&relayed_of(backend)->pool, lookup);
 }
 
 /* False if the call is for the server. */
 static bool answer_without_server(struct backend *backend, struct call *call,
                                   const struct catalogue *catalogue)
 {
+    struct pool *pool = &relayed_of(backend)->pool;
     /* The gate asked less of such a call, so it stays here even if the user has connected since. */
     if (call->requirement.unconnected || (catalogue && catalogue->unconnected) ||
-        connection_of_caller(&relayed_of(backend)->pool, &call->caller) != CONNECTION_PRESENT) {
+        connection_follow(isolation_group_get(pool, &call->caller.principal)) !=
+            CONNECTION_PRESENT) {
         unconnected_call(call);
         return true;
     }

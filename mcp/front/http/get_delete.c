@@ -5,7 +5,8 @@
 #include "mcp/front/submission.h"
 
 /* NULL once the request has been refused. */
-static struct http_session *named_session(struct sessions *sessions, struct http_exchange *exchange,
+static struct http_session *named_session(struct sessions *sessions, struct reading *reading,
+                                          struct http_exchange *exchange,
                                           const struct auth_context *auth)
 {
     const struct http_request *request = http_exchange_request(exchange);
@@ -23,16 +24,16 @@ static struct http_session *named_session(struct sessions *sessions, struct http
         return NULL;
     }
     struct http_session *session = NULL;
-    enum store_result found = sessions_find(sessions, request->arena, auth, id, &session);
+    enum store_result found = sessions_find(sessions, reading, request->arena, auth, id, &session);
     if (found != STORE_OK)
         reply_no_session(exchange, SLICE_ABSENT, found);
     return session;
 }
 
-void get_serve(struct sessions *sessions, struct http_exchange *exchange,
+void get_serve(struct sessions *sessions, struct reading *reading, struct http_exchange *exchange,
                const struct auth_context *auth)
 {
-    struct http_session *session = named_session(sessions, exchange, auth);
+    struct http_session *session = named_session(sessions, reading, exchange, auth);
     if (!session)
         return;
     const struct account *account = front_account(sessions->front, &auth->principal);
@@ -99,10 +100,10 @@ static bool may_end(const struct http_session *session, const struct auth_contex
     return true;
 }
 
-void delete_serve(struct sessions *sessions, struct http_exchange *exchange,
-                  const struct auth_context *auth)
+void delete_serve(struct sessions *sessions, struct reading *reading,
+                  struct http_exchange *exchange, const struct auth_context *auth)
 {
-    struct http_session *session = named_session(sessions, exchange, auth);
+    struct http_session *session = named_session(sessions, reading, exchange, auth);
     if (!session)
         return;
     if (!may_end(session, auth)) {

@@ -3,12 +3,11 @@
 
 #include "mcp/front/http/sessions.h"
 
-#define HEADER_SESSION "Mcp-Session-Id"
 #define HEADER_VERSION "MCP-Protocol-Version"
 
-void post_serve(struct sessions *sessions, struct http_exchange *exchange,
+void post_serve(struct sessions *sessions, struct reading *reading, struct http_exchange *exchange,
                 const struct auth_context *auth);
-void get_serve(struct sessions *sessions, struct http_exchange *exchange,
+void get_serve(struct sessions *sessions, struct reading *reading, struct http_exchange *exchange,
                const struct auth_context *auth);
-void delete_serve(struct sessions *sessions, struct http_exchange *exchange,
-                  const struct auth_context *auth);
+void delete_serve(struct sessions *sessions, struct reading *reading,
+                  struct http_exchange *exchange, const struct auth_context *auth);

@@ -246,14 +246,14 @@ static bool prepare_initialize(struct post *post)
     return true;
 }
 
-static bool prepare_handshake(struct post *post, const char *version)
+static bool prepare_handshake(struct post *post, struct reading *reading, const char *version)
 {
     struct submission *submission = &post->submission;
     const struct auth_context *auth = &submission->auth;
     const char *id = http_header(http_exchange_request(post->exchange), HEADER_SESSION);
-    enum store_result found =
-        id && *id ? sessions_find(post->sessions, &submission->arena, auth, id, &post->session)
-                  : STORE_OK;
+    enum store_result found = id && *id ? sessions_find(post->sessions, reading, &submission->arena,
+                                                        auth, id, &post->session)
+                                        : STORE_OK;
     if (submission_is(submission, "initialize") && !store_is_unavailable(found))
         return prepare_initialize(post);
     if (found != STORE_OK) {
@@ -277,7 +277,7 @@ static bool prepare_handshake(struct post *post, const char *version)
     return true;
 }
 
-static bool prepare(struct post *post)
+static bool prepare(struct post *post, struct reading *reading)
 {
     struct rpc_error error = submission_parse(&post->submission);
     if (rpc_failed(error))
@@ -286,11 +286,11 @@ static bool prepare(struct post *post)
     const struct message *first = &post->submission.requests->message;
     struct envelope envelope = envelope_of(first);
     return era_of(first, &envelope, version) == ERA_HANDSHAKE
-               ? prepare_handshake(post, version)
+               ? prepare_handshake(post, reading, version)
                : prepare_per_request(post, &envelope);
 }
 
-void post_serve(struct sessions *sessions, struct http_exchange *exchange,
+void post_serve(struct sessions *sessions, struct reading *reading, struct http_exchange *exchange,
                 const struct auth_context *auth)
 {
     static const struct transport transport = {check_call, loading, waiting, finish, true};
@@ -302,7 +302,7 @@ void post_serve(struct sessions *sessions, struct http_exchange *exchange,
     post->accepts_json = http_accepts(request, "application/json");
     post->accepts_stream = http_accepts(request, "text/event-stream");
     post->submission.outlet.send = post->accepts_stream ? send_event : NULL;
-    if (!prepare(post)) {
+    if (!prepare(post, reading)) {
         submission_discard(&post->submission);
         return;
     }

@@ -3,11 +3,13 @@
 #include "core/crypto/random.h"
 #include "core/json/write.h"
 #include "mcp/front/submission.h"
+#include "mcp/rows/queries.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
 #define SEAL_PURPOSE "mcp-session"
+#define LOOK_MS 500
 
 /* Long, because many clients never recover from a 404. */
 #define LIFETIME_SECONDS (INT64_C(90) * 24 * 60 * 60)
@@ -40,6 +42,70 @@ static void free_session(struct http_session *session)
     free(session);
 }
 
+static bool is_idle(const struct http_session *session)
+{
+    return !session->session.submissions.first && session->streams.connected == 0;
+}
+
+/* STORE_OK unless another replica has ended the session. */
+static enum store_result check_still_open(struct http_session *session, struct reading *reading)
+{
+    int64_t epoch = 0;
+    if (!reading->environment->row_cache)
+        return STORE_OK;
+    enum store_result result = reading_epoch(reading, &epoch);
+    if (result != STORE_OK || epoch <= session->open_at_epoch)
+        return result;
+    enum store_result ended = reading_find_ended_session(reading, session->nonce);
+    if (ended != STORE_NOT_FOUND)
+        return ended == STORE_OK ? STORE_NOT_FOUND : ended;
+    session->open_at_epoch = epoch;
+    return STORE_OK;
+}
+
+static void look_later(struct sessions *sessions);
+
+/* An idle session is checked by its next request. */
+static void look_for_ended(struct reading *reading)
+{
+    struct sessions *sessions = CONTAINER_OF(reading, struct sessions, reading);
+    LIST_EACH (account, &sessions->front->all_accounts) {
+        LIST_EACH (link, &CONTAINER_OF(account, struct account, link)->sessions) {
+            struct http_session *session = CONTAINER_OF(link, struct http_session, link);
+            if (session->id && !is_idle(session) &&
+                check_still_open(session, reading) == STORE_NOT_FOUND)
+                sessions_end(sessions, session->id);
+        }
+    }
+    if (reading_is_waiting(reading))
+        return;
+    reading_end(reading);
+    look_later(sessions);
+}
+
+static void look_is_due(struct deadline *deadline)
+{
+    look_for_ended(&CONTAINER_OF(deadline, struct sessions, next_look)->reading);
+}
+
+static void look_later(struct sessions *sessions)
+{
+    deadline_set(&sessions->front->deadlines, &sessions->next_look, LOOK_MS, look_is_due);
+}
+
+void sessions_open(struct sessions *sessions, struct front *front)
+{
+    sessions->front = front;
+    sessions->reading = (struct reading){
+        .environment = front->environment,
+        .ready = look_for_ended,
+        .takes_last_epoch = true,
+        .outlasts_failover = true,
+    };
+    if (front->environment->row_cache)
+        look_later(sessions);
+}
+
 /*
  * Evicts the least recently used idle sessions. A session in use stays, and limits.calls_per_user
  * bounds how many of those there are.
@@ -50,7 +116,7 @@ static void make_room(struct account *account, const struct auth_context *auth)
         struct http_session *session = CONTAINER_OF(link, struct http_session, link);
         if ((int64_t)account->sessions.count < auth->policy->limits.sessions_per_user)
             return;
-        if (!session->session.submissions.first && session->streams.connected == 0)
+        if (is_idle(session))
             free_session(session);
     }
 }
@@ -160,9 +226,9 @@ struct http_session *sessions_create(struct sessions *sessions, const struct aut
     return session;
 }
 
-enum store_result sessions_find(struct sessions *sessions, struct arena *arena,
-                                const struct auth_context *auth, const char *id,
-                                struct http_session **session)
+enum store_result sessions_find(struct sessions *sessions, struct reading *reading,
+                                struct arena *arena, const struct auth_context *auth,
+                                const char *id, struct http_session **session)
 {
     const struct mcp_environment *environment = sessions->front->environment;
     const char *owner = owner_of(arena, auth);
@@ -171,8 +237,10 @@ enum store_result sessions_find(struct sessions *sessions, struct arena *arena,
     if (known) {
         if (!text_equal(known->owner, owner) || known->expires_at <= now)
             return STORE_NOT_FOUND;
-        *session = touch(known);
-        return STORE_OK;
+        enum store_result open = check_still_open(known, reading);
+        if (open == STORE_OK)
+            *session = touch(known);
+        return open;
     }
 
     struct slice payload =
@@ -180,12 +248,21 @@ enum store_result sessions_find(struct sessions *sessions, struct arena *arena,
     struct claims claims;
     if (!read_claims(arena, payload, &claims) || claims.expires_at <= now)
         return STORE_NOT_FOUND;
-    enum store_result ended = store_find_ended_session(environment->store, claims.nonce);
+    enum store_result ended = reading_find_ended_session(reading, claims.nonce);
     if (ended != STORE_NOT_FOUND)
         return ended == STORE_OK ? STORE_NOT_FOUND : ended;
     *session = cache_session(sessions, auth, id, owner, &claims);
     (*session)->session.ready = true;
     return STORE_OK;
+}
+
+void sessions_read_ahead(struct sessions *sessions, struct reading *reading,
+                         const struct http_request *request, const struct auth_context *auth)
+{
+    const char *id = reading->environment->row_cache ? http_header(request, HEADER_SESSION) : NULL;
+    struct http_session *session = NULL;
+    if (id)
+        sessions_find(sessions, reading, request->arena, auth, id, &session);
 }
 
 struct http_session *sessions_for_grant(struct sessions *sessions, const struct auth_context *auth)
@@ -222,6 +299,8 @@ bool sessions_await_client(const struct sessions *sessions)
 
 void sessions_clear(struct sessions *sessions)
 {
+    deadline_clear(&sessions->next_look);
+    reading_end(&sessions->reading);
     LIST_EACH (account, &sessions->front->all_accounts) {
         struct list *held = &CONTAINER_OF(account, struct account, link)->sessions;
         for (struct link *link; (link = list_shift(held));)

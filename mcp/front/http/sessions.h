@@ -4,16 +4,22 @@
  * session that was evicted, or made before a restart, is rebuilt from its id, less its
  * subscriptions, log level and events. An id is never a credential; the token has been checked
  * before it is looked at.
+ *
+ * In a remote store, the end of a session moves the epoch, which is how other replicas learn of it.
  */
 #pragma once
 
 #include "mcp/front/http/stream.h"
 #include "store/mcp/sessions.h"
 
+#define HEADER_SESSION "Mcp-Session-Id"
+
 struct sessions {
     struct front *front;
     struct map by_id;
     struct map by_grant;
+    struct deadline next_look; /* for sessions that another replica has ended */
+    struct reading reading;    /* of that look */
 };
 
 struct http_session {
@@ -28,15 +34,22 @@ struct http_session {
     const char *owner;
     const char *nonce;
     int64_t expires_at;
+    int64_t open_at_epoch; /* at which a remote store last had no record of its end */
 };
+
+void sessions_open(struct sessions *sessions, struct front *front);
 
 struct http_session *sessions_create(struct sessions *sessions, const struct auth_context *auth,
                                      const struct initialize_params *initialize);
 
+/* Asks for what sessions_find() will read for this request, which may leave `reading` waiting. */
+void sessions_read_ahead(struct sessions *sessions, struct reading *reading,
+                         const struct http_request *request, const struct auth_context *auth);
+
 /* STORE_NOT_FOUND for an id that is forged, expired, ended or someone else's. */
-enum store_result sessions_find(struct sessions *sessions, struct arena *arena,
-                                const struct auth_context *auth, const char *id,
-                                struct http_session **session);
+enum store_result sessions_find(struct sessions *sessions, struct reading *reading,
+                                struct arena *arena, const struct auth_context *auth,
+                                const char *id, struct http_session **session);
 
 /*
  * Returns the session for requests that send no id. It has the parameters of the grant's last

@@ -165,6 +165,28 @@ static bool is_notification(const struct submission *submission)
            submission->requests->message.kind == MESSAGE_NOTIFICATION;
 }
 
+/* Reads ahead what each line's check will need, so that the lines keep their order. */
+static bool is_ready(struct line_socket *socket)
+{
+    struct stdio_connection *connection = CONTAINER_OF(socket, struct stdio_connection, socket);
+    struct reading *reading = &connection->reading;
+    if (!reading->environment->row_cache)
+        return true;
+    if (!connection->awaits_reading)
+        reading_end(reading);
+    struct arena arena = {0};
+    struct auth_context auth = *connection->auth;
+    auth_context_check(reading, &arena, &auth);
+    arena_free(&arena);
+    connection->awaits_reading = reading_is_waiting(reading);
+    return !connection->awaits_reading;
+}
+
+static void user_was_read(struct reading *reading)
+{
+    line_socket_continue(&CONTAINER_OF(reading, struct stdio_connection, reading)->socket);
+}
+
 static void line_arrived(struct line_socket *socket, const struct line *line)
 {
     static const struct transport transport = {.waiting = waiting, .finish = finish};
@@ -182,7 +204,7 @@ static void line_arrived(struct line_socket *socket, const struct line *line)
     if (line->oversized) /* only an outline was parsed, to get the id */
         error = RPC_ERROR(RPC_INVALID_REQUEST, "The message is over limits.messageBytes");
     if (!rpc_failed(error))
-        error = submission_check_auth_again(submission);
+        error = submission_check_auth_again(submission, &connection->reading);
     if (!rpc_failed(error))
         error = prepare(connection, submission);
     if (!rpc_failed(error)) {
@@ -244,6 +266,7 @@ static void closed(struct line_socket *socket)
     end_all(connection, "the client left");
     session_close(&connection->session);
     deadline_clear(&connection->deadline);
+    reading_end(&connection->reading);
     list_remove(&connection->link);
     free(connection);
 }
@@ -252,8 +275,11 @@ struct stdio_connection *stdio_connection_new(struct front *front, const struct 
 {
     struct stdio_connection *connection = memory_new(sizeof *connection);
     connection->auth = auth;
+    connection->reading =
+        (struct reading){.environment = front->environment, .ready = user_was_read};
     connection->socket = (struct line_socket){
         .limits = &auth->policy->limits,
+        .is_ready = is_ready,
         .line = line_arrived,
         .input_ended = input_ended,
         .closed = closed,

@@ -8,6 +8,8 @@
 
 struct stdio_connection {
     struct line_socket socket;
+    struct reading reading; /* for the lines that came in one piece */
+    bool awaits_reading;
     struct link link;
     struct session session;
     const struct auth_context *auth;

@@ -30,6 +30,7 @@ static void closed(uv_handle_t *handle)
 {
     struct line_socket *socket = socket_of(handle);
     lines_free(&socket->lines);
+    buffer_free(&socket->kept);
     socket->closed(socket);
 }
 
@@ -69,27 +70,48 @@ static void allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *block)
     *block = uv_buf_init(memory_resize(NULL, READ_BYTES), READ_BYTES);
 }
 
+static void take_input(struct line_socket *socket, struct slice input)
+{
+    if (!socket->is_ready(socket)) {
+        buffer_append(&socket->kept, input);
+        uv_read_stop(stream_of(socket));
+        return;
+    }
+    split(socket, input);
+    if (socket->at_end)
+        socket->input_ended(socket);
+}
+
 static void received(uv_stream_t *stream, ssize_t length, const uv_buf_t *block)
 {
     struct line_socket *socket = socket_of(stream);
     if (length > 0)
-        split(socket, (struct slice){block->base, (size_t)length});
+        take_input(socket, (struct slice){block->base, (size_t)length});
     free(block->base);
 
     if (length == UV_EOF) {
         socket->at_end = true;
-        split(socket, SLICE("\n"));
-        socket->input_ended(socket);
+        take_input(socket, SLICE("\n"));
     } else if (length < 0) {
         line_socket_close(socket);
     }
+}
+
+void line_socket_continue(struct line_socket *socket)
+{
+    struct buffer input = buffer_take(&socket->kept);
+    if (is_open(socket))
+        take_input(socket, buffer_slice(&input));
+    buffer_free(&input);
+    if (is_open(socket) && !socket->paused && !socket->at_end)
+        line_socket_start(socket);
 }
 
 void line_socket_start(struct line_socket *socket)
 {
     socket->lines.partial.limit = (size_t)socket->limits->message_bytes;
     socket->paused = false;
-    if (uv_read_start(stream_of(socket), allocate, received) != 0)
+    if (socket->kept.length == 0 && uv_read_start(stream_of(socket), allocate, received) != 0)
         line_socket_close(socket);
 }
 

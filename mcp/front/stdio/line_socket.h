@@ -10,6 +10,8 @@ struct line_socket {
     uv_pipe_t pipe; /* the owner opens or accepts it */
     const struct limits *limits;
 
+    /* Before input is split into lines. If false, it is kept until line_socket_continue(). */
+    bool (*is_ready)(struct line_socket *socket);
     /* For each line that is not blank. */
     void (*line)(struct line_socket *socket, const struct line *line);
     /* The peer will send no more, though it may still read. */
@@ -19,11 +21,15 @@ struct line_socket {
     void (*closed)(struct line_socket *socket);
 
     struct lines lines;
+    struct buffer kept; /* input for which the owner was not ready */
     bool paused;
     bool at_end;
     bool ending;
     uv_shutdown_t shutdown;
 };
+
+/* Offers the input that was kept again. */
+void line_socket_continue(struct line_socket *socket);
 
 /* None of these calls back before it returns. */
 void line_socket_start(struct line_socket *socket);

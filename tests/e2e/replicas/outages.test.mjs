@@ -1,0 +1,161 @@
+// One replica whose database stalls, goes away or is changed by others, and one that drains.
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { cpSync } from 'node:fs';
+import { globalAgent, request } from 'node:http';
+import { join } from 'node:path';
+import { test } from 'node:test';
+
+import { ERAS, HANDSHAKE, McpClient, PER_REQUEST, send } from '../support/clients/mcp.mjs';
+import { startWithFaults } from '../support/faults.mjs';
+import { Postern, scratch } from '../support/postern.mjs';
+import { childrenOf, eventually } from '../support/process.mjs';
+import { psql, startCluster } from '../support/servers/postgres.mjs';
+import { TcpProxy } from '../support/servers/tcp-proxy.mjs';
+import { Conversation, echo, failure, Testbed, TWO_USERS } from '../support/testbed.mjs';
+
+const cluster = await startCluster();
+
+/** `sql` goes past the proxy. */
+async function start(t, config = {}) {
+  const proxy = await new TcpProxy().start(cluster.port);
+  const direct = await cluster.createDatabase();
+  const database = direct.replace(`:${cluster.port}`, `:${proxy.port}`);
+  assert.notEqual(database, direct);
+  const testbed = new Testbed();
+  t.after(() => proxy.mend());
+  const backend = await testbed.add('s', HANDSHAKE, 'stdio');
+  config = { drainSeconds: 0, ...config, mcpServers: testbed.services };
+  const server = (testbed.server = await startWithFaults(t, { config, database, users: TWO_USERS }));
+  t.after(() => backend.stop());
+  return { testbed, backend, server, proxy, config, sql: (statement) => psql(direct, statement) };
+}
+
+const statusOf = async (server, path) => (await send(server.url + path, { method: 'GET' })).status;
+const health = (server, status) => eventually(async () => (await statusOf(server, '/healthz')) === status);
+
+for (const fault of ['stall', 'cut']) {
+  test(`after a ${fault} of the database new requests get 503, and open work goes on`, async (t) => {
+    const { testbed, backend, server, proxy, sql } = await start(t);
+    const [alice, bob] = [await testbed.client('s'), await testbed.client('s', { user: 'bob' })];
+    const [stream, bobsStream] = [await testbed.follow(alice), await testbed.follow(bob)];
+    const [first, firstCall] = [new Conversation(alice), await backend.call()];
+    const [second, secondCall] = [new Conversation(alice), await backend.call()];
+    const children = childrenOf(server.pid);
+
+    proxy[fault]();
+    let isRefused = false;
+    const refusal = alice.call('echo').finally(() => (isRefused = true));
+    send(`${server.url}/account`, { method: 'GET', headers: { cookie: 'postern_session=x' } }).catch(() => {});
+    firstCall.replyText('during');
+    assert.equal(await first.text(), 'during');
+    assert.equal(await statusOf(server, '/.well-known/oauth-authorization-server'), 200);
+    assert.equal((await new McpClient(testbed.url('s')).initialize()).status, 401);
+    if (fault === 'stall') assert.ok(!isRefused, 'the loop answered those while this request waited');
+    assert.equal((await refusal).status, 503);
+    assert.ok((await refusal).headers['retry-after']);
+    await health(server, 503);
+    await sql(`UPDATE users SET disabled = 1 WHERE name = 'bob'`);
+
+    proxy.mend();
+    await health(server, 200);
+    assert.deepEqual(await bobsStream.rest(), []);
+    await echo(alice);
+    secondCall.replyText('after');
+    assert.equal(await second.text(), 'after');
+    secondCall.peer.notify('tools/list_changed');
+    assert.equal((await stream.next()).method, 'notifications/tools/list_changed');
+    assert.ok(childrenOf(server.pid).every((pid) => children.includes(pid)));
+  });
+}
+
+test('an outage that outlasts a minute ends open calls', async (t) => {
+  const { testbed, backend, server, proxy } = await start(t);
+  const reply = (await testbed.client('s', { version: PER_REQUEST })).call('work');
+  await backend.call();
+  proxy.cut();
+  await health(server, 503);
+  server.advanceClock(61);
+  assert.match(await failure(reply), /database does not answer/);
+});
+
+test('a revocation holds from the next request, also for one whose body is slow', async (t) => {
+  const { testbed, server, sql } = await start(t);
+  for (const version of ERAS) {
+    const client = await testbed.client('s', { version });
+    for (const disabled of [1, 0, 1, 0]) {
+      await sql(`UPDATE users SET disabled = ${disabled} WHERE name = 'alice'`);
+      assert.equal((await client.call('echo')).status, disabled ? 401 : 200);
+    }
+  }
+  const authorization = `Bearer ${await server.token('bob', 's')}`;
+  const headers = { authorization, 'content-type': 'application/json', expect: '100-continue' };
+  const slow = request(testbed.url('s'), { method: 'POST', headers });
+  await once(slow, 'continue');
+  await sql(`DELETE FROM tokens WHERE "user" = 'bob'`);
+  const [reply] = await once(slow.end('{"jsonrpc":"2.0","id":1,"method":"ping"}'), 'response');
+  assert.equal(reply.resume().statusCode, 401);
+});
+
+test('calls are answered while the epoch keeps moving and unknown tokens pour in', async (t) => {
+  const { testbed, sql } = await start(t);
+  const [known, fresh] = [await testbed.client('s'), await testbed.server.token('bob', 's')];
+  let isOver = false;
+  const repeat = async (step) => {
+    while (!isOver) await step();
+  };
+  const guess = async () => {
+    const reply = await new McpClient(testbed.url('s'), { token: `x${Math.random()}` }).initialize();
+    await reply.text();
+    assert.equal(reply.status, 401);
+  };
+  const move = () => sql(`UPDATE users SET disabled = 0 WHERE name = 'bob'`);
+  const noise = [repeat(move), ...Array.from({ length: 48 }, () => repeat(guess))];
+  try {
+    const newcomer = await testbed.client('s', { token: fresh });
+    for (let i = 0; i < 10; i++) await Promise.all([echo(known), echo(newcomer)]);
+  } finally {
+    isOver = true;
+  }
+  await Promise.all(noise);
+});
+
+test('a session that was ended on another replica is gone, with its stream and its call', async (t) => {
+  const publicUrl = 'http://localhost:1';
+  const { testbed, backend, server, config } = await start(t, { publicUrl });
+  const data = join(scratch(), 'data');
+  cpSync(server.data, data, { recursive: true, filter: (path) => !path.endsWith('/control') });
+  const other = await new Postern({ config, data, database: server.database }).start();
+  t.after(() => other.stop());
+  const token = await server.token('alice', 's');
+  const at = (replica, session) => {
+    const client = new McpClient(`${replica.url}/s/mcp`, { token, session });
+    const send = client.send.bind(client);
+    client.send = (options = {}) => send({ ...options, headers: { ...options.headers, host: 'localhost:1' } });
+    return client;
+  };
+  const [idle, busy] = [await at(server).connect(), await at(server).connect()];
+  const [stream, reply] = [await testbed.follow(busy), busy.call('work')];
+  await backend.call();
+
+  assert.equal((await at(other, idle.session).delete()).status, 200);
+  assert.equal((await idle.request('ping')).status, 404);
+  await echo(busy);
+  assert.equal((await at(other, busy.session).delete()).status, 200);
+  assert.deepEqual(await stream.rest(), []);
+  assert.match(await failure(reply), /ended its session/);
+});
+
+test('a replica that a balancer watches fails its health check and serves on, then stops', async (t) => {
+  const { testbed, server } = await start(t, { drainSeconds: 30 });
+  const client = await testbed.client('s');
+  await health(server, 200);
+  const ended = server.kill('SIGTERM');
+  await health(server, 503);
+  const reply = await client.call('echo', { text: 'still' });
+  assert.equal(reply.headers.connection, 'close');
+  assert.equal((await reply.result()).content[0].text, 'still');
+  server.advanceClock(31);
+  globalAgent.destroy();
+  assert.deepEqual(await ended, [0, null]);
+});
