@@ -72,7 +72,7 @@ static void allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *block)
 
 static void take_input(struct line_socket *socket, struct slice input)
 {
-    if (!socket->is_ready(socket)) {
+    if (socket->is_ready && !socket->is_ready(socket)) {
         buffer_append(&socket->kept, input);
         uv_read_stop(stream_of(socket));
         return;

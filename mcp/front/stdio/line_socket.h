@@ -10,7 +10,7 @@ struct line_socket {
     uv_pipe_t pipe; /* the owner opens or accepts it */
     const struct limits *limits;
 
-    /* Before input is split into lines. If false, it is kept until line_socket_continue(). */
+    /* May be NULL. Input for which it returns false is kept until line_socket_continue(). */
     bool (*is_ready)(struct line_socket *socket);
     /* For each line that is not blank. */
     void (*line)(struct line_socket *socket, const struct line *line);
