@@ -4,9 +4,12 @@
 #include "core/base/folder.h"
 #include "core/base/memory.h"
 #include "core/base/text.h"
+#include "core/crypto/seal.h"
 #include "store/audit/audit.h"
 #include "store/draft.h"
+#include "store/postgres/postgres.h"
 #include "store/sqlite/driver.h"
+#include "store/transfer.h"
 #include "store/vault/vault.h"
 
 #include <dirent.h>
@@ -122,6 +125,35 @@ static bool copy_database(struct work *work, struct draft *draft)
     return close_database(work, source, "copy the database");
 }
 
+/* The signing keys are sealed with mac.key, so a backup that had another could not be restored. */
+static bool check_mac_key(struct work *work, struct database *postgres)
+{
+    struct sealer *sealer = sealer_reopen(work->directory, work->error);
+    if (!sealer)
+        return false;
+    struct digest fingerprint = sealer_mac(sealer, "fingerprint", SLICE(""));
+    sealer_close(sealer);
+    return !sql_first(postgres, "SELECT 1 FROM continuity_record WHERE mac_fingerprint != ?1",
+                      SQL_VALUES(sql_digest(&fingerprint))) ||
+           error_set(work->error, "the keys in %s are not this database's; is --data right?",
+                     work->directory);
+}
+
+static bool copy_postgres(struct work *work, const struct backup_source *source,
+                          struct draft *draft)
+{
+    struct database *postgres =
+        postgres_open(source->database, DATABASE_READER, NULL, work->log, work->error);
+    struct database *copy = postgres ? open_database(work, draft->path) : NULL;
+    if (copy)
+        sql_stop_when(postgres, is_interrupted, draft);
+    bool done = copy && transfer_from_postgres(postgres, copy, work->error) &&
+                (source->takes_any_keys || check_mac_key(work, postgres));
+    database_close(copy);
+    database_close(postgres);
+    return done;
+}
+
 /* Keys are missing before the first `serve`, and a rotation may remove one at any moment. */
 static bool add_key(struct work *work, struct database *copy, const char *name)
 {
@@ -177,38 +209,37 @@ static bool add_trailer(struct work *work, const char *draft, int descriptor)
            error_set(work->error, "cannot write the backup: %m");
 }
 
-static bool fill_draft(struct work *work, struct draft *draft)
+static bool fill_draft(struct work *work, const struct backup_source *source, struct draft *draft)
 {
-    return copy_database(work, draft) && add_keys(work, draft->path) &&
-           add_trailer(work, draft->path, draft->descriptor);
+    return (source->database ? copy_postgres(work, source, draft) : copy_database(work, draft)) &&
+           add_keys(work, draft->path) && add_trailer(work, draft->path, draft->descriptor);
 }
 
-bool store_back_up(const char *directory, const char *file, const struct log *log,
-                   struct error *error)
+bool store_back_up(const struct backup_source *source, const char *file, struct error *error)
 {
     if (access(file, F_OK) == 0)
         return error_set(error, "%s exists already, and a backup replaces nothing", file);
-    struct work work = {.directory = directory, .log = log, .error = error};
+    struct work work = {.directory = source->directory, .log = source->log, .error = error};
     const char *folder = dirname(arena_string(&work.arena, file));
     struct draft draft;
     bool done = (draft_create(&draft, &work.arena, folder) ||
                  error_set(error, "cannot create %s: %m", file)) &&
-                fill_draft(&work, &draft) && folder_publish(draft.path, file, error);
+                fill_draft(&work, source, &draft) && folder_publish(draft.path, file, error);
     draft_remove(&draft, &work.arena);
     arena_free(&work.arena);
     return done;
 }
 
 /* The draft goes before the first byte does, so a reader that stalls or leaves strands no file. */
-bool store_back_up_to(const char *directory, int descriptor, const struct log *log,
-                      struct error *error)
+bool store_back_up_to(const struct backup_source *source, int descriptor, struct error *error)
 {
-    struct work work = {.directory = directory, .log = log, .error = error};
+    const char *directory = source->directory;
+    struct work work = {.directory = directory, .log = source->log, .error = error};
     struct slice bytes = SLICE_ABSENT;
     struct draft draft;
     if (!draft_create(&draft, &work.arena, directory))
         error_set(error, "cannot prepare the backup in %s: %m", directory);
-    else if (fill_draft(&work, &draft))
+    else if (fill_draft(&work, source, &draft))
         bytes = map_file(&work, draft.path);
     draft_remove(&draft, &work.arena);
     bool done = bytes.data && (file_write_all(descriptor, bytes) ||
@@ -294,6 +325,24 @@ bool store_unpack_backup(const char *file, const char *directory, const struct l
         bool unpacked = is_sound(&work, database) && unpack_keys(&work, database);
         done = close_database(&work, database, "read the backup") && unpacked;
     }
+    arena_free(&work.arena);
+    return done;
+}
+
+bool store_fill_postgres(const struct backup_source *target, const char *stage,
+                         const char *old_file, struct error *error)
+{
+    struct work work = {.directory = stage, .log = target->log, .error = error};
+    struct database *postgres =
+        postgres_open(target->database, DATABASE_WRITER, NULL, target->log, error);
+    struct database *sqlite = postgres ? open_database(&work, path_of(&work, "postern.db")) : NULL;
+    bool done =
+        sqlite &&
+        (!transfer_postgres_format(postgres) ||
+         (transfer_check_no_replica(postgres, error) && store_back_up(target, old_file, error))) &&
+        postgres_migrate(postgres, error) && transfer_to_postgres(sqlite, postgres, error);
+    database_close(sqlite);
+    database_close(postgres);
     arena_free(&work.arena);
     return done;
 }

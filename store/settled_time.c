@@ -34,7 +34,8 @@ int64_t sql_settled_now(struct database *database)
     if (!settled_at)
         return now;
     int64_t counted = settled_at + seconds_since_record(database, settled_at);
-    return counted < now ? counted : now;
+    /* Another replica's clock may be a little behind, and what stops a replay must outlast that. */
+    return (counted < now ? counted : now) - (sql_is_postgres(database) ? TOLERANCE_SECONDS : 0);
 }
 
 void sql_settle_time(struct database *database)

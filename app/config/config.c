@@ -12,6 +12,7 @@
 #include "app/config/restrictions.h"
 #include "app/config/sandbox.h"
 #include "app/config/service.h"
+#include "core/base/memory.h"
 #include "store/store.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:8750"
@@ -242,6 +243,24 @@ static bool apply_services(const struct config_options *options, const struct co
     return true;
 }
 
+/* The file without its layout, and without the keys that each replica may set in its own way. */
+static const char *describe_file(const struct config_file *file)
+{
+    static const char *const own_keys[] = {"listen", "tls", "database"};
+    struct arena *arena = &file->policy->arena;
+    struct slice text = file->reader.root;
+    json_t *root = text.data ? json_loadb(text.data, text.length, 0, NULL) : NULL;
+    if (!root)
+        return text.data ? arena_text(arena, text) : "{}";
+    for (size_t i = 0; i < COUNT_OF(own_keys); i++)
+        json_object_del(root, own_keys[i]);
+    char *sorted = memory_check(json_dumps(root, JSON_COMPACT | JSON_SORT_KEYS));
+    const char *description = arena_string(arena, sorted);
+    free(sorted);
+    json_decref(root);
+    return description;
+}
+
 bool config_load(const struct config_options *options, const struct log *log, struct config *config,
                  struct error *error)
 {
@@ -253,6 +272,7 @@ bool config_load(const struct config_options *options, const struct log *log, st
         apply_services(options, &file, log, config, error) &&
         sandbox_complete(options, &file, config, error) &&
         connections_complete(options, config, error)) {
+        config->shared_file = describe_file(&file);
         config->json_log = file.json_log;
         config->drain_seconds = file.drain_seconds;
         config->log_requests = options->log_requests || file.log_requests;
@@ -288,4 +308,19 @@ void config_resolve_urls(struct config *config)
                           : service->name;
         service->backend.fingerprint = backend_fingerprint(arena, service);
     }
+}
+
+struct slice config_shared_settings(const struct config *config, struct arena *arena)
+{
+    const struct policy *policy = config->policy;
+    const char **lines = arena_array(arena, policy->service_count + 1, sizeof *lines);
+    for (size_t i = 0; i < policy->service_count; i++) {
+        struct service service = policy->services[i];
+        service.backend.sandbox.readable = NULL; /* which depends on the machine's files */
+        lines[i] =
+            arena_format(arena, "%s %s %s", service.binding, backend_fingerprint(arena, &service),
+                         strings_join(arena, service.allow, " "));
+    }
+    lines[policy->service_count] = config->shared_file;
+    return slice_of(strings_join(arena, (struct strings){lines, policy->service_count + 1}, "\n"));
 }

@@ -41,7 +41,8 @@ struct config {
     bool log_requests;
     int64_t drain_seconds;
 
-    const char *public_url; /* NULL: follows from `listen` */
+    const char *public_url;  /* NULL: follows from `listen` */
+    const char *shared_file; /* for config_shared_settings() */
     struct service *services;
     struct strings unnamed_backend; /* of the first service, if it was given no name */
 };
@@ -58,3 +59,6 @@ const char *config_database(struct arena *arena, const char *file, const struct 
 
 /* Sets the issuer, and each service's URL and binding, once the port in `listen` is known. */
 void config_resolve_urls(struct config *config);
+
+/* After that: a text that is the same on replicas that are configured alike. It holds secrets. */
+struct slice config_shared_settings(const struct config *config, struct arena *arena);

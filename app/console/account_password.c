@@ -105,7 +105,9 @@ void account_change_password(void *context, const struct http_request *request,
             return;
         wait = throttle_charge(page.authz->throttle, &attempt);
     }
-    if (wait > 0)
+    if (wait == THROTTLE_UNAVAILABLE)
+        page_request_store_answered(&page, STORE_BUSY);
+    else if (wait > 0)
         ask_to_wait(&page, wait);
     else
         check_old_password(&page, &attempt);

@@ -64,6 +64,9 @@ void doctor_check_vault(struct doctor *doctor, struct store *store, const char *
 void doctor_check_factors(struct doctor *doctor, struct store *store, const char *directory,
                           const struct policy *policy);
 
+/* replicas.c. Silent with SQLite. */
+void doctor_check_replicas(struct doctor *doctor, struct store *store);
+
 /* sandbox.c. Reads `policy`, or if that is NULL, what the server says. */
 void doctor_check_sandbox(struct doctor *doctor, const struct policy *policy);
 

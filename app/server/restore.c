@@ -2,6 +2,7 @@
 
 #include "app/acme/files.h"
 #include "app/server/lock.h"
+#include "app/server/move.h"
 #include "core/base/file.h"
 #include "core/base/folder.h"
 #include "core/base/memory.h"
@@ -61,9 +62,11 @@ static bool prepare_database(struct restoration *restoration, struct arena *aren
         return false;
     bool done = store_list_services(store, arena, &served) == STORE_OK &&
                 store_note_restored(store, restoration->revoke_all) == STORE_OK;
+    done = done ? move_keys_to_files(store, stage, error)
+                : error_set(error, "the backup's database cannot be used");
     store_close(store);
     restoration->public_url = served.public_url;
-    return done || error_set(error, "the backup's database cannot be used");
+    return done;
 }
 
 static bool prepare_keys(const struct restoration *restoration, struct arena *arena,
@@ -121,7 +124,9 @@ static bool swap_files(struct restoration *restoration, struct arena *arena, con
         folder_create(arena, arena_format(arena, "%s/before-restore-", directory), error);
     if (!aside)
         return false;
-    bool done = move_parts(arena, OUTWARD, directory, aside, error);
+    bool done =
+        (!restoration->database || move_to_postgres(restoration, arena, stage, aside, error)) &&
+        move_parts(arena, OUTWARD, directory, aside, error);
     if (done &&
         !(folder_sync(aside, error) && move_parts(arena, INWARD, stage, directory, error))) {
         move_parts(arena, INWARD, aside, directory, error);

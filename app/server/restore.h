@@ -11,6 +11,7 @@
 struct restoration {
     const char *file;
     const char *directory;
+    const char *database; /* the URL of PostgreSQL, or NULL */
     bool revoke_all;
     const struct clock *clock;
     const struct log *log;
@@ -19,5 +20,5 @@ struct restoration {
     const char *public_url; /* at which the backup's grants hold; NULL if it was never served */
 };
 
-/* On failure the directory keeps its old contents. */
+/* On failure the directory keeps its old contents. PostgreSQL is replaced just before them. */
 bool restore_backup(struct restoration *restoration, struct arena *arena, struct error *error);

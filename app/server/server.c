@@ -5,6 +5,7 @@
 #include "app/console/console.h"
 #include "app/monitor/monitor.h"
 #include "app/server/control.h"
+#include "app/server/heartbeat.h"
 #include "app/server/home_sweeper.h"
 #include "app/server/keys.h"
 #include "app/server/lock.h"
@@ -48,6 +49,7 @@ struct server {
     struct sweeper *sweeper;
     struct home_sweeper home_sweeper;
     struct revoker revoker;
+    struct heartbeat heartbeat;
     struct reload reload;
     struct control control;
     int64_t started_at;
@@ -65,6 +67,7 @@ static void apply_policy(struct server *server)
     backends_configure(server->runtime->backends, policy);
     sweeper_configure(server->sweeper, policy);
     revoker_wake(&server->revoker);
+    heartbeat_report(&server->heartbeat);
 }
 
 static void apply_reload(struct reload *reload)
@@ -87,6 +90,7 @@ static json_t *describe(struct control *control, struct arena *arena)
     status_set_time(arena, status, "started_at", server->started_at);
     page_set_flag(status, "stopping", server->monitor.stopping);
     json_object_set(status, "certificate", status_of_certificate(arena, server->tls, server->acme));
+    json_object_set(status, "database", status_of_database(arena, &server->heartbeat));
     return status;
 }
 
@@ -177,6 +181,10 @@ static void build_parts(struct server *server)
         .recent_forms = recent_forms_new(environment->clock),
         .fetches = fetch_gate_new(),
     };
+    if (store_is_remote(environment->store)) {
+        throttle_share(server->authz.throttle, environment->store, environment->sealer);
+        recent_forms_share(server->authz.recent_forms, environment->store);
+    }
     server->console = (struct console){&server->authz, server->runtime->backends};
     server->host = mcp_host_new(environment, server->runtime->backends);
     server->monitor.environment = environment;
@@ -190,6 +198,8 @@ static void build_parts(struct server *server)
     server->revoker =
         (struct revoker){.environment = environment, .policy = &server->config.policy};
     revoker_start(&server->revoker);
+    server->heartbeat = (struct heartbeat){.environment = environment, .config = &server->config};
+    heartbeat_open(&server->heartbeat);
     server->reload = (struct reload){.environment = environment,
                                      .options = server->options,
                                      .config = &server->config,
@@ -226,6 +236,7 @@ static void close_parts(struct server *server)
     sweeper_free(server->sweeper);
     uv_close((uv_handle_t *)&server->home_sweeper.timer, NULL);
     uv_close((uv_handle_t *)&server->revoker.timer, NULL);
+    heartbeat_close(&server->heartbeat);
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++)
         uv_close((uv_handle_t *)&server->signals[i], NULL);
     runtime_close(server->runtime);

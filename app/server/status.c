@@ -54,6 +54,23 @@ json_t *status_of_certificate(struct arena *arena, struct tls *tls, struct acme 
     return certificate;
 }
 
+json_t *status_of_database(struct arena *arena, const struct heartbeat *heartbeat)
+{
+    const struct mcp_environment *environment = heartbeat->environment;
+    bool is_remote = store_is_remote(environment->store);
+    const char *summary = arena_format(arena, "SQLite, in %s", environment->data_directory);
+    if (is_remote && heartbeat->replica_count)
+        summary =
+            arena_format(arena, "%s; replicas: %zu", heartbeat->database, heartbeat->replica_count);
+    else if (is_remote)
+        summary = "PostgreSQL, which has not answered the last report";
+    json_t *database = arena_json(arena, json_object());
+    page_set_text(database, "kind", is_remote ? "postgresql" : "sqlite");
+    page_set_text(database, "summary", summary);
+    view_set_number(database, "replicas", is_remote ? (int64_t)heartbeat->replica_count : 1);
+    return database;
+}
+
 static void describe_service(struct arena *arena, json_t *item, struct backends *backends,
                              const struct service *service)
 {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "app/acme/acme.h"
+#include "app/server/heartbeat.h"
 #include "app/server/reload.h"
 #include "mcp/backend/backends.h"
 
@@ -15,3 +16,6 @@ json_t *status_of_certificate(struct arena *arena, struct tls *tls, struct acme 
 
 /* In the form of the other commands' JSON; null for 0. */
 void status_set_time(struct arena *arena, json_t *object, const char *name, int64_t seconds);
+
+/* Never has the URL, which may hold a password. */
+json_t *status_of_database(struct arena *arena, const struct heartbeat *heartbeat);

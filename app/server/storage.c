@@ -27,7 +27,7 @@ static bool check_not_replica(const char *directory, struct error *error)
 }
 
 /* It is made before any service needs it, or each replica would later make one of its own. */
-static bool make_vault_key(const char *directory, struct error *error)
+bool storage_make_vault_key(const char *directory, struct error *error)
 {
     struct arena arena = {0};
     struct buffer key = {.limit = 4096};
@@ -48,8 +48,8 @@ static bool check_keys(struct store *store, const char *directory, struct error 
     if (!is_first && !has_file(directory, "mac.key"))
         return error_set(error, "%s has no mac.key, and the database has its keys already. " REMEDY,
                          directory);
-    if (is_first &&
-        !(file_make_private_directory(directory, error) && make_vault_key(directory, error)))
+    if (is_first && !(file_make_private_directory(directory, error) &&
+                      storage_make_vault_key(directory, error)))
         return false;
     struct sealer *sealer = sealer_open(directory, error);
     if (!sealer)

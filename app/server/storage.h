@@ -12,3 +12,6 @@ struct store *storage_open(const char *directory, const char *database, const st
 
 /* store_exists() for either. An empty PostgreSQL database counts, since somebody has created it. */
 bool storage_exists(const char *directory, const char *database, struct error *error);
+
+/* Makes the directory's vault.key, unless it has one. */
+bool storage_make_vault_key(const char *directory, struct error *error);

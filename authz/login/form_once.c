@@ -130,7 +130,8 @@ bool form_once(struct authz *authz, http_handler *handler, void *context,
     form.claim =
         (struct form_claim){.hash = digest_of(digest_slice(&form.key)), .lane = request->lane};
     if (!recent_forms_claim(authz->recent_forms, &form.claim)) {
-        http_move_to_lane(request, response, form.claim.lane);
+        if (!http_move_to_lane(request, response, form.claim.lane))
+            page_request_store_answered(&form.page, STORE_BUSY);
         return false;
     }
     bool is_repeated = repeat_reply(&form);

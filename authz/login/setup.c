@@ -16,7 +16,11 @@ const char *setup_link_create(struct authz *authz, struct arena *arena, const ch
         return NULL;
     const char *token = random_secret(arena, "");
     struct digest hash = digest_of(slice_of(token));
-    if (store_open_setup(authz->store, &hash, LINK_SECONDS) != STORE_OK)
+    enum store_result result =
+        store_is_remote(authz->store)
+            ? store_share_setup(authz->store, arena, authz->sealer, LINK_SECONDS, &token)
+            : store_open_setup(authz->store, &hash, LINK_SECONDS);
+    if (result != STORE_OK)
         return NULL;
     return arena_format(arena, "%s/setup?token=%s", issuer, token);
 }

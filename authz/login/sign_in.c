@@ -223,7 +223,9 @@ static void try_sign_in(struct page_request *page, const char *name, const struc
             return;
         wait = throttle_charge(throttle, &attempt);
     }
-    if (wait > 0)
+    if (wait == THROTTLE_UNAVAILABLE)
+        page_request_store_answered(page, STORE_BUSY);
+    else if (wait > 0)
         ask_to_wait(page, wait);
     else
         check_password(page, &attempt, user);

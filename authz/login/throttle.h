@@ -7,11 +7,18 @@
 
 #include "core/base/address.h"
 #include "core/base/clock.h"
+#include "core/crypto/seal.h"
+#include "store/store.h"
+
+#define THROTTLE_UNAVAILABLE (-1)
 
 struct throttle;
 
 struct throttle *throttle_new(const struct clock *clock);
 void throttle_free(struct throttle *throttle);
+
+/* For replicas, before its first use: keeps the counts in the database instead. */
+void throttle_share(struct throttle *throttle, struct store *store, const struct sealer *sealer);
 
 struct attempt {
     struct address peer;
@@ -25,7 +32,7 @@ struct attempt {
     const char *device;
 };
 
-/* The seconds until the attempt may be made; 0 for now. */
+/* The seconds until the attempt may be made; 0 for now; or THROTTLE_UNAVAILABLE. */
 int64_t throttle_wait(struct throttle *throttle, const struct attempt *attempt);
 
 /*

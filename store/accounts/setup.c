@@ -1,29 +1,62 @@
 #include "store/accounts/setup.h"
 
+#include "core/base/encoding.h"
 #include "store/accounts/user_row.h"
+
+#include <inttypes.h>
 
 struct setup {
     const struct digest *hash;
     int64_t seconds;
     struct arena *arena;
     struct user *user;
+    const struct sealer *sealer;
+    const char *token;
 };
+
+static enum store_result replace_token(struct database *database, const struct digest *hash,
+                                       int64_t expires_at)
+{
+    int64_t added = sql_changes(database,
+                                "INSERT INTO setup_record (id, hash, expires_at)"
+                                " SELECT 1, ?1, ?2 WHERE NOT EXISTS (SELECT 1 FROM user_record)"
+                                " ON CONFLICT (id) DO UPDATE SET hash = ?1, expires_at = ?2",
+                                SQL_VALUES(sql_digest(hash), sql_integer(expires_at)));
+    return added > 0 ? STORE_OK : STORE_CONFLICT;
+}
 
 static enum store_result open_setup(struct database *database, void *context)
 {
     const struct setup *setup = context;
-    int64_t added = sql_changes(
-        database,
-        "INSERT INTO setup_record (id, hash, expires_at)"
-        " SELECT 1, ?1, ?2 WHERE NOT EXISTS (SELECT 1 FROM user_record)"
-        " ON CONFLICT (id) DO UPDATE SET hash = ?1, expires_at = ?2",
-        SQL_VALUES(sql_digest(setup->hash), sql_integer(sql_now(database) + setup->seconds)));
-    return added > 0 ? STORE_OK : STORE_CONFLICT;
+    return replace_token(database, setup->hash, sql_now(database) + setup->seconds);
 }
 
 enum store_result store_open_setup(struct store *store, const struct digest *hash, int64_t seconds)
 {
     return store_write(store, open_setup, &(struct setup){.hash = hash, .seconds = seconds});
+}
+
+static enum store_result share_setup(struct database *database, void *context)
+{
+    struct setup *setup = context;
+    int64_t now = sql_now(database);
+    int64_t earlier = sql_scalar(database, "SELECT expires_at FROM setup_record", NULL);
+    int64_t expires_at = earlier > now ? earlier : now + setup->seconds;
+    struct digest mac = sealer_mac(setup->sealer, "setup link",
+                                   slice_of(arena_format(setup->arena, "%" PRId64, expires_at)));
+    setup->token = base64url_text(setup->arena, digest_slice(&mac));
+    struct digest hash = digest_of(slice_of(setup->token));
+    return replace_token(database, &hash, expires_at);
+}
+
+enum store_result store_share_setup(struct store *store, struct arena *arena,
+                                    const struct sealer *sealer, int64_t seconds,
+                                    const char **token)
+{
+    struct setup setup = {.seconds = seconds, .arena = arena, .sealer = sealer};
+    enum store_result result = store_write(store, share_setup, &setup);
+    *token = setup.token;
+    return result;
 }
 
 static enum store_result check_setup(struct database *database, void *context)

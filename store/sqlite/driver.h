@@ -11,6 +11,10 @@ struct database *sqlite_open(const char *path, enum database_role role, const st
 /* Brings the schema up to date, or leaves it as it was. */
 bool sqlite_migrate(struct database *database, const char *path, struct error *error);
 
+/* Takes the schema from one format to a later one, in the caller's transaction. */
+bool sqlite_apply_migrations(struct database *database, size_t from, size_t to,
+                             struct error *error);
+
 /* Shortens the wait for the lock, since the writer tries again, and takes over the checkpoints. */
 void sqlite_prepare_for_writer(struct database *database);
 

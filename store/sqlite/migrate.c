@@ -53,8 +53,9 @@ static bool back_up(struct database *database, struct arena *arena, const char *
     const char *directory = dirname(arena_string(arena, path));
     const char *file = arena_format(arena, "%s/format-%lld.backup", directory, (long long)version);
     const char *fresh = arena_format(arena, "%s.new", file);
+    const struct backup_source source = {.directory = directory, .log = database->log};
     unlink(fresh);
-    bool done = store_back_up(directory, fresh, database->log, error) &&
+    bool done = store_back_up(&source, fresh, error) &&
                 (rename(fresh, file) == 0 || error_set(error, "cannot create %s: %m", file)) &&
                 folder_sync(directory, error);
     if (!done) {
@@ -64,6 +65,20 @@ static bool back_up(struct database *database, struct arena *arena, const char *
     }
     log_info(database->log, "upgrading the database; the old one is kept as %s", file);
     return true;
+}
+
+bool sqlite_apply_migrations(struct database *database, size_t from, size_t to, struct error *error)
+{
+    for (size_t i = from; i < to; i++) {
+        const struct embedded_file *migration = &embedded_migrations.items[i];
+        if (!execute(database, migration->text, error))
+            return error_set(error, "migration %s failed: %s", migration->name, error->message);
+    }
+    /* A pragma takes no bound parameter. */
+    char pragmas[128];
+    snprintf(pragmas, sizeof pragmas, "PRAGMA application_id = %d; PRAGMA user_version = %zu",
+             APPLICATION_ID, to);
+    return execute(database, pragmas, error);
 }
 
 static bool apply_missing(struct database *database, struct arena *arena, const char *path,
@@ -76,16 +91,7 @@ static bool apply_missing(struct database *database, struct arena *arena, const 
         return true;
     if (version > 0 && !back_up(database, arena, path, version, error))
         return false;
-    for (size_t i = (size_t)version; i < embedded_migrations.count; i++) {
-        const struct embedded_file *migration = &embedded_migrations.items[i];
-        if (!execute(database, migration->text, error))
-            return error_set(error, "migration %s failed: %s", migration->name, error->message);
-    }
-    /* A pragma takes no bound parameter. */
-    return execute(database,
-                   arena_format(arena, "PRAGMA application_id = %d; PRAGMA user_version = %zu",
-                                APPLICATION_ID, embedded_migrations.count),
-                   error);
+    return sqlite_apply_migrations(database, (size_t)version, embedded_migrations.count, error);
 }
 
 /* Processes that switch a new database at once get SQLITE_BUSY without the usual wait. */

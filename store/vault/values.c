@@ -208,6 +208,8 @@ enum store_result store_connection_swap(const struct vault *vault,
     return result;
 }
 
+#define REVOCATION_CLAIM_SECONDS 60
+
 struct revocation_query {
     const struct vault *vault;
     struct arena *arena;
@@ -242,11 +244,24 @@ enum store_result store_revocation_is_due(struct store *store)
     return store_read(store, next_revocation, &(struct revocation_query){0});
 }
 
+/* Until its outcome is stored, or the replica has had time to die, it is not due for another. */
+static enum store_result claim_revocation(struct database *database, void *context)
+{
+    const struct revocation_query *query = context;
+    enum store_result result = next_revocation(database, context);
+    if (result == STORE_OK)
+        sql_run(database, "UPDATE revocation_record SET retry_at = ?2 WHERE serial = ?1",
+                SQL_VALUES(sql_integer(query->revocation->serial),
+                           sql_integer(sql_now(database) + REVOCATION_CLAIM_SECONDS)));
+    return result;
+}
+
 enum store_result store_next_revocation(const struct vault *vault, struct arena *arena,
                                         struct revocation *revocation)
 {
-    return store_read(vault->store, next_revocation,
-                      &(struct revocation_query){vault, arena, revocation});
+    struct revocation_query query = {vault, arena, revocation};
+    return store_is_remote(vault->store) ? store_write(vault->store, claim_revocation, &query)
+                                         : store_read(vault->store, next_revocation, &query);
 }
 
 struct revocation_change {

@@ -65,7 +65,7 @@ struct revocation {
     int64_t attempts;             /* that have failed */
 };
 
-/* Both give STORE_NOT_FOUND unless a queued one is due. */
+/* Both give STORE_NOT_FOUND unless a queued one is due. The second gives it to one replica. */
 enum store_result store_revocation_is_due(struct store *store);
 enum store_result store_next_revocation(const struct vault *vault, struct arena *arena,
                                         struct revocation *revocation);

@@ -2,24 +2,24 @@
 #include "store/backup.h"
 #include "app/cli/commands.h"
 #include "app/server/restore.h"
+#include "app/server/storage.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
 static enum exit_status back_up(struct invocation *invocation)
 {
-    const char *directory = command_data_directory(invocation);
+    const struct backup_source source = {.directory = command_data_directory(invocation),
+                                         .database = invocation->database,
+                                         .log = &invocation->log};
     struct error error;
-    if (invocation->database)
-        return command_fail(EXIT_USAGE, "backup does not work with --database; use pg_dump");
     bool to_output = text_equal(invocation->operand, "-");
     if (to_output && isatty(STDOUT_FILENO))
         return command_fail(EXIT_USAGE,
                             "a backup is not written to a terminal; redirect the output");
-    bool done =
-        store_exists(directory, &error) &&
-        (to_output ? store_back_up_to(directory, STDOUT_FILENO, &invocation->log, &error)
-                   : store_back_up(directory, invocation->operand, &invocation->log, &error));
+    bool done = storage_exists(source.directory, source.database, &error) &&
+                (to_output ? store_back_up_to(&source, STDOUT_FILENO, &error)
+                           : store_back_up(&source, invocation->operand, &error));
     return done ? EXIT_DONE : command_fail(EXIT_FAILED, "%s", error.message);
 }
 
@@ -35,6 +35,8 @@ const struct command command_backup = {
 static void report(const struct restoration *restoration)
 {
     printf("Restored %s.\n", restoration->directory);
+    if (restoration->database)
+        puts("The data is in PostgreSQL. Copy that directory's key files to each replica.");
     if (restoration->set_aside)
         printf("What it held before is in %s.\n", restoration->set_aside);
     if (restoration->revoke_all)
@@ -54,13 +56,12 @@ static enum exit_status restore(struct invocation *invocation)
     struct restoration restoration = {
         .file = invocation->operand,
         .directory = command_data_directory(invocation),
+        .database = invocation->database,
         .revoke_all = flag_is_set(invocation, "revoke-all"),
         .clock = &invocation->clock,
         .log = &invocation->log,
     };
     struct error error;
-    if (invocation->database)
-        return command_fail(EXIT_USAGE, "restore does not work with --database; use pg_restore");
     if (text_equal(restoration.file, "-") && isatty(STDIN_FILENO))
         return command_fail(EXIT_USAGE, "a backup is not read from a terminal; redirect the input");
     if (restore_backup(&restoration, &invocation->arena, &error)) {
@@ -79,6 +80,7 @@ const struct command command_restore = {
     .summary = "Replace the database and the keys with a backup; later revocations are undone",
     .examples = "postern restore postern.backup\n"
                 "postern restore postern.backup --revoke-all\n"
+                "postern restore postern.backup --database postgresql://db.example.com/postern\n"
                 "gunzip < postern.backup.gz | postern restore -\n",
     .flags =
         (const struct flag[]){

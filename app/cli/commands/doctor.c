@@ -81,6 +81,7 @@ static enum exit_status run_doctor(struct invocation *invocation)
     if (is_up)
         check_from_outside(&doctor);
     if (store) {
+        doctor_check_replicas(&doctor, store);
         doctor_check_groups(&doctor, store, config.policy);
         doctor_check_factors(&doctor, store, directory, config.policy);
         doctor_check_vault(&doctor, store, command_data_directory(invocation), config.policy);

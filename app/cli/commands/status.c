@@ -50,6 +50,7 @@ static void print_server(struct arena *arena, const json_t *status)
     const json_t *certificate = json_object_get(status, "certificate");
     print_fact(arena, "Certificate", json_member_text(certificate, "summary"));
     print_fact(arena, "Cure", json_member_text(certificate, "cure"));
+    print_fact(arena, "Database", json_member_text(json_object_get(status, "database"), "summary"));
     print_fact(arena, "Configuration", json_member_text(status, "config"));
     print_last_reload(arena, json_object_get(status, "last_reload"));
 }

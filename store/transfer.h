@@ -1,0 +1,21 @@
+/*
+ * Copies every row between a SQLite file and PostgreSQL, which have the same tables. What only
+ * running replicas need (store/replicas/) has no table in SQLite, and stays behind. Private to
+ * store/.
+ */
+#pragma once
+
+#include "store/sql/database.h"
+
+/* Gives the empty `sqlite` the format and one committed state of `postgres`. */
+bool transfer_from_postgres(struct database *postgres, struct database *sqlite,
+                            struct error *error);
+
+/* Replaces all that `postgres` holds, or nothing. Both have today's format. */
+bool transfer_to_postgres(struct database *sqlite, struct database *postgres, struct error *error);
+
+/* 0 if postern has never used the database. */
+int64_t transfer_postgres_format(struct database *postgres);
+
+/* A replica would go on with the old keys after its database was replaced. */
+bool transfer_check_no_replica(struct database *postgres, struct error *error);
