@@ -3,13 +3,15 @@
 //   bench.mjs [SECTION...]
 import assert from 'node:assert/strict';
 import { createHash, randomBytes } from 'node:crypto';
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 
 import { Browser, obtainTokens, registerClient } from '../e2e/support/clients/login.mjs';
 import { connect, ERAS, HANDSHAKE, PER_REQUEST } from '../e2e/support/clients/mcp.mjs';
 import { addClient } from '../e2e/support/clients/oauth.mjs';
 import { execute, PASSWORD, startPostern } from '../e2e/support/postern.mjs';
+import { childrenOf } from '../e2e/support/process.mjs';
+import { startCluster } from '../e2e/support/servers/postgres.mjs';
 import { callPlan, credentialsPlan, FORM, load, measure, median, mediansOfThree, megabytes, SECONDS } from './load.mjs';
 import { mcpProxy, nginx, provider, sdkServer, tool } from './peers.mjs';
 
@@ -40,10 +42,10 @@ async function beside(name, peer, ...plans) {
   });
 }
 
-async function withPostern(use, limits = {}) {
+async function withPostern(use, limits = {}, database = undefined) {
   const echo = (era) => ({ command: tool('echo'), args: [era] });
   const mcpServers = { notes: { builtin: 'notes' }, handshake: echo('handshake'), 'per-request': echo('per-request') };
-  const server = await startPostern({ config: { mcpServers, limits } });
+  const server = await startPostern({ config: { mcpServers, limits }, database });
   try {
     return await use(server);
   } finally {
@@ -247,7 +249,38 @@ async function idle(server) {
   for (const stream of streams) stream.close();
 }
 
-const sections = { relay, bundle, whoami, tokens, large, scale, flood, idle };
+/** Of a PostgreSQL cluster: that of the postmaster's children, whether running or ended. */
+function clusterSeconds(postmaster) {
+  const fields = readFileSync(`/proc/${postmaster}/stat`, 'utf8').split(') ')[1].split(' ');
+  const running = childrenOf(postmaster).filter((pid) => existsSync(`/proc/${pid}`));
+  return running.reduce((sum, pid) => sum + processorSeconds(pid), (Number(fields[13]) + Number(fields[14])) / 100);
+}
+
+async function postgres(onSqlite) {
+  const cluster = await startCluster({ durable: true });
+  const database = await cluster.createDatabase();
+  const withCost = (plan) => async () => {
+    const before = clusterSeconds(cluster.pid);
+    const result = await load(plan);
+    return { ...result, microseconds: ((clusterSeconds(cluster.pid) - before) * 1e6) / result.replies };
+  };
+  const compare = async (server, planOf) => {
+    const [local, remote] = [await planOf(onSqlite), await planOf(server)];
+    return mediansOfThree(() => load(local), withCost(remote), withCost({ ...remote, connections: 1 }));
+  };
+  await withPostern(async (server) => {
+    for (const [work, planOf, goal] of [
+      ['Relayed call', (each) => planFor(each, 'handshake', PER_REQUEST), ['>=', 0.5, ' × SQLite']],
+      ['`client_credentials`', machinePlan],
+    ]) {
+      const [local, remote, alone] = await compare(server, planOf);
+      report(`${work} on PostgreSQL`, `${rate(remote)}; SQLite ${rate(local)}`, remote.rate / local.rate, goal);
+      report("… PostgreSQL's processor time for each", `${number(remote.microseconds)} µs; one at a time, ${number(alone.microseconds)} µs`);
+    }
+  }, {}, database);
+}
+
+const sections = { relay, bundle, whoami, tokens, large, scale, flood, idle, postgres };
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(sections);
 console.log('| Work | Measured | Result | Target | |\n|---|---|---|---|---|');
 for (const name of chosen) {

@@ -98,13 +98,14 @@ export class Postern {
   /**
    * `config` is an object or the file's text; `args` follow `serve`; `users` maps names to
    * { admin }, each with PASSWORD. Give `data` to share a data directory with an earlier server.
-   * `binary` is the program that serves, and `database` the URL of a PostgreSQL database for it.
+   * `binary` is the program that serves, and `database` the URL of a PostgreSQL database for it,
+   * or null for SQLite.
    */
   constructor(options = {}) {
     const { config, args = [], env = {}, users = { alice: { admin: true } } } = options;
     const { data, database, binary = BINARY } = options;
     Object.assign(this, { args, env, users, binary, database, data: data ?? join(scratch(), 'data') });
-    if (database) databases.set(this.data, database);
+    if (database !== undefined) databases.set(this.data, database ?? undefined);
     if (config !== undefined) {
       this.configFile = join(scratch(), 'postern.json');
       this.writeConfig(config);

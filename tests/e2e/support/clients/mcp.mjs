@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { request as httpRequest } from 'node:http';
+import { request as httpsRequest } from 'node:https';
 
 export const HANDSHAKE = '2025-11-25';
 export const PER_REQUEST = '2026-07-28';
@@ -121,7 +122,8 @@ export class Reply {
 /** One HTTP request. A header whose value is undefined is left out; Host may be set. */
 export async function send(url, { method = 'POST', headers = {}, body, signal } = {}) {
   const given = Object.entries(headers).filter(([, value]) => value !== undefined);
-  const request = httpRequest(url, { method, headers: Object.fromEntries(given), signal });
+  const start = new URL(url).protocol === 'https:' ? httpsRequest : httpRequest;
+  const request = start(url, { method, headers: Object.fromEntries(given), signal });
   const arrived = once(request, 'response');
   request.on('error', () => {}).end(body);
   return new Reply((await arrived)[0]);
