@@ -18,7 +18,7 @@ export function migrationDigests() {
   const folder = join(ROOT, 'migrations');
   const digest = (name) =>
     createHash('sha256').update(readFileSync(join(folder, name))).digest('hex');
-  return Object.fromEntries(readdirSync(folder).sort().map((name) => [name, digest(name)]));
+  return Object.fromEntries(readdirSync(folder).filter((name) => name.endsWith('.sql')).sort().map((name) => [name, digest(name)]));
 }
 
 export class Site {

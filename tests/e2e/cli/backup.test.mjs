@@ -265,7 +265,7 @@ describe('an interrupted backup', () => {
 });
 
 describe('an older database', () => {
-  const migrations = readdirSync(join(ROOT, 'migrations')).sort();
+  const migrations = readdirSync(join(ROOT, 'migrations')).filter((name) => name.endsWith('.sql')).sort();
   const FORMAT = 3;
   const format = async (server) => (await server.sql('PRAGMA user_version'))[0].user_version;
   const dump = async ({ data }) => (await execute('sqlite3', [join(data, 'postern.db'), '.dump'])).stdout;
