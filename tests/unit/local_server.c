@@ -50,11 +50,18 @@ static const char *find_session_cookie(struct local_server *local)
 
 void local_server_open(struct local_server *local, const char *directory, const char *configuration)
 {
+    local_server_open_on(local, directory, NULL, configuration);
+}
+
+void local_server_open_on(struct local_server *local, const char *directory, const char *database,
+                          const char *configuration)
+{
     struct error error;
     *local = (struct local_server){0};
     local->options = (struct config_options){
         .file = arena_format(&local->arena, "%s/postern.json", directory),
         .data_directory = arena_format(&local->arena, "%s/data", directory),
+        .database = database,
         .listen = "127.0.0.1:0",
         .public_url = LOCAL_ISSUER,
     };

@@ -23,6 +23,11 @@ struct local_server {
 /* Writes `configuration` into `directory`, which also takes the data, and starts the server. */
 void local_server_open(struct local_server *local, const char *directory,
                        const char *configuration);
+
+/* The same on PostgreSQL, unless `database` is NULL. */
+void local_server_open_on(struct local_server *local, const char *directory, const char *database,
+                          const char *configuration);
+
 void local_server_restart(struct local_server *local);
 void local_server_close(struct local_server *local);
 

@@ -1,5 +1,8 @@
 #include "tests/unit/support.h"
 
+#include "core/crypto/random.h"
+#include "store/postgres/postgres.h"
+
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,4 +34,37 @@ void support_remove_directory(char *path)
 {
     assert_int_equal(nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
     free(path);
+}
+
+void support_run_in_database(const char *url, const char *statement)
+{
+    static const struct log log;
+    struct error error;
+    struct database *database = postgres_open(url, DATABASE_WRITER, NULL, &log, &error);
+    assert_non_null(database);
+    sql_run(database, statement, NULL);
+    assert_int_equal(database_finish(database, STORE_OK), STORE_OK);
+    database_close(database);
+}
+
+const char *support_database(struct arena *arena)
+{
+    const char *cluster = getenv("POSTERN_TEST_CLUSTER");
+    if (!cluster)
+        return NULL;
+    const char *name = arena_format(arena, "d%lld", (long long)random_serial());
+    support_run_in_database(arena_format(arena, "%s/postgres", cluster),
+                            arena_format(arena, "CREATE DATABASE %s TEMPLATE site", name));
+    return arena_format(arena, "%s/%s", cluster, name);
+}
+
+struct store *support_store(const char *directory, const struct clock *clock, const struct log *log,
+                            struct error *error)
+{
+    struct arena arena = {0};
+    const char *url = support_database(&arena);
+    struct store *store =
+        url ? store_connect(url, clock, log, error) : store_open(directory, clock, log, error);
+    arena_free(&arena);
+    return store;
 }

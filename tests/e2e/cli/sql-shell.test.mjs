@@ -1,7 +1,5 @@
-// Administration from the stock sqlite3 shell, while the server runs.
+// Administration from the stock shell, sqlite3 or psql, while the server runs.
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, before, test } from 'node:test';
@@ -11,7 +9,8 @@ import { auditLines, flushAudit, signIn } from '../support/clients/console.mjs';
 import { obtainCode, obtainTokens, registerClient, requestTokens } from '../support/clients/login.mjs';
 import { connect, McpClient, PER_REQUEST } from '../support/clients/mcp.mjs';
 import { accepted, addClient, assertRefused, gateStatus, post, refresh } from '../support/clients/oauth.mjs';
-import { execute, ROOT, startPostern } from '../support/postern.mjs';
+import { holdWriteLock } from '../support/limits.mjs';
+import { execute, ON_POSTGRES, ROOT, startPostern } from '../support/postern.mjs';
 
 const RECIPES = join(ROOT, 'contrib/sql');
 let server, database, bystander, alice;
@@ -97,7 +96,7 @@ for (const [statement, event, rows = 1] of revocations) {
     assert.ok(own.some(({ status }) => status === 200));
     assert.ok(own.every(({ started, status }) => started < revoked || status === 401));
     assert.ok(others.length > 0 && others.every(({ failed }) => !failed));
-    const whose = `(user = '${user}' OR client_id = '${id}') AND detail GLOB '*in SQL'`;
+    const whose = `(user = '${user}' OR client_id = '${id}') AND detail LIKE '%in SQL'`;
     const lines = await auditLines(server, whose);
     assert.deepEqual(
       lines.map((line) => line.split(' ')[0]),
@@ -118,51 +117,55 @@ test('shortening one token leaves the rest of its grant', async () => {
 test('enabling restores tokens, but neither browser sessions nor pending codes', async () => {
   const { user, id, browser, tokens } = await newUser();
   const pending = await obtainCode(server, tokens.client, { browser });
-  for (const disabled of ['true', "'0'", '0']) {
+  for (const disabled of [ON_POSTGRES ? '1' : 'true', "'0'", '0']) {
     await server.sql(`UPDATE users SET disabled = ${disabled} WHERE name = '${user}';
       UPDATE clients SET disabled = ${disabled} WHERE client_id = '${id}'`);
   }
   assert.equal(await gateStatus(server, tokens.access_token), 200);
   assert.equal((await browser.get('/account')).url.pathname, '/login');
   assertRefused(await post(server, '/token', pending), 400, 'invalid_grant');
-  const lines = await auditLines(server, `user = '${user}' AND event GLOB '*abled'`);
+  const lines = await auditLines(server, `user = '${user}' AND event LIKE '%abled'`);
   assert.deepEqual(lines, ['user.disabled in SQL', 'user.enabled in SQL']);
 });
 
 test('a write that a view does not offer is refused with a reason, and changes nothing', async () => {
   const state = () =>
     server.sql(`SELECT name, admin, disabled, (SELECT max(expires_at) FROM tokens) AS latest,
-      (SELECT count(*) FROM audit WHERE detail GLOB '*in SQL') AS audited FROM users`);
+      (SELECT count(*) FROM audit WHERE detail LIKE '%in SQL') AS audited FROM users ORDER BY name`);
   await registerClient(server);
   const earlier = await state();
   for (const [statement, reason] of [
     ['UPDATE users SET admin = 1 - admin', /only users.disabled/],
     ["UPDATE users SET disabled = 1, name = 'eve'", /only users.disabled/],
-    ["UPDATE users SET disabled = 'yes'", /to 0 or 1/],
+    ["UPDATE users SET disabled = 'yes'", /to 0 or 1|for type bigint/],
     ['UPDATE users SET disabled = NULL', /to 0 or 1/],
     ["UPDATE clients SET name = 'x'", /only clients.disabled/],
     ["UPDATE tokens SET scope = 'notes:admin'", /only tokens.expires_at/],
     ["UPDATE tokens SET expires_at = datetime('now', '+50 years')", /no later than it was/],
-    ["UPDATE tokens SET expires_at = 'soon'", /must be a time/],
-    ['UPDATE tokens SET expires_at = unixepoch()', /must be a time/],
+    ["UPDATE tokens SET expires_at = 'soon'", /must be a time|for type timestamp/],
+    ['UPDATE tokens SET expires_at = unixepoch()', /must be a time|is of type timestamp/],
     ['UPDATE tokens SET expires_at = NULL', /must be a time/],
-    ["UPDATE grants SET scope = 'x'", /because it is a view/],
+    ["UPDATE grants SET scope = 'x'", /because it is a view|cannot update view/],
     ["INSERT INTO users (name) VALUES ('eve')", /because it is a view/],
     ['DELETE FROM audit', /because it is a view/],
   ]) {
-    const { status, stderr } = await execute('sqlite3', [
-      '-cmd',
-      '.timeout 5000',
-      database,
-      statement,
-    ]);
-    assert.notEqual(status, 0, statement);
-    assert.match(stderr, reason);
+    await assert.rejects(server.sql(statement), reason, statement);
   }
   assert.deepEqual(await state(), earlier);
 });
 
-test('.schema documents each view, with examples that run', async () => {
+/** A view's columns, and what the shell prints of it. */
+async function describeView(view) {
+  if (!ON_POSTGRES) {
+    const { stdout } = await execute('sqlite3', [database, `.schema ${view}`]);
+    assert.match(stdout, new RegExp(`^CREATE VIEW ${view} AS SELECT\\n +-- \\w`));
+    return [await server.sql(`SELECT name FROM pragma_table_info('${view}')`), stdout];
+  }
+  const [{ comment }] = await server.sql(`SELECT obj_description('${view}'::regclass) AS comment`);
+  return [await server.sql(`SELECT attname AS name FROM pg_attribute WHERE attrelid = '${view}'::regclass ORDER BY attnum`), comment];
+}
+
+test('the schema documents each view, with examples that run', async () => {
   const promised = {
     users: 'id name admin disabled created_at',
     clients: 'client_id name kind disabled created_at',
@@ -171,7 +174,7 @@ test('.schema documents each view, with examples that run', async () => {
     audit: 'at event user client_id service detail',
   };
   for (const [view, columns] of Object.entries(promised)) {
-    const found = await server.sql(`SELECT name FROM pragma_table_info('${view}')`);
+    const [found, description] = await describeView(view);
     assert.ok(
       found
         .map(({ name }) => name)
@@ -179,29 +182,18 @@ test('.schema documents each view, with examples that run', async () => {
         .startsWith(columns),
       view,
     );
-    const { stdout } = await execute('sqlite3', [database, `.schema ${view}`]);
-    assert.match(stdout, new RegExp(`^CREATE VIEW ${view} AS SELECT\\n +-- \\w`));
-    const examples = stdout.match(/(?<=-- )(UPDATE|DELETE) .*?;/g) ?? [];
+    const examples = description.match(/(?<=-- |^)(UPDATE|DELETE) .*?;/gm) ?? [];
     assert.equal(examples.length > 0, view !== 'audit');
-    for (const example of examples) await server.sql(`BEGIN IMMEDIATE; ${example} ROLLBACK`);
+    for (const example of examples) await server.sql(`BEGIN ${ON_POSTGRES ? '' : 'IMMEDIATE'}; ${example} ROLLBACK`);
   }
   const [{ fresh }] = await server.sql(`SELECT max(at) BETWEEN datetime('now', '-5 minutes')
     AND datetime('now') AS fresh FROM audit`);
   assert.equal(fresh, 1);
 });
 
-async function holdWriteLock(t) {
-  const shell = spawn('sqlite3', ['-bail', '-cmd', '.timeout 5000', database]);
-  const closed = once(shell, 'close');
-  t.after(() => shell.kill());
-  shell.stdin.write("BEGIN IMMEDIATE; SELECT 'held';\n");
-  await once(shell.stdout, 'data');
-  return (ending = 'ROLLBACK') => (shell.stdin.end(`${ending};\n`), closed);
-}
-
 test('a request that is under way when its admin is cut off changes nothing', async (t) => {
   const { user, id } = await newUser();
-  const [{ grant }] = await server.sql(`SELECT id AS grant FROM grants WHERE user = '${user}'`);
+  const [{ grant }] = await server.sql(`SELECT id AS "grant" FROM grants WHERE user = '${user}'`);
   await server.admin(['user', 'invite', 'awaited']);
   await server.addUser('ousted', { admin: true });
   const cutOff = "UPDATE users SET disabled = 1 WHERE name = 'ousted'; COMMIT";
@@ -215,7 +207,7 @@ test('a request that is under way when its admin is cut off changes nothing', as
   ]) {
     await server.sql("UPDATE users SET disabled = 0 WHERE name = 'ousted'");
     const ousted = await signIn(server, 'ousted');
-    const release = await holdWriteLock(t);
+    const release = await holdWriteLock(t, server);
     const underWay = ousted.post(path, fields);
     // Pages are begun in order, so by now that request has been admitted and waits for the lock.
     await alice.get('/account');
@@ -223,7 +215,7 @@ test('a request that is under way when its admin is cut off changes nothing', as
     await release(cutOff);
     await underWay;
   }
-  assert.deepEqual(await auditLines(server, "detail GLOB '*by ousted'"), []);
+  assert.deepEqual(await auditLines(server, "detail LIKE '%by ousted'"), []);
 });
 
 async function timed(work) {
@@ -235,7 +227,7 @@ test('a held write lock stalls no MCP call; writers wait, then get 503', async (
   const { user, browser, tokens } = await newUser();
   const client = clientOf(tokens.access_token);
   await (await client.call('notes_write', { title: 'kept', text: 'safe' })).result();
-  const release = await holdWriteLock(t);
+  const release = await holdWriteLock(t, server);
 
   let waiting = true;
   const writers = Promise.all([
@@ -271,13 +263,13 @@ test('a held write lock stalls no MCP call; writers wait, then get 503', async (
 
   accepted(await refresh(server, tokens));
   const audited = await server.sql(`SELECT count(*) AS n FROM audit
-    WHERE user = '${user}' AND event = 'tool.called' AND detail ->> 'tool' = 'notes_read'`);
+    WHERE user = '${user}' AND event = 'tool.called' AND detail LIKE '{"tool":"notes_read",%'`);
   assert.deepEqual(audited, [{ n: reads }]);
 });
 
 test('a writer goes through when the lock is let go in time', async (t) => {
   const tokens = await obtainTokens(server, { browser: alice });
-  const release = await holdWriteLock(t);
+  const release = await holdWriteLock(t, server);
   const refreshed = refresh(server, tokens);
   assert.equal(await gateStatus(server, tokens.access_token), 200);
   await release();
@@ -288,7 +280,7 @@ test('machines get no token before it is stored, however many wait, and a stop w
   const machine = await addClient(server, 'waiting', '--service', 'notes', '--scope', 'notes:read');
   const ask = (length) =>
     Array.from({ length }, () => post(server, '/token', { grant_type: 'client_credentials', ...machine }));
-  const release = await holdWriteLock(t);
+  const release = await holdWriteLock(t, server);
   for (const reply of await Promise.all(ask(5))) assertRefused(reply, 503, 'temporarily_unavailable');
 
   // More than the commit lane and the token workers hold between them.
@@ -299,14 +291,15 @@ test('machines get no token before it is stored, however many wait, and a stop w
   assert.equal(new Set(tokens).size, 320);
   for (const token of tokens) assert.equal(await gateStatus(server, token), 200);
 
-  const releaseAgain = await holdWriteLock(t);
+  const releaseAgain = await holdWriteLock(t, server);
   const interrupted = Promise.allSettled(ask(5));
   await delay(500);
-  await Promise.all([server.stop(), delay(500).then(releaseAgain), interrupted]);
+  await Promise.all([server.stop(), delay(500).then(() => releaseAgain()), interrupted]);
   await server.restart();
 });
 
 const recipesRun = new Set();
+const FOR_SQLITE = { skip: ON_POSTGRES && 'the recipes are for sqlite3' };
 
 /** Runs the command line in the recipe's own comment, with `value` for its placeholder. */
 async function recipe(name, value) {
@@ -324,7 +317,7 @@ async function recipe(name, value) {
   return stdout.trim() ? JSON.parse(stdout) : [];
 }
 
-test('live-tokens.sql counts what each user holds', async () => {
+test('live-tokens.sql counts what each user holds', FOR_SQLITE, async () => {
   const { user, id, tokens } = await newUser();
   accepted(await refresh(server, tokens));
   await server.token(user, 'notes');
@@ -338,7 +331,7 @@ test('live-tokens.sql counts what each user holds', async () => {
   );
 });
 
-test('revoke-user.sql and revoke-client.sql cut off the one that they name, for good', async () => {
+test('revoke-user.sql and revoke-client.sql cut off the one that they name, for good', FOR_SQLITE, async () => {
   const [first, second] = [await newUser(), await newUser()];
   assert.deepEqual(await recipe('revoke-user.sql', 'nobody'), []);
   assert.deepEqual(await recipe('revoke-user.sql', first.user), [
@@ -354,7 +347,7 @@ test('revoke-user.sql and revoke-client.sql cut off the one that they name, for 
   assert.equal(await gateStatus(server, bystander), 200);
 });
 
-test('revoke-idle.sql revokes only what has not been used for 30 days', async () => {
+test('revoke-idle.sql revokes only what has not been used for 30 days', FOR_SQLITE, async () => {
   const { user, tokens } = await newUser();
   await server.sql(`UPDATE grant_record SET created_at = unixepoch() - 31 * 86400`);
   await server.sql(`UPDATE grant_record SET last_used_at = unixepoch()
@@ -367,11 +360,11 @@ test('revoke-idle.sql revokes only what has not been used for 30 days', async ()
   assert.equal(await gateStatus(server, bystander), 200);
 });
 
-test('reuse-events.sql finds a race, a reused refresh token and a replayed code', async () => {
+test('reuse-events.sql finds a race, a reused refresh token and a replayed code', FOR_SQLITE, async () => {
   const { user, browser, tokens } = await newUser();
   accepted(await refresh(server, tokens));
   accepted(await refresh(server, tokens));
-  await server.sql('UPDATE token_record SET used_at_ms = 1 WHERE used_at_ms NOT NULL');
+  await server.sql('UPDATE token_record SET used_at_ms = 1 WHERE used_at_ms IS NOT NULL');
   assertRefused(await refresh(server, tokens), 400, 'invalid_grant');
   const redemption = await obtainCode(server, tokens.client, { browser });
   await requestTokens(server, redemption);
@@ -383,7 +376,7 @@ test('reuse-events.sql finds a race, a reused refresh token and a replayed code'
   );
 });
 
-test('tool-calls.sql says who called which tool, whatever a client calls a tool', async () => {
+test('tool-calls.sql says who called which tool, whatever a client calls a tool', FOR_SQLITE, async () => {
   const { user, tokens } = await newUser();
   const client = await connect(server.urls[0], { token: tokens.access_token });
   const odd = [
@@ -406,6 +399,6 @@ test('tool-calls.sql says who called which tool, whatever a client calls a tool'
   for (const { tool } of rows) assert.doesNotMatch(tool, /\p{C}/u);
 });
 
-test('every recipe is tested', () => {
+test('every recipe is tested', FOR_SQLITE, () => {
   assert.deepEqual([...recipesRun].sort(), readdirSync(RECIPES).sort());
 });

@@ -32,10 +32,10 @@ async function populate() {
   const token = await server.token('alice', 'broken');
   await gateStatus(server, token, server.urls[1]);
   await flushAudit(server);
-  await server.sql(`WITH RECURSIVE series(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM series LIMIT 3000)
+  await server.sql(`WITH RECURSIVE series(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM series WHERE n < 3000)
     INSERT INTO audit_record (id, at, event, user, service, detail)
-    SELECT -n, unixepoch() - n * n / 4, iif(n % 13, 'token.refreshed', 'access.refused'), 'bob',
-      'notes', iif(n % 13, 'grant 1: notes:read', 'the token has expired') FROM series`);
+    SELECT -n, unixepoch() - n * n / 4, CASE n % 13 WHEN 0 THEN 'access.refused' ELSE 'token.refreshed' END, 'bob',
+      'notes', CASE n % 13 WHEN 0 THEN 'the token has expired' ELSE 'grant 1: notes:read' END FROM series`);
 }
 
 before(async () => {

@@ -9,7 +9,7 @@ import { Browser, obtainTokens } from '../support/clients/login.mjs';
 import { connect } from '../support/clients/mcp.mjs';
 import { assertRefused, gateStatus, refresh } from '../support/clients/oauth.mjs';
 import { CLIENT_ID, pressProviderButton, ScriptedProvider } from '../support/servers/openid.mjs';
-import { PASSWORD, ROOT, startPostern } from '../support/postern.mjs';
+import { ON_POSTGRES, PASSWORD, ROOT, startPostern } from '../support/postern.mjs';
 
 const TOKEN = /postern_pat_[\w-]+/;
 let server, alice, bob;
@@ -81,7 +81,7 @@ test('every route needs a session, every admin route an admin, and every POST it
   }
   await flushAudit(server);
   assert.deepEqual(
-    await auditLines(server, `id > ${last} AND event NOT GLOB 'signin.*' AND detail != 'flush'`),
+    await auditLines(server, `id > ${last} AND event NOT LIKE 'signin.%' AND detail != 'flush'`),
     routes
       .filter(({ path }) => path.startsWith('/admin'))
       .map(({ path }) => `admin.refused ${path}`),
@@ -178,7 +178,7 @@ test('changing the password needs the old one, and signs out only the other brow
   assert.equal((await there.get('/account')).url.pathname, '/login');
   const anew = await signIn(server, 'carol', { password: 'a new password' });
   assert.equal((await anew.get('/account')).url.pathname, '/account');
-  assert.deepEqual(await auditLines(server, "event GLOB 'password.*'"), [
+  assert.deepEqual(await auditLines(server, "event LIKE 'password.%'"), [
     'password.refused wrong password, from 127.0.0.1',
     'password.changed by carol',
   ]);
@@ -199,7 +199,7 @@ test('an account with no password cannot give itself one', async () => {
   const browser = await newUser('erin');
   await server.sql(`CREATE TEMP TABLE kept AS SELECT * FROM browser_session_record;
     UPDATE user_record SET password_hash = NULL WHERE name = 'erin';
-    INSERT OR IGNORE INTO browser_session_record SELECT * FROM kept`);
+    INSERT INTO browser_session_record SELECT * FROM kept WHERE true ON CONFLICT DO NOTHING`);
   assert.match((await browser.get('/account')).text, /no password to change/);
   assert.equal((await changePassword(browser, '', 'a new password')).status, 400);
 });
@@ -218,7 +218,7 @@ test('an invitation creates the one account that the admin chose, once', async (
     await server.sql("SELECT name, admin, group_names FROM users WHERE name IN ('fay', 'root')"),
     [{ name: 'fay', admin: 0, group_names: 'staff qa' }],
   );
-  assert.deepEqual(await auditLines(server, "user = 'fay' AND event GLOB 'invitation.*'"), [
+  assert.deepEqual(await auditLines(server, "user = 'fay' AND event LIKE 'invitation.%'"), [
     'invitation.created as a user in staff qa, by alice',
     'invitation.accepted invited by alice',
   ]);
@@ -248,7 +248,7 @@ test('an invitation ends on expiry, withdrawal or replacement, and with its invi
     await end(inviter.user);
     assert.equal((await guest.submit(form, { password: PASSWORD })).status, 403, String(end));
   }
-  await server.sql("DELETE FROM users WHERE name GLOB 'deputy*'");
+  await server.sql("DELETE FROM users WHERE name LIKE 'deputy%'");
   assert.deepEqual(await server.sql("SELECT 1 FROM users WHERE name = 'guest'"), []);
 });
 
@@ -278,7 +278,7 @@ test('an admin changes a user, with effect at once and an audit row that names t
   assert.equal(await status(), 401);
   assert.equal((await change('enable')).status, 404);
   assert.deepEqual(
-    await auditLines(server, "user = 'gus' AND detail GLOB '*by alice'"),
+    await auditLines(server, "user = 'gus' AND detail LIKE '%by alice'"),
     ['groups_changed now in staff,', 'promoted', 'demoted', 'disabled', 'enabled', 'removed'].map(
       (what) => `user.${what} by alice`,
     ),
@@ -305,14 +305,14 @@ test('an admin disables and removes a client, and revokes anybody’s grant', as
   const page = await alice.post('/admin/revoke', { grant, user: 'bob' });
   assert.equal(page.url.search, '?user=bob&done=revoked');
   assert.equal(await gateStatus(server, second.access_token), 401);
-  assert.deepEqual(await auditLines(server, "client_id NOT NULL AND detail GLOB '*by alice'"), [
+  assert.deepEqual(await auditLines(server, "client_id IS NOT NULL AND detail LIKE '%by alice'"), [
     ...['disabled', 'enabled', 'removed'].map((what) => `client.${what} by alice`),
     `grant.revoked grant ${grant}: by alice`,
   ]);
 });
 
 test('the last admin cannot be locked out, even by two admins at once', async () => {
-  const admins = () => server.sql('SELECT name FROM users WHERE admin AND NOT disabled');
+  const admins = () => server.sql('SELECT name FROM users WHERE admin = 1 AND disabled = 0');
   for (const change of ['demote', 'disable', 'remove']) {
     const page = await alice.post('/admin/user', { name: 'alice', confirm: 'alice', change });
     assert.equal(page.status, 409);
@@ -372,7 +372,7 @@ const nextOf = (page) => page.html.match(/href="([^"]*)" rel="next"/)?.[1].repla
 
 /** Adds `count` rows of `values`, in which `n` counts from 1. */
 const fill = (table, count, values) =>
-  server.sql(`WITH RECURSIVE series(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM series LIMIT ${count})
+  server.sql(`WITH RECURSIVE series(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM series WHERE n < ${count})
     INSERT INTO ${table} SELECT ${values} FROM series`);
 
 test('paging keeps the filter and shows each row once', async () => {
@@ -436,7 +436,7 @@ test('each audit filter narrows the log, and the chart counts what is in it', as
 
   await flushAudit(server);
   const [{ events, refusals }] = await server.sql(`SELECT count(*) AS events,
-    sum(event LIKE '%refused' OR event = 'signin.failed') AS refusals FROM audit WHERE at > '2020'`);
+    count(*) FILTER (WHERE event LIKE '%refused' OR event = 'signin.failed') AS refusals FROM audit WHERE at > '2020-01-01'`);
   assert.ok(refusals > 0);
   for (const path of ['/admin', '/admin/audit']) {
     assert.ok(
@@ -444,7 +444,7 @@ test('each audit filter narrows the log, and the chart counts what is in it', as
       path,
     );
   }
-  await fill('audit_record (at, event, service)', 70, "1, iif(n % 2, 'x.failed', 'x.refused'), 'old'");
+  await fill('audit_record (at, event, service)', 70, "1, CASE n % 2 WHEN 0 THEN 'x.refused' ELSE 'x.failed' END, 'old'");
   for (const [query, count] of [
     ['event=Refused&since=2020-01-01', refusals],
     ['event=refused&service=OLD', 70],
@@ -459,7 +459,7 @@ function processorMs() {
   return (Number(user) + Number(system)) * 10;
 }
 
-test('pages stay quick with a million audit rows and 100,000 clients and grants', async (t) => {
+test('pages stay quick with a million audit rows and 100,000 clients and grants', { skip: ON_POSTGRES && 'it measures the time that SQLite takes in this process' }, async (t) => {
   await fill(
     'client_record (client_id, kind, name, used, created_at, metadata)',
     100000,
@@ -476,7 +476,7 @@ test('pages stay quick with a million audit rows and 100,000 clients and grants'
   await fill(
     'audit_record (at, event, user, client_id, service, detail)',
     1000000,
-    `unixepoch() - (1000000 - n) / 20, iif(n % 9, 'tool.called', 'call.refused'), 'bob',
+    `unixepoch() - (1000000 - n) / 20, CASE n % 9 WHEN 0 THEN 'call.refused' ELSE 'tool.called' END, 'bob',
      printf('%032d', n % 1000), 'notes', '{"tool":"notes_read","outcome":"ok","ms":1}'`,
   );
   // These have to look at every row: a chart, a sum of grants, a filter that matches nothing.

@@ -50,7 +50,7 @@ const button = (name, where = page) => where.getByRole('button', { name, exact: 
 const row = (text) => page.getByRole('row').filter({ hasText: text });
 const column = async (query) => (await server.sql(query)).map((found) => Object.values(found)[0]);
 const shownSecret = () => page.locator('.fresh pre').innerText();
-const stateOf = (name) => column(`SELECT admin || disabled FROM users WHERE name = '${name}'`);
+const stateOf = (name) => column(`SELECT admin || '' || disabled FROM users WHERE name = '${name}'`);
 
 async function fill(fields) {
   for (const [label, value] of Object.entries(fields))
@@ -172,7 +172,7 @@ step('refusals.html /account/allow', 'Allow, for an app that was refused', {
   says: 'and try again',
   events: ['grant.widened'],
   check: async () =>
-    assert.equal((await column("SELECT id FROM grants WHERE scope GLOB '*notes:write*'")).length, 1),
+    assert.equal((await column("SELECT id FROM grants WHERE scope LIKE '%notes:write%'")).length, 1),
 });
 
 step('account.html /account/token', 'Create token', {
@@ -533,7 +533,7 @@ async function run({ form, prepare, says, events, check }, latency) {
   if (form) assert.deepEqual([...new Set(posts)], [form.split(' ')[1]]);
   await flushAudit(server);
   assert.deepEqual(
-    await column(`SELECT event FROM audit WHERE id > ${last} AND detail IS NOT 'flush' ORDER BY id`),
+    await column(`SELECT event FROM audit WHERE id > ${last} AND detail IS DISTINCT FROM 'flush' ORDER BY id`),
     events,
   );
   await check?.();

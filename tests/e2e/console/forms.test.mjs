@@ -163,7 +163,7 @@ test('the audit log names the personal token that made a call', async () => {
   const client = await connect(server.urls[0], { token });
   for (const tool of ['whoami', 'notes_write']) await (await client.call(tool)).answer();
   await flushAudit(server);
-  const [call, refusal] = await auditLines(server, "detail LIKE '%night%' AND event GLOB '*call*'");
+  const [call, refusal] = await auditLines(server, "detail LIKE '%Night%' AND event LIKE '%call%'");
   const detail = JSON.parse(call.replace('tool.called ', ''));
   assert.deepEqual([detail.grant, detail.token], [id, label]);
   assert.ok(refusal.endsWith(`(grant ${id}, personal token ${label})`), refusal);

@@ -1,10 +1,8 @@
 // The built-in notes service, from clients of both eras.
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { join } from 'node:path';
 import { after, describe, test } from 'node:test';
 import { obtainTokens, requestTokens } from '../support/clients/login.mjs';
+import { holdWriteLock } from '../support/limits.mjs';
 import { startPostern } from '../support/postern.mjs';
 import { proves } from '../support/proves.mjs';
 import { ERAS, connect } from '../support/clients/sdk-client.mjs';
@@ -392,10 +390,7 @@ test('a failing database is reported without its details, and loses nothing', as
 test('a write that must wait holds up no other call, and can be abandoned', async (t) => {
   const client = await connect(t, await newUser(), 'per-request');
   await client.follow();
-  const shell = spawn('sqlite3', ['-cmd', '.timeout 5000', join(server.data, 'postern.db')]);
-  t.after(() => shell.kill());
-  shell.stdin.write('BEGIN IMMEDIATE; SELECT 1;\n');
-  await once(shell.stdout, 'data');
+  const release = await holdWriteLock(t, server);
 
   const abandon = new AbortController();
   const params = { name: 'notes_write', arguments: { title: 'late', text: '' } };
@@ -405,7 +400,7 @@ test('a write that must wait holds up no other call, and can be abandoned', asyn
   await waiting;
   assert.match((await use(client, 'whoami')).user, /^user/);
 
-  shell.stdin.end('COMMIT;\n');
+  await release();
   await client.hear('resources/list_changed');
   assert.deepEqual(await search(client, 'late'), ['late']);
 });

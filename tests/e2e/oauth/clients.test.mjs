@@ -393,6 +393,7 @@ describe('postern key', () => {
     const [key, ...others] = (await published()).keys;
     assert.deepEqual([Object.keys(key).sort().join(), others], ['alg,crv,kid,kty,use,x,y', []]);
     assert.equal(key.kid, await jose.calculateJwkThumbprint(key));
+    if (server.database) return;
     const modes = readdirSync(directory).map(
       (name) => statSync(join(directory, name)).mode & 0o777,
     );
@@ -433,7 +434,8 @@ describe('postern key', () => {
     const kid = await server.admin(['key', 'rotate', '--now']);
     const empty = 'SELECT id FROM grants WHERE id NOT IN (SELECT grant_id FROM token_record)';
     assert.deepEqual(await server.sql(empty), []);
-    assert.deepEqual([await publishedIds(), readdirSync(directory).length], [[kid], 1]);
+    const kept = server.database ? await server.sql('SELECT 1 FROM sealed_key_record') : readdirSync(directory);
+    assert.deepEqual([await publishedIds(), kept.length], [[kid], 1]);
     assert.equal(await gateStatus(server, before.access_token), 401);
     await assert.rejects(verify(before));
     await verify(accepted(await refresh(server, before)));
@@ -447,7 +449,7 @@ describe('postern key', () => {
     await verify(accepted(await refresh(server, tokens)));
   });
 
-  test('a damaged key file is named, and the server signs on', async () => {
+  test('a damaged key file is named, and the server signs on', { skip: Boolean(server.database) }, async () => {
     const damaged = join(directory, '9999999999.pem');
     writeFileSync(damaged, 'not a key');
     await verify(await login());

@@ -1,10 +1,7 @@
 // DPoP (RFC 9449) at the token endpoint and at the gate.
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
 import { generateKeyPairSync, sign } from 'node:crypto';
-import { once } from 'node:events';
 import { globalAgent, request as httpRequest } from 'node:http';
-import { join } from 'node:path';
 import { test } from 'node:test';
 
 import * as jose from 'jose';
@@ -14,6 +11,7 @@ import { Browser, authorizationRequest, obtainCode, obtainTokens, registerClient
 import { McpClient, PER_REQUEST, connect } from '../support/clients/mcp.mjs';
 import { accepted, addClient, assertRefused, assertion, discover, post, register, send } from '../support/clients/oauth.mjs';
 import { startWithFaults } from '../support/faults.mjs';
+import { holdWriteLock } from '../support/limits.mjs';
 import { eventually } from '../support/process.mjs';
 import { proves } from '../support/proves.mjs';
 
@@ -133,7 +131,7 @@ test('a bound token names its key in the JWT, introspection, views, lists and au
   await assert.rejects(server.sql(`UPDATE tokens SET dpop_jkt = NULL ${bound}`), /only tokens.expires_at/);
   const listed = JSON.parse(await server.admin(['token', 'list', '--json']));
   assert.equal(listed.filter(({ dpop_jkt }) => dpop_jkt === own.jkt).length, 2);
-  const rows = await server.sql(`SELECT event FROM audit WHERE instr(detail, 'DPoP key ${own.jkt}')`);
+  const rows = await server.sql(`SELECT event FROM audit WHERE instr(detail, 'DPoP key ${own.jkt}') > 0`);
   assert.deepEqual(rows, [{ event: 'token.issued' }]);
 
   accepted(await callWithKey(notes, tokens.access_token, own));
@@ -357,10 +355,7 @@ test('one user at the limit of proofs is refused, forgets none and costs another
 test('while a proof cannot be recorded its call waits or fails, and bearer calls go on', async (t) => {
   const token = (await logIn(key)).access_token;
   const bearer = (await obtainTokens(server, { client, browser })).access_token;
-  const shell = spawn('sqlite3', ['-cmd', '.timeout 5000', join(server.data, 'postern.db')]);
-  t.after(() => shell.kill());
-  shell.stdin.write("BEGIN IMMEDIATE; SELECT 'locked';\n");
-  await once(shell.stdout, 'data');
+  const release = await holdWriteLock(t, server);
 
   // One caller leaves after its body, and one in the middle of it.
   for (const length of [2, 3]) {
@@ -373,11 +368,16 @@ test('while a proof cannot be recorded its call waits or fails, and bearer calls
   }
   const waiting = callWithKey(notes, token, key);
   accepted(await callWithProof(notes, bearer, undefined, 'Bearer'));
-  shell.stdin.end('COMMIT;\n');
+  await release();
   accepted(await waiting);
 
-  t.after(() => server.injectFaults());
-  server.injectFaults({ write: 'ENOSPC' });
+  if (server.database) {
+    await server.sql('ALTER TABLE spent_record ADD CONSTRAINT no_room CHECK (false) NOT VALID');
+    t.after(() => server.sql('ALTER TABLE spent_record DROP CONSTRAINT no_room'));
+  } else {
+    t.after(() => server.injectFaults());
+    server.injectFaults({ write: 'ENOSPC' });
+  }
   assertRefused(await callWithKey(notes, token, key), 503, 'temporarily_unavailable');
   accepted(await callWithProof(notes, bearer, undefined, 'Bearer'));
 });

@@ -286,7 +286,7 @@ describe('an ID-JAG', () => {
   test("one person's unexpired assertions are bounded, at no cost to another", async () => {
     const busy = person();
     await server.sql(`INSERT INTO assertion_record (client_id, jti_hash, expires_at)
-      SELECT '${provider.url} ${busy.sub}', randomblob(32), ${now() + 300} FROM generate_series(1, 9999)`);
+      SELECT '${provider.url} ${busy.sub}', randomblob(32), ${now() + 300} FROM generate_series(1, 9999) AS value`);
     accepted(await present(idJag(busy)));
     assertRefused(await present(idJag(busy)), 503, 'temporarily_unavailable', /too many/);
     accepted(await present(idJag()));

@@ -147,7 +147,7 @@ test('a client with require_pushed_authorization_requests must push', async (t) 
 test('anonymous callers who fill their share of the records cost nobody a login', async () => {
   await server.sql(
     'INSERT INTO spent_record (hash, holder, position, expires_at)' +
-      " SELECT randomblob(32), 'anonymous', value, unixepoch() + 100 FROM generate_series(1001, 11000)",
+      " SELECT randomblob(32), 'anonymous', value, unixepoch() + 100 FROM generate_series(1001, 11000) AS value",
   );
   const count = async () => (await server.sql('SELECT count(*) AS n FROM spent_record'))[0].n;
   const before = await count();

@@ -136,15 +136,15 @@ test('another spelling of loopback moves to the public URL, where the cookie mus
 test("one address's flood of sign-ins is bounded, and spares other addresses", async () => {
   await server.sql(`DELETE FROM sso_attempt_record;
     INSERT INTO sso_attempt_record (hash, network, next, signed_in_after_ms, expires_at)
-    SELECT randomblob(32), iif(value <= 3, 'other', '127.0.0.1'), '/', 0, unixepoch() + 60
-    FROM generate_series(1, 300)`);
-  const census = 'SELECT count(*) AS n FROM sso_attempt_record GROUP BY network = \'other\'';
+    SELECT randomblob(32), CASE WHEN value <= 3 THEN 'other' ELSE '127.0.0.1' END, '/', 0, unixepoch() + 60
+    FROM generate_series(1, 300) AS value`);
+  const census = 'SELECT count(*) AS n FROM sso_attempt_record GROUP BY network = \'other\' ORDER BY n DESC';
   await leave(new Browser());
   assert.deepEqual(await server.sql(census), [{ n: 128 }, { n: 3 }]);
   await server.sql("UPDATE sso_attempt_record SET network = id WHERE network != 'other'");
   await server.sql(`INSERT INTO sso_attempt_record
     (hash, network, next, signed_in_after_ms, expires_at)
-    SELECT randomblob(32), value, '/', 0, unixepoch() + 90 FROM generate_series(1, 5000)`);
+    SELECT randomblob(32), value, '/', 0, unixepoch() + 90 FROM generate_series(1, 5000) AS value`);
   await admitted();
   assert.deepEqual(await server.sql(census), [{ n: 4096 }]);
 });
@@ -393,11 +393,11 @@ test('postern check names what is wrong with the section', async () => {
   }
 });
 
-test("neither the secret nor any of the provider's tokens is stored or logged", () => {
+test("neither the secret nor any of the provider's tokens is stored or logged", async () => {
   const files = readdirSync(server.data, { recursive: true, withFileTypes: true })
     .filter((entry) => entry.isFile())
     .map(({ parentPath, name }) => readFileSync(join(parentPath, name), 'latin1'));
-  const kept = [...files, server.stdout, server.stderr].join();
+  const kept = [...files, await server.storedBytes(), server.stdout, server.stderr].join();
   assert.ok(kept.includes('alice@example.com') && provider.issued.length > 0);
   const secrets = [CLIENT_SECRET, encodeURIComponent(CLIENT_SECRET), ...provider.issued];
   assert.deepEqual(secrets.filter((secret) => kept.includes(secret)), []);

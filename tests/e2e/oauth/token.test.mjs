@@ -1,7 +1,5 @@
 // The code and refresh grants, revocation, and what survives a restart.
 import assert from 'node:assert/strict';
-import { readFileSync, readdirSync } from 'node:fs';
-import { join } from 'node:path';
 import { after, describe, test } from 'node:test';
 
 import { decodeJwt, decodeProtectedHeader } from 'jose';
@@ -412,8 +410,7 @@ test('no secret reaches the data directory or the log', async () => {
   await token({ ...code, client_id: client_secret });
   await server.stop();
 
-  const files = readdirSync(server.data).filter((name) => name.startsWith('postern.db'));
-  const kept = files.map((name) => readFileSync(join(server.data, name), 'latin1')).join();
+  const kept = await server.storedBytes();
   assert.ok(kept.includes(own.client_id));
   const secrets = [
     client_secret,

@@ -2,12 +2,12 @@
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { EventEmitter, once } from 'node:events';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
-import { createDatabase, createTemplate, dropDatabases, psql, psqlCommand, startCluster } from './servers/postgres.mjs';
+import { createDatabase, createTemplate, dropDatabases, dump, psql, psqlCommand, startCluster } from './servers/postgres.mjs';
 
 export const ROOT = fileURLToPath(new URL('../../..', import.meta.url));
 export const BINARY = process.env.POSTERN_BINARY ?? join(ROOT, 'build-test/postern');
@@ -220,6 +220,13 @@ export class Postern {
   /** A personal token. */
   token(user, service, scope = `${service}:write`) {
     return this.admin(['token', 'create', '--user', user, '--service', service, '--scope', scope], SET_UP);
+  }
+
+  /** All that the database holds, as one text to search. */
+  async storedBytes() {
+    if (this.database) return dump(this.database);
+    const files = readdirSync(this.data).filter((name) => name.startsWith('postern.db'));
+    return files.map((name) => readFileSync(join(this.data, name), 'latin1')).join();
   }
 
   /** Starts the stock shell, sqlite3 or psql, on the database of a server that was started. */

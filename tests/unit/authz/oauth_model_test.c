@@ -99,11 +99,15 @@ static const char *member(struct world *world, struct local_reply reply, const c
     return json_string_value(json_object_get(body, name));
 }
 
-/* On a connection of its own, as from the sqlite3 shell. */
+/* On a connection of its own, as from sqlite3 or psql. */
 static void administer(struct world *world, const char *statement)
 {
     sqlite3 *database = NULL;
     world->last_exchange = statement;
+    if (world->local.options.database) {
+        support_run_in_database(world->local.options.database, statement);
+        return;
+    }
     EXPECT(!sqlite3_open(TEXT("%s/postern.db", world->local.options.data_directory), &database));
     sqlite3_busy_timeout(database, 60000);
     EXPECT(sqlite3_exec(database, statement, NULL, NULL, NULL) == SQLITE_OK);
@@ -617,13 +621,13 @@ static void take_step(struct world *world)
 static void play(struct world *world, long seed)
 {
     char *directory = support_directory();
-    local_server_open(&world->local, directory,
-                      TEXT("{\"mcpServers\": {\"one\": {\"builtin\": \"notes\"}, \"two\": "
-                           "{\"builtin\": \"notes\"}}," ISSUER_SETTINGS
-                           ", \"deviceGrant\": \"any\","
-                           " \"cimd\": {\"enabled\": false}, \"tokens\": {\"accessSeconds\": %d,"
-                           " \"refreshIdleSeconds\": %d, \"refreshGraceSeconds\": %d}}",
-                           MODEL_ACCESS_LIFE, MODEL_REFRESH_LIFE, MODEL_GRACE));
+    local_server_open_on(&world->local, directory, support_database(&world->arena),
+                         TEXT("{\"mcpServers\": {\"one\": {\"builtin\": \"notes\"}, \"two\": "
+                              "{\"builtin\": \"notes\"}}," ISSUER_SETTINGS
+                              ", \"deviceGrant\": \"any\","
+                              " \"cimd\": {\"enabled\": false}, \"tokens\": {\"accessSeconds\": %d,"
+                              " \"refreshIdleSeconds\": %d, \"refreshGraceSeconds\": %d}}",
+                              MODEL_ACCESS_LIFE, MODEL_REFRESH_LIFE, MODEL_GRACE));
     world->random = (uint64_t)seed;
     world->started_at_ms = clock_milliseconds(&world->local.clock);
     world->step = world->last_exchange = "the start";

@@ -32,7 +32,7 @@ static int set_up(void **state)
     struct fixture *fixture = memory_new(sizeof *fixture);
     struct error error;
     fixture->directory = support_directory();
-    fixture->store = store_open(fixture->directory, &fixture->clock, &fixture->log, &error);
+    fixture->store = support_store(fixture->directory, &fixture->clock, &fixture->log, &error);
     assert_non_null(fixture->store);
     execute(fixture, "INSERT INTO user_record (id, name, admin, created_at)"
                      " VALUES ('ann', 'ann', 0, 0), ('ann-2', 'bob', 0, 0)");
@@ -43,7 +43,8 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     struct fixture *fixture = *state;
-    execute(fixture, "INSERT INTO note_index (note_index, rank) VALUES ('integrity-check', 1)");
+    if (!store_is_remote(fixture->store))
+        execute(fixture, "INSERT INTO note_index (note_index, rank) VALUES ('integrity-check', 1)");
     store_close(fixture->store);
     support_remove_directory(fixture->directory);
     arena_free(&fixture->arena);

@@ -27,7 +27,7 @@ static int open_store(void **state)
     struct error error;
     struct fixture *fixture = *state = memory_new(sizeof *fixture);
     fixture->directory = support_directory();
-    fixture->store = store_open(fixture->directory, &fixture->clock, &fixture->log, &error);
+    fixture->store = support_store(fixture->directory, &fixture->clock, &fixture->log, &error);
     return fixture->store ? 0 : -1;
 }
 
@@ -77,6 +77,38 @@ static enum store_result write_then_perhaps_fail(struct database *database, void
     if (*(const bool *)fails)
         sql_run(database, "INSERT INTO audit_record (at, event) VALUES (0, NULL)", NULL);
     return STORE_OK;
+}
+
+static enum store_result store_odd_texts(struct database *database, void *context)
+{
+    static const char *const pieces[] = {
+        "", "a", "A", "00", "\xff", "\xc3", "\xa9", "\xed\xa0\x80", "\xf4\x8f\xbf\xbf"};
+    struct arena arena = {0};
+    size_t *surprises = context;
+    const size_t kinds = COUNT_OF(pieces);
+    for (size_t i = 0; i < kinds * kinds * kinds; i++) {
+        struct buffer text = {0};
+        for (size_t rest = i, place = 0; place < 3; place++, rest /= kinds) {
+            const char *piece = pieces[rest % kinds];
+            buffer_append(&text, *piece ? slice_of(piece) : (struct slice){piece, 1});
+        }
+        struct row *row =
+            sql_first(database, "INSERT INTO retired_name (name) VALUES (?1) RETURNING name",
+                      SQL_VALUES(sql_slice(buffer_slice(&text))));
+        *surprises += !row || !slice_equal(row_slice(row, 0, &arena), buffer_slice(&text));
+        buffer_free(&text);
+    }
+    arena_free(&arena);
+    return STORE_OK;
+}
+
+/* The first piece stands for NUL. The names are a primary key, so no two may become one. */
+static void any_bytes_are_kept_as_text_and_stay_distinct(void **state)
+{
+    struct fixture *fixture = *state;
+    size_t surprises = 0;
+    assert_int_equal(store_write(fixture->store, store_odd_texts, &surprises), STORE_OK);
+    assert_int_equal(surprises, 0);
 }
 
 struct writer_thread {
@@ -295,6 +327,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(migrations_are_numbered_without_a_gap),
+        cmocka_unit_test_setup_teardown(any_bytes_are_kept_as_text_and_stay_distinct, open_store,
+                                        close_store),
         cmocka_unit_test_setup_teardown(a_failed_write_is_undone_and_spares_its_group, open_store,
                                         close_store),
         cmocka_unit_test_setup_teardown(a_failed_write_spares_those_that_share_its_savepoint,

@@ -40,7 +40,7 @@ static int set_up(void **state)
     struct error error;
     struct user user = {.name = "ann"};
     fixture->directory = support_directory();
-    fixture->store = store_open(fixture->directory, &fixture->clock, &fixture->log, &error);
+    fixture->store = support_store(fixture->directory, &fixture->clock, &fixture->log, &error);
     assert_non_null(fixture->store);
     assert_int_equal(store_add_user(fixture->store, &fixture->arena, &user), STORE_OK);
     fixture->vault =

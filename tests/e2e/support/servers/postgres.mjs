@@ -32,6 +32,12 @@ async function runPsql(url, statements) {
   return (await promisify(execFile)(psql, [...args, ...commands], options)).stdout;
 }
 
+/** Every row, with the printable bytes of a bytea as they are. */
+export async function dump(url) {
+  const options = { env: { ...process.env, PGOPTIONS: '-c bytea_output=escape' }, maxBuffer: Infinity };
+  return (await promisify(execFile)(program('pg_dump'), ['--data-only', '-d', url], options)).stdout;
+}
+
 /** A value as the sqlite3 shell would give it. */
 function asInSqlite(key, value) {
   if (typeof value === 'boolean') return Number(value);
