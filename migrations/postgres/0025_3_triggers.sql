@@ -3,8 +3,8 @@
 -- Once for each transaction, since many changes to one row in one transaction get slower and slower.
 CREATE FUNCTION access_changed() RETURNS trigger
 LANGUAGE plpgsql SET search_path FROM CURRENT AS $$ BEGIN
-    IF current_setting('postern.access_changed', true) IS DISTINCT FROM 'yes' THEN
-        PERFORM set_config('postern.access_changed', 'yes', true);
+    IF current_setting('postern.has_new_epoch', true) IS DISTINCT FROM 'yes' THEN
+        PERFORM set_config('postern.has_new_epoch', 'yes', true);
         UPDATE server_record SET access_epoch = access_epoch + 1;
     END IF;
     RETURN NULL;
