@@ -11,7 +11,7 @@ import { Client } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
 
 import { envelope, HANDSHAKE, PER_REQUEST, reserved } from '../support/clients/mcp.mjs';
-import { BINARY, execute, Postern, scratch } from '../support/postern.mjs';
+import { BINARY, databaseOf, execute, Postern, scratch } from '../support/postern.mjs';
 import { eventually } from '../support/process.mjs';
 import { proves } from '../support/proves.mjs';
 import { startScripted, textResult, tool } from '../support/servers/scripted.mjs';
@@ -30,6 +30,7 @@ const stdioArguments = (service, user = 'alice') => [
   home.data,
   '--config',
   home.configFile,
+  ...(home.database ? ['--database', home.database] : []),
 ];
 
 class Peer {
@@ -96,6 +97,7 @@ before(async () => {
     },
   });
   for (const name of ['alice', 'bob', 'carol']) await home.addUser(name);
+  home.database = await databaseOf(home.data);
   listener = await listenAt(join(scratch(), 'socket'));
 });
 after(async () => assert.deepEqual(await listener.stop(), [0, null]));

@@ -178,6 +178,7 @@ test('the official client connects in the middle of a call, by the elicitation',
 
 test('postern stdio links to the server that is running, and follows the connection', async (t) => {
   const args = ['stdio', STDIO, '--user', 'bob', '--data', server.data, '--config', server.configFile];
+  if (server.database) args.push('--database', server.database);
   const client = new Client({ name: 'local', version: '1' }, { versionNegotiation: { mode: 'legacy' } });
   t.after(() => client.close());
   await client.connect(new StdioClientTransport({ command: BINARY, args, stderr: 'ignore' }));

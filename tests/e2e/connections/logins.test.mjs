@@ -91,7 +91,7 @@ test("GitHub's, Slack's and Entra ID's own words for a bearer token and a dead l
 test('a revocation that the vault key cannot open is audited', async (t) => {
   await site.serve(t);
   await site.logIn('alice');
-  await server.sql("UPDATE connection_record SET sealed = x'00'; DELETE FROM connections");
+  await server.sql("UPDATE connection_record SET sealed = randomblob(1); DELETE FROM connections");
   await eventually(async () => /revocation: the vault key does not open/.test(await lastAudit('connection.failed')));
 });
 
@@ -144,6 +144,7 @@ test('a login is refreshed once for all its instances and processes, and stored 
   await site.logIn('alice');
   const local = new Client({ name: 'local', version: '1' }, { versionNegotiation: { mode: 'legacy' } });
   const args = ['stdio', 'up', '--user', 'alice', '--data', server.data, '--config', server.configFile];
+  if (server.database) args.push('--database', server.database);
   t.after(() => local.close());
   await local.connect(new StdioClientTransport({ command: BINARY, args, stderr: 'ignore' }));
   const clients = [await site.client('alice'), await site.client('alice', HANDSHAKE, { sampling: {} })];

@@ -55,6 +55,9 @@ for (const fault of ['stall', 'cut']) {
     assert.equal((await refusal).status, 503);
     assert.ok((await refusal).headers['retry-after']);
     await health(server, 503);
+    const form = { 'content-type': 'application/x-www-form-urlencoded' };
+    const body = 'grant_type=refresh_token&refresh_token=x&client_id=x';
+    if (fault === 'cut') assert.equal((await send(`${server.url}/token`, { headers: form, body })).status, 503);
     await sql(`UPDATE users SET disabled = 1 WHERE name = 'bob'`);
 
     proxy.mend();
