@@ -47,6 +47,7 @@ static void on_timer(uv_timer_t *timer)
 {
     struct heartbeat *heartbeat = CONTAINER_OF(timer, struct heartbeat, timer);
     const struct mcp_environment *environment = heartbeat->environment;
+    uv_timer_stop(timer); /* a reload reports out of turn */
     /* A configuration holds secrets, which a plain digest would let a reader of the table guess. */
     heartbeat->replica.configuration =
         sealer_mac(environment->sealer, "configuration",

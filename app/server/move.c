@@ -63,7 +63,8 @@ bool move_to_postgres(const struct restoration *restoration, struct arena *arena
                                          .takes_any_keys = true,
                                          .log = restoration->log};
     const char *old_file = arena_format(arena, "%s/postern.backup", aside);
-    if (!seal_keys(restoration, stage, error) || !storage_make_vault_key(stage, error) ||
+    if (!seal_keys(restoration, stage, error) ||
+        !(restoration->has_own_vault_key || storage_make_vault_key(stage, error)) ||
         !store_fill_postgres(&target, stage, old_file, error))
         return false;
     folder_remove(arena_format(arena, "%s/keys", stage));

@@ -66,6 +66,7 @@ static bool prepare_database(struct restoration *restoration, struct arena *aren
                 : error_set(error, "the backup's database cannot be used");
     store_close(store);
     restoration->public_url = served.public_url;
+    restoration->has_own_vault_key = served.vault_key_file != NULL;
     return done;
 }
 

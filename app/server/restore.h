@@ -17,6 +17,7 @@ struct restoration {
     const struct log *log;
 
     const char *set_aside; /* the directory that now holds the old files; NULL if there were none */
+    bool has_own_vault_key; /* the site kept that key outside the data directory */
     const char *public_url; /* at which the backup's grants hold; NULL if it was never served */
 };
 

@@ -36,29 +36,6 @@ enum store_result store_open_setup(struct store *store, const struct digest *has
     return store_write(store, open_setup, &(struct setup){.hash = hash, .seconds = seconds});
 }
 
-static enum store_result share_setup(struct database *database, void *context)
-{
-    struct setup *setup = context;
-    int64_t now = sql_now(database);
-    int64_t earlier = sql_scalar(database, "SELECT expires_at FROM setup_record", NULL);
-    int64_t expires_at = earlier > now ? earlier : now + setup->seconds;
-    struct digest mac = sealer_mac(setup->sealer, "setup link",
-                                   slice_of(arena_format(setup->arena, "%" PRId64, expires_at)));
-    setup->token = base64url_text(setup->arena, digest_slice(&mac));
-    struct digest hash = digest_of(slice_of(setup->token));
-    return replace_token(database, &hash, expires_at);
-}
-
-enum store_result store_share_setup(struct store *store, struct arena *arena,
-                                    const struct sealer *sealer, int64_t seconds,
-                                    const char **token)
-{
-    struct setup setup = {.seconds = seconds, .arena = arena, .sealer = sealer};
-    enum store_result result = store_write(store, share_setup, &setup);
-    *token = setup.token;
-    return result;
-}
-
 static enum store_result check_setup(struct database *database, void *context)
 {
     const struct setup *setup = context;
@@ -71,6 +48,40 @@ static enum store_result check_setup(struct database *database, void *context)
 enum store_result store_check_setup(struct store *store, const struct digest *hash)
 {
     return store_read(store, check_setup, &(struct setup){.hash = hash});
+}
+
+/* Sets the token, and returns its hash. */
+static struct digest derive_token(struct setup *setup, int64_t expires_at)
+{
+    struct digest mac = sealer_mac(setup->sealer, "setup link",
+                                   slice_of(arena_format(setup->arena, "%" PRId64, expires_at)));
+    setup->token = base64url_text(setup->arena, digest_slice(&mac));
+    return digest_of(slice_of(setup->token));
+}
+
+static enum store_result share_setup(struct database *database, void *context)
+{
+    struct setup *setup = context;
+    int64_t earlier = sql_scalar(database, "SELECT expires_at FROM setup_record", NULL);
+    struct digest hash = derive_token(setup, earlier);
+    if (check_setup(database, &(struct setup){.hash = &hash}) == STORE_OK)
+        return STORE_OK;
+    /* A token that was ended within this second must not come back. */
+    int64_t expires_at = sql_now(database) + setup->seconds;
+    if (expires_at <= earlier)
+        expires_at = earlier + 1;
+    hash = derive_token(setup, expires_at);
+    return replace_token(database, &hash, expires_at);
+}
+
+enum store_result store_share_setup(struct store *store, struct arena *arena,
+                                    const struct sealer *sealer, int64_t seconds,
+                                    const char **token)
+{
+    struct setup setup = {.seconds = seconds, .arena = arena, .sealer = sealer};
+    enum store_result result = store_write(store, share_setup, &setup);
+    *token = setup.token;
+    return result;
 }
 
 static enum store_result finish_setup(struct database *database, void *context)

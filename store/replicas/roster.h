@@ -26,7 +26,7 @@ struct replica {
 enum store_result store_report_replica(struct store *store, const struct replica *replica,
                                        bool is_recorded);
 
-/* Queued. */
+/* Queued. The setup link and the replies to forms end with the last replica, as in a restart. */
 void store_retire_replica(struct store *store, const char *id);
 
 struct roster {

@@ -1,11 +1,15 @@
 // What one process would keep in memory holds across replicas, and doctor compares them.
 import assert from 'node:assert/strict';
 import { after, before, describe, test } from 'node:test';
+import { setTimeout as pause } from 'node:timers/promises';
 
 import { Browser } from '../support/clients/login.mjs';
+import { signIn } from '../support/clients/console.mjs';
+import { connect, PER_REQUEST } from '../support/clients/mcp.mjs';
 import { consultDoctor } from '../support/deployed.mjs';
-import { PASSWORD } from '../support/postern.mjs';
+import { PASSWORD, startPostern } from '../support/postern.mjs';
 import { eventually } from '../support/process.mjs';
+import { OAuthUpstream, connectUpstream } from '../support/servers/oauth-upstream.mjs';
 import { startCluster } from '../support/servers/postgres.mjs';
 import { startReplica, startReplicas } from './site.mjs';
 
@@ -30,6 +34,34 @@ test('every replica prints the same setup link', async (t) => {
 
   await one.sql('UPDATE setup_record SET expires_at = expires_at - 3601');
   assert.equal((await newBrowser().send(one.setupLink.replace(config.publicUrl, two.url))).status, 403);
+});
+
+test("one replica refreshes a user's login at an upstream, and one revokes it", async (t) => {
+  const upstream = await new OAuthUpstream().start();
+  t.after(() => upstream.stop());
+  const mcpServers = { up: { url: upstream.url, oauth: true, allow: ['*'] } };
+  const one = await startPostern({ config: { mcpServers }, database: await cluster.createDatabase() });
+  const two = await startReplica(one, { publicUrl: one.url, mcpServers });
+  t.after(() => Promise.all([one.stop(), two.stop()]));
+  upstream.account = 'alice';
+  await connectUpstream(await signIn(one, 'alice'), one, 'up');
+  const token = await one.token('alice', 'up');
+  const look = async ({ url }) => {
+    const client = await connect(`${url}/up/mcp`, { token, version: PER_REQUEST });
+    return (await (await client.call('look', {}, { headers: { host: new URL(one.url).host } })).result()).content[0].text;
+  };
+
+  // The upstream is slow, so that each replica has its turn while the other's request is open.
+  for (const path of ['/token', '/revoke']) upstream.intercept[path] = () => pause(600);
+  upstream.accessTokens.clear();
+  assert.deepEqual(await Promise.all([one, two].map(look)), ['alice', 'alice']);
+  assert.equal(upstream.at('/token').filter(({ form }) => form.refresh_token).length, 1);
+
+  await one.sql('DELETE FROM connections');
+  await eventually(async () => (await one.sql('SELECT serial FROM revocation_record')).length === 0);
+  const revoked = upstream.at('/revoke').map(({ form }) => form.token);
+  assert.ok(revoked.length > 0);
+  assert.deepEqual(revoked, [...new Set(revoked)]);
 });
 
 describe('two replicas', () => {
