@@ -125,7 +125,6 @@ static bool copy_database(struct work *work, struct draft *draft)
     return close_database(work, source, "copy the database");
 }
 
-/* The signing keys are sealed with mac.key, so a backup that had another could not be restored. */
 static bool check_mac_key(struct work *work, struct database *postgres)
 {
     struct sealer *sealer = sealer_reopen(work->directory, work->error);
@@ -139,6 +138,20 @@ static bool check_mac_key(struct work *work, struct database *postgres)
                      work->directory);
 }
 
+/* Signing keys that the backup's mac.key cannot open would make it impossible to restore. */
+static bool match_keys(struct work *work, const struct backup_source *source,
+                       struct database *postgres, struct database *copy)
+{
+    if (!check_mac_key(work, postgres)) {
+        if (!source->takes_any_keys)
+            return false;
+        sql_run(copy, "DELETE FROM sealed_key_record", NULL);
+    }
+    const struct database *failed = postgres->failure ? postgres : copy;
+    return !failed->failure ||
+           error_set(work->error, "cannot copy the database: %s", failed->reason.message);
+}
+
 static bool copy_postgres(struct work *work, const struct backup_source *source,
                           struct draft *draft)
 {
@@ -148,7 +161,7 @@ static bool copy_postgres(struct work *work, const struct backup_source *source,
     if (copy)
         sql_stop_when(postgres, is_interrupted, draft);
     bool done = copy && transfer_from_postgres(postgres, copy, work->error) &&
-                (source->takes_any_keys || check_mac_key(work, postgres));
+                match_keys(work, source, postgres, copy);
     database_close(copy);
     database_close(postgres);
     return done;

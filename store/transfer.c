@@ -88,8 +88,8 @@ static struct table *list_tables(struct transfer *transfer)
         table->name = row_text(row, 0, &transfer->arena);
         if (sql_first(transfer->postgres,
                       "SELECT 1 FROM pg_tables WHERE quote_ident(tablename) = ?1"
-                      " AND schemaname = (SELECT relnamespace::regnamespace::text FROM pg_class"
-                      "  WHERE oid = 'postern_format'::regclass)",
+                      " AND schemaname = (SELECT nspname FROM pg_namespace n JOIN pg_class c"
+                      "  ON c.relnamespace = n.oid WHERE c.oid = 'postern_format'::regclass)",
                       SQL_VALUES(sql_text(table->name)))) {
             describe_table(transfer, table);
             table->next = tables;
@@ -181,13 +181,18 @@ static void fetch_last_id(struct transfer *transfer, const struct table *table)
             SQL_VALUES(sql_text(table->name), sql_integer(last)));
 }
 
+/*
+ * A restore truncates each table, which then looks empty to an older snapshot. So it locks
+ * postern_format, and the snapshot is taken only after a wait for that lock.
+ */
 bool transfer_from_postgres(struct database *postgres, struct database *sqlite, struct error *error)
 {
     struct transfer transfer = {.sqlite = sqlite, .postgres = postgres};
-    sql_changes(postgres, "BEGIN ISOLATION LEVEL REPEATABLE READ", NULL);
-    int64_t format = transfer_postgres_format(postgres);
-    if (!format)
+    if (!transfer_postgres_format(postgres))
         database_fail(postgres, FAILURE_ERROR, "postern has never used it; is --database right?");
+    sql_changes(postgres, "BEGIN ISOLATION LEVEL REPEATABLE READ", NULL);
+    sql_changes(postgres, "LOCK TABLE postern_format IN ACCESS SHARE MODE", NULL);
+    int64_t format = transfer_postgres_format(postgres);
     if (format > (int64_t)embedded_migrations.count)
         database_fail(postgres, FAILURE_ERROR,
                       "it was written by a newer postern; upgrade, or restore into an empty one");
@@ -268,11 +273,12 @@ bool transfer_to_postgres(struct database *sqlite, struct database *postgres, st
     struct transfer transfer = {.sqlite = sqlite, .postgres = postgres};
     postgres->driver->begin(postgres);
     sql_run(postgres, "SET LOCAL lock_timeout = '5s'", NULL);
+    sql_run(postgres, "LOCK TABLE postern_format", NULL);
     if (!transfer_check_no_replica(postgres, error))
         return false;
     for (const struct table *table = list_tables(&transfer); table; table = table->next)
         send_table(&transfer, table);
-    sql_run(postgres, "TRUNCATE note_index, form_reply_record", NULL);
+    sql_run(postgres, "TRUNCATE note_index, form_reply_record, vault_key_record", NULL);
     index_notes(&transfer, postgres);
     postgres->driver->wait(postgres);
     if (!has_failed(&transfer))

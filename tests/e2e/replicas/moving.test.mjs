@@ -1,5 +1,6 @@
 // backup and restore take a site from SQLite to PostgreSQL and back.
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
 import { existsSync, readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
@@ -7,7 +8,8 @@ import { describe, test } from 'node:test';
 import { FOLDER, Site } from '../../compatibility/site.mjs';
 import { accepted } from '../support/clients/oauth.mjs';
 import { Postern, execute, run, scratch } from '../support/postern.mjs';
-import { startCluster } from '../support/servers/postgres.mjs';
+import { eventually } from '../support/process.mjs';
+import { psql, startCluster } from '../support/servers/postgres.mjs';
 import { startReplica } from './site.mjs';
 
 const cluster = await startCluster();
@@ -120,6 +122,44 @@ describe('a restore to PostgreSQL', () => {
     assert.ok(!(await hasNewcomer(server)));
     await server.admin(['restore', join(aside, 'postern.backup')]);
     assert.ok(await hasNewcomer(server));
+  });
+
+  test("over another site sets aside a backup that can be restored without that site's keys", async () => {
+    const { server, file } = await restored();
+    await server.addUser('newcomer');
+    const stranger = new Postern({ database: server.database });
+    const [, aside] = (await stranger.admin(['restore', file])).match(/before is in (.*)\.$/m);
+    await stranger.admin(['restore', join(aside, 'postern.backup')]);
+    assert.match(await stranger.admin(['user', 'list']), /newcomer/);
+  });
+
+  test('and a backup keep the rows of a schema whose name needs quotes', async () => {
+    const [{ file }, back, database] = [await released(format), newFile(), await cluster.createDatabase()];
+    await psql(database, 'DROP SCHEMA public; CREATE SCHEMA "Postern-prod"');
+    await psql(database, `ALTER DATABASE ${new URL(database).pathname.slice(1)} SET search_path = "Postern-prod"`);
+    const [remote, local] = [new Postern({ database }), new Postern({ database: null })];
+    await remote.admin(['restore', file]);
+    await remote.admin(['backup', back]);
+    await local.admin(['restore', back]);
+    assert.match(await local.admin(['user', 'list']), /alice/);
+  });
+
+  test('does not leave empty a backup that starts meanwhile', async (t) => {
+    const [{ server, file }, back] = [await restored(), newFile()];
+    const waiting = (count) => eventually(async () => (await server.sql(`SELECT 1 FROM pg_stat_activity
+      WHERE datname = current_database() AND wait_event_type = 'Lock'`)).length === count);
+    // The restore stops at its last step, with every table truncated and filled.
+    const shell = server.shell();
+    t.after(() => shell.kill());
+    shell.stdin.write("BEGIN; LOCK TABLE form_reply_record; SELECT 'held';\n");
+    await once(shell.stdout, 'data');
+    const restoring = server.admin(['restore', file]);
+    await waiting(1);
+    const backingUp = server.admin(['backup', back]);
+    await waiting(2);
+    shell.stdin.end();
+    await Promise.all([restoring, backingUp]);
+    assert.match(await succeed('sqlite3', [back, 'SELECT name FROM users']), /alice/);
   });
 
   test('that fails halfway changes nothing', async () => {
