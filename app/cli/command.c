@@ -41,9 +41,11 @@ enum exit_status command_fail(enum exit_status status, const char *format, ...)
 
 enum exit_status command_store_failed(enum store_result result)
 {
-    return command_fail(EXIT_FAILED, "nothing was changed: %s",
-                        result == STORE_BUSY ? "another process holds the database's write lock"
-                                             : "the database failed");
+    /* The outcome of a failed commit may be unknown. The store has logged what it knows. */
+    if (result != STORE_BUSY)
+        return command_fail(EXIT_FAILED, "the database failed");
+    return command_fail(EXIT_FAILED, "nothing was changed: another process holds the database's "
+                                     "write lock, or the database is away");
 }
 
 enum exit_status command_find_service(struct invocation *invocation, struct served_list *list,

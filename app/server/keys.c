@@ -69,6 +69,24 @@ void keys_report_missing(struct store *store, struct keyring *keyring, const str
     arena_free(&arena);
 }
 
+bool keys_check_replica_vault(struct store *store, const struct policy *policy, struct error *error)
+{
+    if (!store_is_remote(store))
+        return true;
+    struct arena arena = {0};
+    const struct vault *vault = vault_open(store, &arena, policy->vault_key_file, error);
+    enum store_result result = vault ? vault_claim_key(vault) : STORE_FAILED;
+    if (result == STORE_CONFLICT)
+        error_set(error,
+                  "%s is not the vault key of this database. Copy it from the first replica. If "
+                  "that key is gone for good, run DELETE FROM vault_key_record in psql",
+                  policy->vault_key_file);
+    else if (vault && result != STORE_OK)
+        error_set(error, "cannot write to the database");
+    arena_free(&arena);
+    return result == STORE_OK;
+}
+
 void keys_prepare_vault(struct store *store, const char *directory, const struct policy *policy,
                         const struct log *log)
 {

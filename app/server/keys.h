@@ -18,6 +18,10 @@ struct keyring *keys_open_keyring(struct store *store, const struct sealer *seal
 /* Logs each key that is gone although a token that it signed is still valid. */
 void keys_report_missing(struct store *store, struct keyring *keyring, const struct log *log);
 
+/* Refuses a replica whose vault key is not the others'. With SQLite it does nothing. */
+bool keys_check_replica_vault(struct store *store, const struct policy *policy,
+                              struct error *error);
+
 /*
  * If a service has connections: makes the vault's key on first use, and logs a key that is lost or
  * wrong. That stops only those services.

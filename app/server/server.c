@@ -284,6 +284,8 @@ static bool start(struct server *server, const struct clock *clock, struct error
         !(server->runtime = runtime_open(directory, config->database, clock, server->log, error)))
         return false;
     build_parts(server);
+    if (!keys_check_replica_vault(server->authz.store, config->policy, error))
+        return false;
     int listener = listener_open(&server->config.listen, error);
     if (listener < 0)
         return false;

@@ -21,7 +21,7 @@ static bool has_file(const char *directory, const char *name)
 static bool check_not_replica(const char *directory, struct error *error)
 {
     return has_file(directory, "postern.db") || has_file(directory, "keys") ||
-           !has_file(directory, "mac.key") || !has_file(directory, VAULT_KEY_NAME) ||
+           !has_file(directory, "mac.key") ||
            error_set(error, "%s holds the keys of a site on PostgreSQL; give --database",
                      directory);
 }

@@ -26,11 +26,14 @@ CREATE FUNCTION datetime(moment timestamptz, shift interval DEFAULT '0') RETURNS
 RETURN date_trunc('second', moment + shift);
 
 -- The words of a text, each between spaces, in lower case and with no accent on a Latin letter.
--- That is how SQLite's index of the notes reads them.
+-- That is how SQLite's index of the notes reads them. normalize() takes quadratic time over a run
+-- of combining marks, and would hold the write lock for as long, so a long run becomes a space first.
 CREATE FUNCTION search_form(words text) RETURNS text IMMUTABLE
 RETURN regexp_replace(
     ' ' || replace(lower(normalize(
-        regexp_replace(normalize(words, NFD), '([A-Za-z])[\u0300-\u036f]+', '\1', 'g'),
+        regexp_replace(
+            normalize(regexp_replace(words COLLATE "und-x-icu", '[^[:alnum:]]{30,}', ' ', 'g'), NFD),
+            '([A-Za-z])[\u0300-\u036f]+', '\1', 'g'),
         NFC) COLLATE "und-x-icu"), 'ς', 'σ') || ' ',
     '[^[:alnum:]]+', ' ', 'g');
 

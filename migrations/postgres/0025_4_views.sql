@@ -81,9 +81,13 @@ FOR EACH ROW EXECUTE FUNCTION refuse_write();
 CREATE TRIGGER refused INSTEAD OF INSERT OR UPDATE OR DELETE ON workloads
 FOR EACH ROW EXECUTE FUNCTION refuse_write();
 
--- A write in psql takes its turn among the replicas' writers.
+-- A write in psql takes its turn among the replicas' writers. The triggers must then see what
+-- was committed meanwhile, or a removed user could keep a grant.
 CREATE FUNCTION wait_for_turn() RETURNS trigger
 LANGUAGE plpgsql SET search_path FROM CURRENT AS $$ BEGIN
+    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        RAISE EXCEPTION 'a write to % needs BEGIN ISOLATION LEVEL READ COMMITTED', tg_table_name;
+    END IF;
     PERFORM take_write_lock();
     RETURN NULL;
 END $$;
@@ -178,6 +182,12 @@ LANGUAGE plpgsql SET search_path FROM CURRENT AS $$ BEGIN
     IF new.expires_at IS NULL OR NOT isfinite(new.expires_at)
         OR unixepoch(new.expires_at) > unixepoch(old.expires_at) THEN
         RAISE EXCEPTION 'expires_at must be a time like datetime(''now''), no later than it was';
+    END IF;
+    -- The statement chose its rows before it had its turn, and so cannot see a successor.
+    IF old.kind = 'refresh' AND EXISTS (SELECT 1 FROM token_record
+        WHERE grant_id = old.grant_id AND kind = 'refresh' AND used_at_ms IS NULL AND id != old.id) THEN
+        RAISE serialization_failure
+        USING MESSAGE = format('token %s was refreshed meanwhile; run the statement again', old.id);
     END IF;
     INSERT INTO audit_record (at, event, "user", client_id, service, detail)
     VALUES (unixepoch(), 'token.shortened', old."user", old.client_id, old.service,

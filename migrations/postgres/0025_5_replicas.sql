@@ -31,3 +31,9 @@ CREATE TABLE replica_record (
     lapses_at bigint NOT NULL,
     recorded_last bigint NOT NULL DEFAULT 0 -- service_record holds its services
 );
+
+CREATE TABLE vault_key_record (
+    -- The vault key of the first replica to start.
+    id bigint PRIMARY KEY CHECK (id = 1),
+    key_id text COLLATE "C" NOT NULL
+);

@@ -17,19 +17,18 @@
 /*
  * Each statement is planned once and uses an index where there is one, as in SQLite. A plan that
  * was made while a table was small thus stays good. A transaction must see what was committed while
- * it waited for the write lock, and a commit must be durable before it is acknowledged.
+ * it waited for the write lock, and a commit must be durable before it is acknowledged. The
+ * server gives up on a statement that we have left, which may hold the write lock.
  */
 #define SETTINGS                                                                                   \
     "SELECT set_config(name, value, false) FROM (VALUES"                                           \
     " ('plan_cache_mode', 'force_generic_plan'), ('enable_seqscan', 'off'), ('jit', 'off'),"       \
     " ('default_transaction_isolation', 'read committed'), ('standard_conforming_strings', 'on')," \
-    " ('synchronous_commit',"                                                                      \
+    " ('client_connection_check_interval', '250'), ('synchronous_commit',"                         \
     "  coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on')),"
 
-/* The server gives up on a read that we have left. */
 static const char reader_settings[] =
-    SETTINGS " ('default_transaction_read_only', 'on'), ('client_connection_check_interval', '250')"
-             ") AS settings (name, value)";
+    SETTINGS " ('default_transaction_read_only', 'on')) AS settings (name, value)";
 
 /* A replica that freezes while it holds the write lock loses it. */
 static const char writer_settings[] =

@@ -75,6 +75,21 @@ const struct vault *vault_open(struct store *store, struct arena *arena, const c
     return NULL;
 }
 
+static enum store_result claim_key(struct database *database, void *context)
+{
+    const struct key_query *query = context;
+    int64_t claimed = sql_changes(database,
+                                  "INSERT INTO vault_key_record AS v (id, key_id) VALUES (1, ?1)"
+                                  " ON CONFLICT (id) DO UPDATE SET key_id = ?1 WHERE v.key_id = ?1",
+                                  SQL_VALUES(sql_text(query->key_id)));
+    return claimed ? STORE_OK : STORE_CONFLICT;
+}
+
+enum store_result vault_claim_key(const struct vault *vault)
+{
+    return store_write(vault->store, claim_key, &(struct key_query){.key_id = vault->key_id});
+}
+
 static const struct digest *key_for(const struct vault *vault, struct arena *arena,
                                     struct strings binding)
 {

@@ -1,7 +1,7 @@
 // --database: the schema, the keys, the password, and a connection that breaks.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { cpSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { test } from 'node:test';
@@ -10,6 +10,7 @@ import { decodeProtectedHeader } from 'jose';
 
 import { obtainTokens } from '../support/clients/login.mjs';
 import { accepted, assertRefused, gateStatus, refresh, send } from '../support/clients/oauth.mjs';
+import { holdWriteLock } from '../support/limits.mjs';
 import { BINARY, execute, newDatabase, PASSWORD, Postern, run, scratch, startPostern } from '../support/postern.mjs';
 import { eventually } from '../support/process.mjs';
 import { GUARDED_PASSWORD, psql } from '../support/servers/postgres.mjs';
@@ -38,7 +39,7 @@ test("PostgreSQL has SQLite's tables, views and columns", async () => {
       is_nullable = 'NO' AS required, replace(column_default, '::text', '') AS initial
     FROM information_schema.columns JOIN information_schema.tables USING (table_schema, table_name)
     WHERE table_schema = 'public' AND column_name != 'rowid' ORDER BY table_name, ordinal_position`);
-  const own = /^(postern_(format|commit)|note_index|(throttle|form_claim|form_reply|replica)_record)$/;
+  const own = /^(postern_(format|commit)|note_index|(throttle|form_claim|form_reply|replica|vault_key)_record)$/;
   assert.ok(inSqlite.length > 300);
   assert.deepEqual(inPostgres.filter(({ relation }) => !own.test(relation)), inSqlite);
 });
@@ -58,9 +59,10 @@ test('of the directories that race to an empty database one wins, and only its k
   cpSync(first, other, { recursive: true });
   assert.equal((await run(['user', 'list', '--data', other, '--config', configFile({ database })])).status, 0);
 
+  rmSync(join(first, 'vault.key')); // as with vaultKeyFile
   const forgetful = await execute(BINARY, ['user', 'add', 'bob', '--password-stdin', '--data', first], { input: PASSWORD });
   assert.match(forgetful.stderr, /on PostgreSQL; give --database/);
-  assert.deepEqual(readdirSync(first), ['mac.key', 'vault.key']);
+  assert.deepEqual(readdirSync(first), ['mac.key']);
 
   await psql(database, 'UPDATE postern_format SET format = format + 1');
   assert.match((await listUsers(first, database)).stderr, /written by a newer postern/);
@@ -93,12 +95,14 @@ test('ACME, and a database that is no URL, are refused', async () => {
   assert.match((await check('--config', configFile({ database: 'site.db' }))).stderr, /not a URL like postgresql:/);
 });
 
-test('signing keys are sealed rows, and a rotation holds on every replica at once', async (t) => {
+test('a replica needs the vault key, signing keys are sealed rows, and a rotation holds everywhere at once', async (t) => {
   const first = await startPostern({ database: await newDatabase() });
   t.after(() => first.stop());
   const data = join(scratch(), 'data');
   mkdirSync(data);
-  for (const name of ['mac.key', 'vault.key']) cpSync(join(first.data, name), join(data, name));
+  cpSync(join(first.data, 'mac.key'), join(data, 'mac.key'));
+  await assert.rejects(new Postern({ database: first.database, data }).start(), /vault.key is not the vault key of this database/);
+  cpSync(join(first.data, 'vault.key'), join(data, 'vault.key'));
   const second = await new Postern({ database: first.database, data }).start();
   t.after(() => second.stop());
   const tokens = await obtainTokens(first);
@@ -112,6 +116,33 @@ test('signing keys are sealed rows, and a rotation holds on every replica at onc
   const readable = "SELECT position('PRIVATE KEY' IN sealed) AS place FROM sealed_key_record";
   assert.deepEqual(await first.sql(readable), [{ place: 0 }]);
   assert.deepEqual(readdirSync(first.data), ['control', 'mac.key', 'vault.key']);
+});
+
+test('a note of combining marks is indexed at once, and keeps its words', async () => {
+  const text = `'Caf' || U&'e\\0301 x' || repeat(U&'\\0301', 100000) || repeat(U&'\\0323', 100000) || ' Über'`;
+  const rows = await psql(await newDatabase(), `SET statement_timeout = '20s'; SELECT search_form(${text}) AS words`);
+  assert.deepEqual(rows, [{ words: ' cafe x uber ' }]);
+});
+
+test('a write in psql that cannot see a refresh fails, and does not seem to have ended access', async (t) => {
+  const server = await startPostern({ database: await newDatabase() });
+  t.after(() => server.stop());
+  const tokens = await obtainTokens(server);
+  const shorten = 'UPDATE tokens SET expires_at = now()';
+  await assert.rejects(server.sql(`BEGIN ISOLATION LEVEL REPEATABLE READ; ${shorten}`), /needs .* READ COMMITTED/);
+
+  // The rows of a refresh are committed while the statement waits for its turn.
+  const release = await holdWriteLock(t, server);
+  const refused = assert.rejects(server.sql(shorten), /was refreshed meanwhile/);
+  await eventually(async () => (await server.sql(`SELECT 1 FROM pg_stat_activity
+    WHERE datname = current_database() AND wait_event = 'advisory' AND query ILIKE 'update tokens%'`)).length);
+  await release(`UPDATE token_record SET used_at_ms = 1 WHERE kind = 'refresh';
+    INSERT INTO token_record (hash, kind, grant_id, scope, issued_at, expires_at)
+    SELECT sha256(hash), kind, grant_id, scope, issued_at, expires_at FROM token_record WHERE kind = 'refresh'; COMMIT`);
+  await refused;
+  await server.sql(shorten);
+  assert.deepEqual(await server.sql('SELECT id FROM tokens'), []);
+  assert.equal(await gateStatus(server, tokens.access_token), 401);
 });
 
 /** Stands before a database. After `lose` is set, the next refresh loses its 'commit' or the 'answer' to it. */
