@@ -22,7 +22,7 @@ struct admitted {
     struct mcp_host *host;
     struct http_exchange *exchange;
     struct reading reading;
-    bool is_outdated;    /* `reading` has begun anew, since the body came later */
+    bool covers_body;    /* `reading` is no older than the end of the body */
     struct holding body; /* while it waits for the proof's check or for the reading */
 };
 
@@ -122,10 +122,10 @@ static enum verdict current_auth(struct admitted *admitted, struct auth_context 
     struct reading *reading = &admitted->reading;
     const struct policy *policy = leases_policy(admitted->host->front.leases);
     *auth = admitted->auth;
-    if (!admitted->is_outdated) {
+    if (!admitted->covers_body) {
+        admitted->covers_body = true;
         if (auth->policy == policy && uv_now(reading->environment->loop) == admitted->at)
             return VERDICT_VALID;
-        admitted->is_outdated = true;
         reading_end(reading);
     }
     return auth_context_check_again(reading, http_exchange_request(admitted->exchange)->arena,
@@ -171,7 +171,10 @@ static void serve_checked(struct admitted *admitted)
         sessions_read_ahead(sessions, reading, request, &auth);
     if (reading_is_waiting(reading)) {
         begin_waiting(admitted);
-    } else if (verdict != VERDICT_VALID) {
+        return;
+    }
+    reading->ready = NULL; /* a row that a full lane refused may yet be fetched, and come late */
+    if (verdict != VERDICT_VALID) {
         gate_refuse(request, http_exchange_response(exchange), admitted->auth.service, verdict);
         http_exchange_reply(exchange);
     } else if (request->method == HTTP_POST) {

@@ -21,6 +21,7 @@
 #include "authz/requester.h"
 #include "core/base/file.h"
 #include "mcp/host.h"
+#include "mcp/rows/reading.h"
 #include "store/mcp/services.h"
 #include "store/threads.h"
 #include "web/page.h"
@@ -143,6 +144,11 @@ static void on_signal(uv_signal_t *handle, int number)
     }
 }
 
+static bool is_outage(const void *row_cache)
+{
+    return !row_cache_is_current(row_cache);
+}
+
 static bool start_http(struct server *server, int listener, struct error *error)
 {
     const struct mcp_environment *environment = &server->runtime->environment;
@@ -161,6 +167,7 @@ static bool start_http(struct server *server, int listener, struct error *error)
         .tables = server->tables,
         .table_count = COUNT_OF(server->tables),
         .requesters = {identify_requester, &server->authz, store_is_remote(environment->store)},
+        .outage = {environment->row_cache ? is_outage : NULL, environment->row_cache},
         .filter = server->extension.filter,
         .services = mcp_host_handler(server->host),
         .observer = monitor_observer(&server->monitor),

@@ -26,6 +26,8 @@ struct submission *submission_new(struct front *front, const struct transport *t
     submission->caller = front_caller(&submission->arena, &submission->auth);
     submission->reading.environment = front->environment;
     submission->reading.ready = auth_was_read;
+    submission->reading.subject =
+        principal_subject(&submission->arena, &submission->auth.principal);
     submission->reading.outlasts_failover = true;
     return submission;
 }
@@ -227,7 +229,9 @@ static bool lease_allows(struct lease *lease, const struct auth_context *now)
     struct submission *submission = CONTAINER_OF(lease, struct submission, lease);
     if (submission->requests->listen)
         listen_follow_scope(submission->requests, now);
-    return allows_served_requests(submission, now);
+    /* The check after a repeated look-up uses rows from before it, and would miss this change. */
+    return submission->reading.generation ? submission_may_be_ended_by(submission, now)
+                                          : allows_served_requests(submission, now);
 }
 
 static void lease_ended(struct lease *lease, struct ending ending)
@@ -334,13 +338,18 @@ static void catalogue_ready(struct lookup *lookup, const struct catalogue *catal
     submission_release(submission);
 }
 
+/* A look-up can be slow, so it is repeated only once the check has all its rows. */
 static void auth_was_read(struct reading *reading)
 {
     struct submission *submission = CONTAINER_OF(reading, struct submission, reading);
-    struct rpc_error failure = submission->failure;
+    struct rpc_error error = submission_check_auth_again(submission, reading);
+    if (reading_is_waiting(reading))
+        return;
+    if (!rpc_failed(error))
+        error = submission->failure;
     submission_hold(submission);
-    if (rpc_failed(failure) || reading->has_failed)
-        catalogue_ready(&submission->lookup, NULL, &failure);
+    if (rpc_failed(error))
+        catalogue_ready(&submission->lookup, NULL, &error);
     else
         look_up(submission);
     submission_release(submission);

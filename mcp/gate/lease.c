@@ -41,6 +41,7 @@ struct leases *leases_new(const struct mcp_environment *environment)
     leases->reading = (struct reading){
         .environment = environment,
         .ready = rows_arrived,
+        .subject = "the leases", /* so that no other sweep delays a revocation */
         .takes_last_epoch = true,
         .outlasts_failover = true,
     };

@@ -259,15 +259,23 @@ static void run_on_lane(struct http_exchange *exchange, enum lane lane)
         handler_returned(&exchange->job);
         return;
     }
-    if (needs_requester(exchange, lane)) {
-        if (exchange->server->parts.requesters.waits_on_network) {
+    /* In an outage a handler may take many seconds to fail, so no queue is allowed to grow. */
+    const struct http_server_parts *parts = &exchange->server->parts;
+    bool is_outage = parts->outage.is_on && parts->outage.is_on(parts->outage.context);
+    if (is_outage && workers_waiting(parts->workers, lane) > 0) {
+        http_send_unavailable(&exchange->response, "the database does not answer");
+        http_exchange_reply(exchange);
+        return;
+    }
+    if (!is_outage && needs_requester(exchange, lane)) {
+        if (parts->requesters.waits_on_network) {
             identify_on_worker(exchange);
             return;
         }
         identify(&exchange->job);
     }
     exchange->job.sender = sender_of(exchange);
-    if (!workers_submit(exchange->server->parts.workers, lane, &exchange->job))
+    if (!workers_submit(parts->workers, lane, &exchange->job))
         reply_busy(exchange);
 }
 

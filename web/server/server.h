@@ -19,6 +19,12 @@ struct requester_lookup {
     bool waits_on_network; /* it then runs on a worker, and otherwise on the event loop */
 };
 
+/* Whether the database that the routes need is away. Asked on the event loop. */
+struct outage_check {
+    bool (*is_on)(const void *context); /* NULL if the database is local */
+    const void *context;
+};
+
 /* Whatever these point to outlives the server. */
 struct http_server_parts {
     uv_loop_t *loop;
@@ -30,6 +36,7 @@ struct http_server_parts {
     size_t table_count;
     struct exchange_handler services;
     struct requester_lookup requesters;
+    struct outage_check outage;
     struct http_observer observer;
     struct http_filter filter; /* zeroed for none */
 };

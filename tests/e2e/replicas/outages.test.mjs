@@ -8,6 +8,7 @@ import { test } from 'node:test';
 
 import { ERAS, HANDSHAKE, McpClient, PER_REQUEST, send } from '../support/clients/mcp.mjs';
 import { startWithFaults } from '../support/faults.mjs';
+import { holdWriteLock } from '../support/limits.mjs';
 import { Postern, scratch } from '../support/postern.mjs';
 import { childrenOf, eventually } from '../support/process.mjs';
 import { psql, startCluster } from '../support/servers/postgres.mjs';
@@ -71,6 +72,71 @@ for (const fault of ['stall', 'cut']) {
     assert.ok(childrenOf(server.pid).every((pid) => children.includes(pid)));
   });
 }
+
+test('pages and OAuth requests do not pile up behind a database that has stalled', async (t) => {
+  const { server, proxy } = await start(t);
+  proxy.stall();
+  await health(server, 503);
+  const page = { method: 'GET', headers: { cookie: 'postern_session=x' } };
+  const form = { 'content-type': 'application/x-www-form-urlencoded' };
+  const refresh = { headers: form, body: 'grant_type=refresh_token&refresh_token=x&client_id=x' };
+  const refused = { '/account': 0, '/token': 0 };
+  const ask = async (path, options) => {
+    const reply = await send(server.url + path, options);
+    if ((await reply.text()).includes('the database does not answer') && reply.status === 503) refused[path]++;
+  };
+  const asked = Array.from({ length: 60 }, () => [ask('/account', page), ask('/token', refresh)]).flat();
+  await eventually(() => Object.values(refused).every((count) => count >= 30));
+  proxy.mend();
+  await Promise.all(asked);
+  await health(server, 200);
+  assert.equal((await send(`${server.url}/token`, refresh)).status, 401);
+});
+
+test('a call that waits for the tools a second time does not keep a scope that is withdrawn meanwhile', async (t) => {
+  const { testbed, backend, proxy, sql } = await start(t);
+  const [alice, bob] = [await testbed.client('s'), await testbed.client('s', { user: 'bob' })];
+  const [stream, bobsStream] = [await testbed.follow(alice), await testbed.follow(bob)];
+  const first = alice.call('work');
+  const call = await backend.call();
+  call.replyText('done');
+  await (await first).result();
+  const changeTools = async () => {
+    call.peer.notify('tools/list_changed');
+    assert.equal((await stream.next()).method, 'notifications/tools/list_changed');
+  };
+  const listings = [];
+  backend.handlers['tools/list'] = (listing) => void listings.push(listing);
+  backend.handlers['tools/call'] = (late) => late.replyText('ran');
+  await changeTools();
+  const reply = alice.call('work');
+  await eventually(() => listings[0]);
+
+  // The tools change again while the call's second check waits for the database.
+  proxy.stall();
+  listings[0].reply({ tools: backend.tools });
+  await changeTools();
+  proxy.mend();
+  await eventually(() => listings[1]);
+  // Bob's stream ends in the sweep of the leases that also sees Alice's loss.
+  await sql(`UPDATE token_record SET scope = 's:read'; UPDATE users SET disabled = 1 WHERE name = 'bob'`);
+  await bobsStream.rest();
+  listings[1].reply({ tools: backend.tools });
+  assert.match((await (await reply).answer()).error?.message ?? 'it ran', /no longer allows/);
+});
+
+test('a reload whose report to the database is slow does not start a second one', async (t) => {
+  const { testbed, server, config } = await start(t);
+  await eventually(async () => /replicas: 1$/m.test(await server.admin(['status'])));
+  const release = await holdWriteLock(t, server);
+  const reloaded = server.reload({ ...config, mcpServers: { ...config.mcpServers, notes: { builtin: 'notes' } } });
+  await eventually(async () => (await statusOf(server, '/notes/mcp')) === 401);
+  server.advanceClock(11);
+  await health(server, 200);
+  await release();
+  await reloaded;
+  await echo(await testbed.client('s'));
+});
 
 test('an outage that outlasts a minute ends open calls', async (t) => {
   const { testbed, backend, server, proxy } = await start(t);

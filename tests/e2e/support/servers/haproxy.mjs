@@ -14,6 +14,7 @@ function sample(port, pem, [one, two]) {
   let text = readFileSync(join(ROOT, 'contrib/proxy/haproxy.cfg'), 'utf8');
   for (const [old, fresh] of [
     ['user haproxy', ''],
+    ['group haproxy', ''],
     ['log /dev/log', 'log stdout format raw'],
     [':::443 v4v6', `127.0.0.1:${port}`],
     ['/etc/haproxy/mcp.example.com.pem', pem],
