@@ -11,9 +11,10 @@ import { connect, ERAS, HANDSHAKE, PER_REQUEST } from '../e2e/support/clients/mc
 import { addClient } from '../e2e/support/clients/oauth.mjs';
 import { execute, PASSWORD, startPostern } from '../e2e/support/postern.mjs';
 import { childrenOf } from '../e2e/support/process.mjs';
+import { makeCertificate } from '../e2e/support/servers/https-host.mjs';
 import { startCluster } from '../e2e/support/servers/postgres.mjs';
 import { callPlan, credentialsPlan, FORM, load, measure, median, mediansOfThree, megabytes, SECONDS } from './load.mjs';
-import { mcpProxy, nginx, provider, sdkServer, tool } from './peers.mjs';
+import { mcpProxy, nginx, nginxProxy, provider, sdkServer, tool, withHttpEcho } from './peers.mjs';
 
 // Node's compiler shares the one core, and the peers take about 20 s to reach their full speed.
 const PEER_WARM_UP_SECONDS = 30;
@@ -80,6 +81,16 @@ async function relay(server) {
   const rss = megabytes(server.pid);
   report('RSS after that load', `${number(rss)} MB`, rss / peer.rss, ['<=', 0.1, ' × mcp-proxy']);
 }
+
+const upstreamWith = (certificate) => withHttpEcho(certificate, async (echo) => {
+  const server = await startPostern({ config: { mcpServers: { echo: { url: `${echo}per-request`, caFile: certificate?.file } } } });
+  const plan = await planFor(server, 'echo', PER_REQUEST);
+  const [peer, result] = await nginxProxy(echo)((theirs) => measure(theirs, plan)).finally(() => server.stop());
+  report(`Call relayed to ${echo.protocol}`, `${rate(result)}; nginx ${rate(peer)}`, result.rate / peer.rate, ['>=', 0.5, ' × nginx']);
+});
+
+const upstream = () => upstreamWith();
+const https = async () => upstreamWith(await makeCertificate());
 
 /** The last of 30 members, with a token for all of them: the most that the bundle has to search. */
 async function bundle() {
@@ -280,7 +291,7 @@ async function postgres(onSqlite) {
   }, {}, database);
 }
 
-const sections = { relay, bundle, whoami, tokens, large, scale, flood, idle, postgres };
+const sections = { relay, upstream, https, bundle, whoami, tokens, large, scale, flood, idle, postgres };
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(sections);
 console.log('| Work | Measured | Result | Target | |\n|---|---|---|---|---|');
 for (const name of chosen) {

@@ -1,4 +1,6 @@
 // The peers. Each is a function that starts it, runs `use(plan, pid)`, and ends it.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { exportJWK, generateKeyPair, SignJWT } from 'jose';
@@ -37,17 +39,40 @@ export const provider = peer(
   (url) => credentialsPlan(`${url}/token`, { client_id: 'bench', client_secret: 'bench' }),
 );
 
-export const nginx = peer(
-  (port) => {
+/** `http` is what goes into the block of that name, for a port. */
+function nginxCommand(http) {
+  return (port) => {
     const folder = scratch();
     const paths = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((name) => `${name}_temp_path .;`);
     writeFileSync(
       join(folder, 'nginx.conf'),
       `daemon off; master_process off; pid nginx.pid; events {}
-       http { access_log off; keepalive_requests 100000000; ${paths.join(' ')}
-              server { listen 127.0.0.1:${port}; return 200 pong; } }`,
+       http { access_log off; keepalive_requests 100000000; ${paths.join(' ')} ${http(port)} }`,
     );
     return [tool('../nginx/usr/sbin/nginx'), '-e', 'stderr', '-p', folder, '-c', 'nginx.conf'];
-  },
+  };
+}
+
+export const nginx = peer(
+  nginxCommand((port) => `server { listen 127.0.0.1:${port}; return 200 pong; }`),
   (url) => ({ url, method: 'GET', expect: 'pong' }),
 );
+
+export const nginxProxy = ({ protocol, host }) => peer(
+  nginxCommand((port) => `upstream echo { server ${host}; keepalive 64; keepalive_requests 100000000; }
+    server { listen 127.0.0.1:${port}; proxy_http_version 1.1; proxy_set_header Connection "";
+             proxy_ssl_protocols TLSv1.3; location / { proxy_pass ${protocol}//echo; } }`),
+  (url) => callPlan(`${url}/per-request`, { version: PER_REQUEST }),
+);
+
+/** Runs `use(url)` with the echo server on HTTP, or with a certificate on https. */
+export async function withHttpEcho(certificate, use) {
+  const files = certificate ? [certificate.file, join(certificate.file, '../key.pem')] : [];
+  const child = spawn(tool('http_echo'), files, { stdio: ['ignore', 'pipe', 'inherit'] });
+  try {
+    const [port] = await once(child.stdout, 'data');
+    return await use(new URL(`${certificate ? 'https' : 'http'}://127.0.0.1:${Number(port)}`));
+  } finally {
+    child.kill();
+  }
+}
