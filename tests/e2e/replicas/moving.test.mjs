@@ -62,7 +62,7 @@ for (const format of formats) {
     const { data, file } = await released(format);
     const remote = new Postern({ config: facts.config, data, database: await cluster.createDatabase() });
     await remote.admin(['restore', file]);
-    assert.deepEqual(readdirSync(data).filter((name) => !name.startsWith('before-')).sort(), ['mac.key', 'vault.key']);
+    assert.deepEqual(readdirSync(data).filter((name) => !/^(before-|acme$)/.test(name)).sort(), ['mac.key', 'vault.key']);
 
     const replica = await startReplica(remote, facts.config);
     t.after(() => replica.stop());

@@ -38,6 +38,13 @@ export async function dump(url) {
   return (await promisify(execFile)(program('pg_dump'), ['--data-only', '-d', url], options)).stdout;
 }
 
+/** A script that makes the whole database again, in this or a later version of PostgreSQL. */
+export async function dumpScript(url) {
+  const args = ['--no-owner', '--no-privileges', '-d', url];
+  const { stdout } = await promisify(execFile)(program('pg_dump'), args, { maxBuffer: Infinity });
+  return stdout.replace(/^(\\(un)?restrict|-- Dumped|SET transaction_timeout) .*\n/gm, '');
+}
+
 /** A value as the sqlite3 shell would give it. */
 function asInSqlite(key, value) {
   if (typeof value === 'boolean') return Number(value);
