@@ -11,7 +11,7 @@ import { leanFetch } from '../support/clients/lean-fetch.mjs';
 import { LabPool, rulesWith } from '../support/lab.mjs';
 import { ROOT, run, scratch } from '../support/postern.mjs';
 
-const MANUAL = readFileSync(join(ROOT, 'docs/lab.md'), 'utf8');
+const MANUAL = ['scenarios', 'results'].map((page) => readFileSync(join(ROOT, `docs/lab-${page}.md`), 'utf8')).join('');
 const TOGETHER = { concurrency: true };
 
 /** As a shell reports them. Only a stop with an error, which is not among them, may pass. */

@@ -118,9 +118,9 @@ test('the manual lists exactly the events that the source can write', () => {
       .map((name) => readFileSync(join(ROOT, folder, name), 'utf8')),
   );
   const written = sources.join('').match(/(?<=["'])[a-z_]+\.[a-z_]*(ed|ed_\w+|drawn)(?=["'])/g);
-  const manual = readFileSync(join(ROOT, 'docs/administration.md'), 'utf8');
+  const manual = readFileSync(join(ROOT, 'docs/audit.md'), 'utf8');
   const listed = manual
-    .split('### Events')[1]
+    .split('## Events')[1]
     .match(/^\|[^|]*/gm)
     .flatMap((cell) => cell.match(/[a-z_]+\.[a-z_]+/g) ?? []);
   assert.deepEqual(listed.sort(), [...new Set(written)].sort());
