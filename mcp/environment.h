@@ -12,7 +12,7 @@ struct mcp_environment {
     struct workers *workers;
     struct budget *budget;
     struct store *store;
-    struct row_cache *row_cache; /* NULL unless the store is remote; see rows/reading.h */
+    struct row_cache *row_cache; /* see rows/reading.h; without one, every read blocks */
     const struct sealer *sealer;
     struct keyring *keyring;
     const struct clock *clock;

@@ -80,6 +80,7 @@ static struct admitted *admitted_new(struct mcp_host *host, struct http_exchange
     admitted->reading.environment = host->front.environment;
     admitted->reading.ready = check_headers_again;
     admitted->reading.peer = &request->peer;
+    admitted->reading.shares_epoch = true;
     arena_defer(request->arena, end_reading, &admitted->reading);
     http_exchange_set_state(exchange, admitted);
     if (http_header(request, "Origin"))
@@ -124,6 +125,7 @@ static enum verdict current_auth(struct admitted *admitted, struct auth_context 
     *auth = admitted->auth;
     if (!admitted->covers_body) {
         admitted->covers_body = true;
+        reading->shares_epoch = false;
         if (auth->policy == policy && uv_now(reading->environment->loop) == admitted->at)
             return VERDICT_VALID;
         reading_end(reading);

@@ -10,7 +10,7 @@
 static bool database_answers(const struct mcp_environment *environment, struct arena *arena)
 {
     struct served_list served;
-    return environment->row_cache
+    return store_is_remote(environment->store)
                ? row_cache_is_current(environment->row_cache)
                : store_list_services(environment->store, arena, &served) == STORE_OK;
 }

@@ -59,8 +59,7 @@ struct runtime *runtime_open(const char *data_directory, const char *database,
     keys_report_missing(environment->store, environment->keyring, log);
     environment->workers = workers_start(&runtime->loop);
     environment->budget = budget_new();
-    if (store_is_remote(environment->store))
-        environment->row_cache = row_cache_new(environment);
+    environment->row_cache = row_cache_new(environment);
     runtime->backends = backends_new(environment);
     if (database)
         key_watcher_start(&runtime->key_watcher, environment);
@@ -71,8 +70,7 @@ void runtime_stop(struct runtime *runtime)
 {
     runtime->stopped = true;
     backends_close(runtime->backends);
-    if (runtime->environment.row_cache)
-        row_cache_stop(runtime->environment.row_cache);
+    row_cache_stop(runtime->environment.row_cache);
     workers_stop(runtime->environment.workers);
 }
 
@@ -80,8 +78,7 @@ void runtime_close(struct runtime *runtime)
 {
     assert(runtime->stopped);
     key_watcher_close(&runtime->key_watcher);
-    if (runtime->environment.row_cache)
-        row_cache_free(runtime->environment.row_cache);
+    row_cache_free(runtime->environment.row_cache);
     workers_free(runtime->environment.workers);
     uv_run(&runtime->loop, UV_RUN_DEFAULT);
     uv_loop_close(&runtime->loop);

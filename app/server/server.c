@@ -158,6 +158,7 @@ static bool start_http(struct server *server, int listener, struct error *error)
     server->tables[3] = console_routes(&server->console);
     server->tables[4] = mcp_host_routes(server->host);
     server->tables[5] = monitor_routes(&server->monitor);
+    bool is_remote = store_is_remote(environment->store);
     const struct http_server_parts parts = {
         .loop = environment->loop,
         .workers = environment->workers,
@@ -166,8 +167,8 @@ static bool start_http(struct server *server, int listener, struct error *error)
         .tls = server->tls,
         .tables = server->tables,
         .table_count = COUNT_OF(server->tables),
-        .requesters = {identify_requester, &server->authz, store_is_remote(environment->store)},
-        .outage = {environment->row_cache ? is_outage : NULL, environment->row_cache},
+        .requesters = {identify_requester, &server->authz, is_remote},
+        .outage = {is_remote ? is_outage : NULL, environment->row_cache},
         .filter = server->extension.filter,
         .services = mcp_host_handler(server->host),
         .observer = monitor_observer(&server->monitor),

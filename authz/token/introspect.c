@@ -11,7 +11,7 @@ static json_t *describe(const struct client_request *request, const struct acces
     const struct service *service =
         access_token_service(request->policy, access->service, access->binding);
     if (!service || service != client_service(request->policy, &request->client) ||
-        access->expires_at <= request->now)
+        access_has_expired(access, request->now))
         return NULL;
     scope_set held = service_scopes_held(service, principal, access->scope);
     if (!held || (service->require_dpop && !access->dpop_jkt))

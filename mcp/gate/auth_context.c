@@ -44,13 +44,18 @@ static void take_holder(struct auth_context *auth, const struct access *access)
     auth->withdrawals = access->withdrawals;
 }
 
+static bool meets_dpop(const struct auth_context *auth, const struct service *service)
+{
+    return !service->require_dpop || auth->dpop_jkt;
+}
+
 /* A bearer token for a bundle opens no member that would refuse one. */
 static scope_set scopes_needing_dpop(const struct auth_context *auth)
 {
     scope_set scopes = 0;
     for (size_t i = 0; i < auth->service->member_count; i++) {
         const struct bundle_member *member = &auth->service->members[i];
-        if (!auth_context_meets_dpop(auth, member->service))
+        if (!meets_dpop(auth, member->service))
             scopes |= scope_in_bundle(member, SCOPE_ALL);
     }
     return scopes;
@@ -60,7 +65,7 @@ static enum verdict check_policy(struct auth_context *auth, const struct access 
 {
     if (!is_for_service(access, auth->service))
         return VERDICT_FOREIGN;
-    if (!auth_context_meets_dpop(auth, auth->service))
+    if (!meets_dpop(auth, auth->service))
         return VERDICT_UNBOUND;
     const struct service *service = auth->service;
     scope_set granted = scope_with_implied(service, scope_parse(service, access->scope));
@@ -81,7 +86,7 @@ static enum verdict check_token(struct reading *reading, struct arena *arena,
         return verdict_of_failure(found);
     take_holder(auth, &access);
     auth->dpop_jkt = access.dpop_jkt;
-    if (access.expires_at <= clock_seconds(reading->environment->clock))
+    if (access_has_expired(&access, clock_seconds(reading->environment->clock)))
         return VERDICT_EXPIRED;
     return check_policy(auth, &access);
 }
@@ -165,12 +170,6 @@ void auth_context_copy_scope(const struct auth_context *auth, char **names)
 bool auth_context_is_personal_token(const struct auth_context *auth)
 {
     return auth->has_token && !auth->principal.client_id;
-}
-
-/* `postern stdio` has no token that could be stolen. */
-bool auth_context_meets_dpop(const struct auth_context *auth, const struct service *service)
-{
-    return !service->require_dpop || !auth->has_token || auth->dpop_jkt;
 }
 
 void auth_context_audit(const struct mcp_environment *environment, const struct auth_context *auth,

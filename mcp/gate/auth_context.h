@@ -62,9 +62,6 @@ void auth_context_copy_scope(const struct auth_context *auth, char **names);
 
 bool auth_context_is_personal_token(const struct auth_context *auth);
 
-/* False if `service` has requireDpop and the token is bound to no key. */
-bool auth_context_meets_dpop(const struct auth_context *auth, const struct service *service);
-
 /* Queues an audit row about the holder. */
 void auth_context_audit(const struct mcp_environment *environment, const struct auth_context *auth,
                         const char *event, const char *detail);

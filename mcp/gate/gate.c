@@ -194,6 +194,8 @@ bool gate_admit(struct reading *reading, const struct http_request *request,
     *proof = NULL;
     *auth = (struct auth_context){.policy = request->policy, .service = service, .has_token = true};
     enum verdict verdict = VERDICT_UNKNOWN;
+    if (token && reading_awaits_epoch(reading))
+        return false;
     if (token) {
         auth->token = digest_of(slice_of(token));
         verdict = auth_context_check(reading, request->arena, auth);

@@ -1,8 +1,9 @@
 /*
  * How the event loop reads the store.
  *
- * SQLite is read on the spot. A database across the network is read by workers, into a cache. When
- * a row is not at hand the read gives STORE_BUSY, and reading_is_waiting() becomes true. The caller
+ * A database across the network is read by workers, into a cache. SQLite is read on the spot, and
+ * only the gate's check of a request's headers uses the cache. When a row or the epoch
+ * is not at hand the read gives STORE_BUSY, and reading_is_waiting() becomes true. The caller
  * then drops what it has worked out, and runs the same step again when `ready` is called. So a step
  * has no effect until it has read all that it needs.
  *
@@ -24,6 +25,7 @@ struct reading {
     void (*ready)(struct reading *reading); /* may be NULL; never called from within a read */
     const char *subject;                    /* in whose turn rows are fetched; NULL for postern */
     const struct address *peer;             /* in place of `subject`, for an unknown caller */
+    bool shares_epoch;      /* with SQLite too, it waits for the epoch and then uses the cache */
     bool takes_last_epoch;  /* which is at most a quarter of a second old, and needs no wait */
     bool outlasts_failover; /* it waits for a minute, where a new request gives up in seconds */
 
@@ -57,18 +59,21 @@ enum store_result reading_get(struct reading *reading, struct arena *arena,
 /* A number that changes whenever any process takes access away. */
 enum store_result reading_epoch(struct reading *reading, int64_t *epoch);
 
+/* Asks for the epoch ahead of the first read, and is true while the reading waits for it. */
+bool reading_awaits_epoch(struct reading *reading);
+
 bool reading_is_waiting(const struct reading *reading);
 
 /* Stops waiting and forgets what was read. The reading may then be used anew. */
 void reading_end(struct reading *reading);
 
-/* For a remote store. Reads the epoch once on this thread, and from then on with workers. */
+/* Reads the epoch once on this thread. That of a remote store is from then on read by workers. */
 struct row_cache *row_cache_new(const struct mcp_environment *environment);
 
-/* After a write that changes a cached row and does not move the epoch. `cache` may be NULL. */
+/* After a write that changes a cached row and does not move the epoch. */
 void row_cache_forget(struct row_cache *cache, const struct query *query);
 
-/* Whether the epoch was read a moment ago. */
+/* For a remote store: whether the epoch was read a moment ago. */
 bool row_cache_is_current(const struct row_cache *cache);
 
 /* Before the workers stop. Every reading fails from now on. */

@@ -6,9 +6,9 @@
 #define CLOCK_STEP_SECONDS 300
 
 /* A grant whose user or client is missing fails the comparison with 0, as a disabled one does. */
-#define SELECT_ACCESS(scope_expiry_and_key, tables, condition)                                     \
+#define SELECT_ACCESS(of_token, tables, condition)                                                 \
     "SELECT g.user_id, u.name, g.client_id, u.group_names, u.admin, g.id, g.service, "             \
-    "g.binding, " scope_expiry_and_key ", g.last_used_at, g.withdrawals, g.label FROM " tables     \
+    "g.binding, " of_token ", g.last_used_at, g.withdrawals, g.label FROM " tables                 \
     " LEFT JOIN user_record u ON u.id = g.user_id"                                                 \
     " LEFT JOIN client_record c ON c.client_id = g.client_id WHERE " condition                     \
     " AND (g.user_id IS NULL OR u.disabled = 0) AND (g.client_id IS NULL OR c.disabled = 0)"
@@ -19,6 +19,11 @@ struct access_request {
     int64_t grant_id;
     struct access *access;
 };
+
+bool access_has_expired(const struct access *access, int64_t now)
+{
+    return access->expires_at <= now || access->issued_at > now + CLOCK_STEP_SECONDS;
+}
 
 static enum store_result read_access(struct row *row, const struct access_request *request)
 {
@@ -37,9 +42,10 @@ static enum store_result read_access(struct row *row, const struct access_reques
         .scope = row_text(row, 8, arena),
         .expires_at = row_integer(row, 9),
         .dpop_jkt = row_text(row, 10, arena),
-        .last_used_at = row_integer(row, 11),
-        .withdrawals = row_integer(row, 12),
-        .label = row_text(row, 13, arena),
+        .issued_at = row_integer(row, 11),
+        .last_used_at = row_integer(row, 12),
+        .withdrawals = row_integer(row, 13),
+        .label = row_text(row, 14, arena),
     };
     return STORE_OK;
 }
@@ -47,14 +53,12 @@ static enum store_result read_access(struct row *row, const struct access_reques
 static enum store_result find_access(struct database *database, void *context)
 {
     static const char sql[] =
-        SELECT_ACCESS("t.scope, CASE WHEN t.kind = 'access' AND t.issued_at > ?2 THEN 0"
-                      " ELSE t.expires_at END, t.dpop_jkt",
+        SELECT_ACCESS("t.scope, t.expires_at, t.dpop_jkt,"
+                      " CASE WHEN t.kind = 'access' THEN t.issued_at ELSE 0 END",
                       "token_record t JOIN grant_record g ON g.id = t.grant_id",
                       "t.hash = ?1 AND t.kind IN ('access', 'personal')");
     const struct access_request *request = context;
-    struct sql_value latest_issue = sql_integer(sql_now(database) + CLOCK_STEP_SECONDS);
-    return read_access(
-        sql_first(database, sql, SQL_VALUES(sql_digest(request->hash), latest_issue)), request);
+    return read_access(sql_first(database, sql, SQL_VALUES(sql_digest(request->hash))), request);
 }
 
 enum store_result store_find_access(struct store *store, struct arena *arena,
@@ -70,7 +74,7 @@ static enum store_result find_grant_access(struct database *database, void *cont
     static const char sql[] =
         SELECT_ACCESS("g.scope, (SELECT coalesce(max(expires_at), 0) FROM (SELECT expires_at"
                       " FROM token_record WHERE grant_id = ?1 AND used_at_ms IS NULL"
-                      " ORDER BY id DESC LIMIT 64) AS latest), NULL",
+                      " ORDER BY id DESC LIMIT 64) AS latest), NULL, 0",
                       "grant_record g", "g.id = ?1");
     const struct access_request *request = context;
     return read_access(sql_first(database, sql, SQL_VALUES(sql_integer(request->grant_id))),

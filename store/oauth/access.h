@@ -13,10 +13,13 @@ struct access {
     const char *scope;
     const char *label;    /* of a personal token, or NULL */
     const char *dpop_jkt; /* of the key that the token is bound to, or NULL */
+    int64_t issued_at;    /* of an access token; otherwise 0 */
     int64_t expires_at;
     int64_t last_used_at; /* of the grant; 0 for never */
     int64_t withdrawals;  /* how often one of the grant's tokens was shortened or revoked */
 };
+
+bool access_has_expired(const struct access *access, int64_t now);
 
 /*
  * The access or personal token with this hash, expired or not. STORE_NOT_FOUND if there is none,

@@ -20,9 +20,6 @@
 /* Room to accept connections past the limit for long enough to tell them so. */
 #define REFUSAL_ROOM 64
 
-/* A buffer this small counts as part of its connection. */
-#define SMALL_BYTES ((size_t)16 * 1024)
-
 /* An exchange that has held its memory for this long gives way to its own user's upload. */
 #define SLOW_MS 10000
 

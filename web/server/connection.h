@@ -13,6 +13,9 @@
 #include <microhttpd.h>
 #include <pthread.h>
 
+/* A buffer this small counts as part of its connection. */
+#define SMALL_BYTES ((size_t)16 * 1024)
+
 /* What the connections of one user, or of all anonymous peers together, hold. */
 struct holder {
     char *name;          /* NULL for the anonymous */
@@ -57,7 +60,9 @@ struct http_server {
     size_t header_bytes; /* the limit as it was at the start */
     pthread_t loop_thread;
     uv_poll_t readiness; /* of the daemon's epoll descriptor */
-    uv_idle_t again;     /* active while the daemon has work that no descriptor announces */
+    uv_idle_t again;     /* active while the daemon has work, so that the loop does not sleep */
+    uv_check_t turn;     /* runs the daemon, after the turn's other input */
+    uint64_t runs;
     uv_timer_t timeouts;
     int hangup_descriptor; /* an epoll set of suspended sockets */
     uv_poll_t hangups;
@@ -94,7 +99,7 @@ struct http_socket {
 
 enum exchange_phase {
     PHASE_HEADERS,
-    PHASE_POSTPONED,
+    PHASE_HEADERS_AGAIN, /* postponed, with a body that has to wait */
     PHASE_BODY,
     PHASE_ANSWERING,
     PHASE_SENDING,
@@ -116,9 +121,11 @@ struct http_exchange {
     struct http_socket *socket;
     struct link suspension;
     enum exchange_phase phase;
-    bool held;      /* by a worker or a service */
-    bool decided;   /* the response is complete */
-    bool abandoned; /* nothing more will be sent */
+    uint64_t complete_in_run; /* of the daemon: the one in which the body ended */
+    bool postponed;           /* the service has yet to decide on the headers */
+    bool held;                /* by a worker or a service */
+    bool decided;             /* the response is complete */
+    bool abandoned;           /* nothing more will be sent */
 
     uint64_t arrived_at; /* uv_hrtime() */
     const char *target;
@@ -126,7 +133,7 @@ struct http_exchange {
     struct http_request request;
     struct http_response response;
     struct buffer body;
-    size_t declared_length;
+    size_t declared_length; /* 0 for a chunked body */
     size_t discarded;
     struct charge charge;
 
@@ -188,7 +195,7 @@ enum MHD_Result exchange_queue_response(struct http_exchange *exchange);
 /* router.c */
 void router_check_headers(struct http_exchange *exchange);
 void router_check_service(struct http_exchange *exchange); /* again, once it was postponed */
-void router_dispatch(struct http_exchange *exchange);
+void router_dispatch(struct http_exchange *exchange);      /* once the body is in */
 void router_refuse(struct http_exchange *exchange, unsigned status, const char *description);
 
 /* stream.c */

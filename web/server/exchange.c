@@ -17,13 +17,7 @@ struct http_response *http_exchange_response(struct http_exchange *exchange)
 
 void http_exchange_postpone(struct http_exchange *exchange)
 {
-    assert(!exchange->awaits_filter);
-    exchange->phase = PHASE_POSTPONED;
-}
-
-void http_exchange_check_again(struct http_exchange *exchange)
-{
-    exchange_resume(exchange);
+    exchange->postponed = true;
 }
 
 void http_exchange_set_state(struct http_exchange *exchange, void *state)

@@ -36,8 +36,9 @@ struct http_response *http_exchange_response(struct http_exchange *exchange);
 void http_exchange_set_user(struct http_exchange *exchange, const char *name);
 
 /*
- * In `check_headers`, on a server with no filter: decides nothing yet. No more is read from the
- * peer until http_exchange_check_again(), after which `check_headers` is called once more.
+ * In `check_headers`: decides nothing yet. Meanwhile only a small body is read from the peer.
+ * http_exchange_check_again() leads to another call of `check_headers`, and perhaps of `serve`.
+ * Unlike the other functions here, it may make them at once.
  */
 void http_exchange_postpone(struct http_exchange *exchange);
 void http_exchange_check_again(struct http_exchange *exchange);

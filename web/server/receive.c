@@ -14,6 +14,12 @@
 
 #define MEMORY_MARGIN_BYTES 16384
 
+/*
+ * To suspend a connection and resume it takes three system calls. The gate and a quick backend each
+ * need one turn of the loop, so a service's request is suspended only after that many.
+ */
+#define RUNS_BEFORE_SUSPENSION 2
+
 /* Before 1.0, libmicrohttpd parses a request in place, and leaves much unchecked. */
 static bool library_is_lax(void)
 {
@@ -207,12 +213,28 @@ static enum MHD_Result answer(struct http_exchange *exchange)
     return result;
 }
 
-/* A postponed request waits for us and not for its peer, so it gives way to no other. */
+/* Whether the body may be read before anything is decided. */
+static bool has_small_body(const struct http_exchange *exchange)
+{
+    size_t length = exchange->declared_length;
+    return length <= SMALL_BYTES && length <= exchange->body.limit &&
+           !http_header(&exchange->request, "Transfer-Encoding") &&
+           !http_header(&exchange->request, "Expect");
+}
+
+/* The request waits for us and not for its peer, so it gives way to no other. */
+static void hold_body_back(struct http_exchange *exchange)
+{
+    exchange->phase = PHASE_HEADERS_AGAIN;
+    list_remove(&exchange->socket->wait);
+    exchange_suspend(exchange);
+}
+
 static enum MHD_Result headers_checked(struct http_exchange *exchange)
 {
-    if (exchange->phase == PHASE_POSTPONED) {
-        list_remove(&exchange->socket->wait);
-        exchange_suspend(exchange);
+    if (exchange->postponed) {
+        if (!has_small_body(exchange))
+            hold_body_back(exchange);
         return MHD_YES;
     }
     size_t length = exchange->declared_length;
@@ -232,6 +254,18 @@ static enum MHD_Result receive_headers_again(struct http_exchange *exchange)
     exchange->phase = PHASE_BODY;
     router_check_service(exchange);
     return headers_checked(exchange);
+}
+
+void http_exchange_check_again(struct http_exchange *exchange)
+{
+    exchange_resume(exchange);
+    if (exchange->phase == PHASE_HEADERS_AGAIN || exchange->abandoned)
+        return;
+    router_check_service(exchange);
+    if (exchange->phase == PHASE_BODY)
+        headers_checked(exchange); /* which sends nothing, since the body is small */
+    else
+        router_dispatch(exchange);
 }
 
 static enum MHD_Result receive_headers(struct http_exchange *exchange, const char *method,
@@ -292,7 +326,7 @@ enum MHD_Result receive_request(void *server, struct MHD_Connection *connection,
         return MHD_NO;
     if (exchange->phase == PHASE_HEADERS)
         return receive_headers(exchange, method, version);
-    if (exchange->phase == PHASE_POSTPONED)
+    if (exchange->phase == PHASE_HEADERS_AGAIN)
         return receive_headers_again(exchange);
     if (*upload_size) {
         struct slice piece = {upload, *upload_size};
@@ -304,12 +338,16 @@ enum MHD_Result receive_request(void *server, struct MHD_Connection *connection,
         exchange->request.body = buffer_slice(&exchange->body);
         capacity_discharge(exchange);
         list_remove(&exchange->socket->wait);
-        if (!exchange->decided)
-            router_dispatch(exchange);
+        exchange->complete_in_run = exchange->server->runs;
+        router_dispatch(exchange);
     }
     if (exchange->decided || exchange->stream.begun)
         return answer(exchange);
-    exchange_suspend(exchange);
+    if (exchange->service &&
+        exchange->server->runs - exchange->complete_in_run < RUNS_BEFORE_SUSPENSION)
+        server_wake(server);
+    else
+        exchange_suspend(exchange);
     return MHD_YES;
 }
 

@@ -100,7 +100,9 @@ static void refuse_unknown_path(struct http_exchange *exchange)
 void router_check_service(struct http_exchange *exchange)
 {
     const struct exchange_handler *handler = &exchange->server->parts.services;
+    exchange->postponed = false;
     handler->check_headers(handler->context, exchange, exchange->service);
+    exchange->socket->authenticated = !exchange->decided && !exchange->postponed;
 }
 
 static void route_request(struct http_exchange *exchange)
@@ -157,9 +159,10 @@ static void filter_and_route(struct http_exchange *exchange)
     }
     request->body = buffer_slice(&exchange->body);
     exchange->decided = exchange->response.status != 0;
+    exchange->awaits_filter = false;
+    exchange->socket->authenticated = false;
     if (!exchange->decided)
         route_request(exchange);
-    exchange->socket->authenticated = !exchange->decided && !exchange->route;
 }
 
 /*
@@ -291,9 +294,9 @@ static void serve(struct http_exchange *exchange)
 void router_dispatch(struct http_exchange *exchange)
 {
     const struct http_filter *filter = &exchange->server->parts.filter;
-    if (exchange->awaits_filter)
+    if (exchange->awaits_filter && !exchange->decided)
         filter_and_route(exchange);
-    if (exchange->decided)
+    if (exchange->decided || exchange->postponed)
         return;
     exchange->held = true;
     if (!exchange->filter_state || !filter->on_accepted ||

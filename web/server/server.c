@@ -10,23 +10,21 @@
 
 #define FLUSH_ROUNDS 16
 
-static void run_daemon(struct http_server *server);
-
-static void on_again(uv_idle_t *handle)
+static void keep_awake(uv_idle_t *handle)
 {
-    run_daemon(handle->data);
+    (void)handle;
 }
 
 static void on_timeout(uv_timer_t *handle)
 {
-    run_daemon(handle->data);
+    server_wake(handle->data);
 }
 
 static void on_readiness(uv_poll_t *handle, int status, int events)
 {
     (void)status;
     (void)events;
-    run_daemon(handle->data);
+    server_wake(handle->data);
 }
 
 bool server_is_on_loop_thread(const struct http_server *server)
@@ -37,13 +35,14 @@ bool server_is_on_loop_thread(const struct http_server *server)
 void server_wake(struct http_server *server)
 {
     assert(server_is_on_loop_thread(server));
-    uv_idle_start(&server->again, on_again);
+    uv_idle_start(&server->again, keep_awake);
 }
 
 /* All connections share one timeout, so the earliest deadline never moves closer. */
 static void run_daemon(struct http_server *server)
 {
     uv_idle_stop(&server->again);
+    server->runs++;
     MHD_run(server->daemon);
     handshakes_suspend(server);
     MHD_UNSIGNED_LONG_LONG wait_ms = 0;
@@ -53,6 +52,13 @@ static void run_daemon(struct http_server *server)
         server_wake(server);
     else if (!uv_is_active((uv_handle_t *)&server->timeouts))
         uv_timer_start(&server->timeouts, on_timeout, wait_ms, 0);
+}
+
+static void on_turn(uv_check_t *handle)
+{
+    struct http_server *server = handle->data;
+    if (uv_is_active((uv_handle_t *)&server->again))
+        run_daemon(server);
 }
 
 void server_watch_socket(struct http_server *server, struct http_socket *socket, uint32_t events)
@@ -159,13 +165,16 @@ static void start_handles(struct http_server *server)
     uv_poll_init(loop, &server->readiness, descriptor);
     uv_poll_init(loop, &server->hangups, server->hangup_descriptor);
     uv_idle_init(loop, &server->again);
+    uv_check_init(loop, &server->turn);
     uv_timer_init(loop, &server->timeouts);
     uv_timer_init(loop, &server->heartbeat);
     uv_timer_init(loop, &server->capacity.deadline);
-    server->readiness.data = server->hangups.data = server->again.data = server;
+    server->readiness.data = server->hangups.data = server->turn.data = server;
+    server->again.data = server;
     server->timeouts.data = server->heartbeat.data = server->capacity.deadline.data = server;
     uv_poll_start(&server->readiness, UV_READABLE, on_readiness);
     uv_poll_start(&server->hangups, UV_READABLE, on_hangups);
+    uv_check_start(&server->turn, on_turn);
     acceptor_start(server);
 }
 
@@ -248,6 +257,7 @@ void http_server_stop(struct http_server *server)
         (uv_handle_t *)&server->readiness,
         (uv_handle_t *)&server->hangups,
         (uv_handle_t *)&server->again,
+        (uv_handle_t *)&server->turn,
         (uv_handle_t *)&server->timeouts,
         (uv_handle_t *)&server->heartbeat,
         (uv_handle_t *)&server->capacity.deadline,

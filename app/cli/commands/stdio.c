@@ -95,7 +95,7 @@ static void start(struct local_run *run, const struct policy *policy)
     }
     struct mcp_environment *environment = &run->runtime->environment;
     struct served_list served = {0};
-    if (environment->row_cache)
+    if (store_is_remote(environment->store))
         store_list_services(environment->store, &run->invocation->arena, &served);
     environment->served_url = served.public_url;
     store_keep_off_thread(environment->store);

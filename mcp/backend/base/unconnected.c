@@ -42,7 +42,7 @@ const char *unconnected_link(struct arena *arena, const struct backend *backend)
 {
     const struct mcp_environment *environment = backend->all->environment;
     struct served_list served = {.public_url = environment->served_url};
-    if (environment->lacks_pages && !environment->row_cache)
+    if (environment->lacks_pages && !store_is_remote(environment->store))
         store_list_services(environment->store, arena, &served);
     return arena_format(arena, "%s" CONNECT_PATH "%s",
                         served.public_url ? served.public_url : backend->policy->issuer,

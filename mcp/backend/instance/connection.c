@@ -111,7 +111,8 @@ static enum store_result read_secrets(struct instance *instance, struct secrets 
 
 bool connection_awaits_secrets(struct instance *instance)
 {
-    if (has_connections(instance->pool) && instance->backend->all->environment->row_cache)
+    if (has_connections(instance->pool) &&
+        store_is_remote(instance->backend->all->environment->store))
         read_secrets(instance, &(struct secrets){0});
     return reading_is_waiting(&instance->secrets_reading);
 }

@@ -51,7 +51,7 @@ static bool is_idle(const struct http_session *session)
 static enum store_result check_still_open(struct http_session *session, struct reading *reading)
 {
     int64_t epoch = 0;
-    if (!reading->environment->row_cache)
+    if (!store_is_remote(reading->environment->store))
         return STORE_OK;
     enum store_result result = reading_epoch(reading, &epoch);
     if (result != STORE_OK || epoch <= session->open_at_epoch)
@@ -102,7 +102,7 @@ void sessions_open(struct sessions *sessions, struct front *front)
         .takes_last_epoch = true,
         .outlasts_failover = true,
     };
-    if (front->environment->row_cache)
+    if (store_is_remote(front->environment->store))
         look_later(sessions);
 }
 
@@ -259,7 +259,8 @@ enum store_result sessions_find(struct sessions *sessions, struct reading *readi
 void sessions_read_ahead(struct sessions *sessions, struct reading *reading,
                          const struct http_request *request, const struct auth_context *auth)
 {
-    const char *id = reading->environment->row_cache ? http_header(request, HEADER_SESSION) : NULL;
+    const char *id =
+        store_is_remote(reading->environment->store) ? http_header(request, HEADER_SESSION) : NULL;
     struct http_session *session = NULL;
     if (id)
         sessions_find(sessions, reading, request->arena, auth, id, &session);

@@ -170,7 +170,7 @@ static bool is_ready(struct line_socket *socket)
 {
     struct stdio_connection *connection = CONTAINER_OF(socket, struct stdio_connection, socket);
     struct reading *reading = &connection->reading;
-    if (!reading->environment->row_cache)
+    if (!store_is_remote(reading->environment->store))
         return true;
     if (!connection->awaits_reading)
         reading_end(reading);
