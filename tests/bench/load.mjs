@@ -1,116 +1,67 @@
 // Load from wrk on the second core, against servers that inherit this process's first.
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:net';
+import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as delay } from 'node:timers/promises';
 
-import { envelope, HANDSHAKE, McpClient, PER_REQUEST } from '../e2e/support/clients/mcp.mjs';
 import { execute, scratch } from '../e2e/support/postern.mjs';
+import { keep, median, sum } from './figures.mjs';
 
-export const SECONDS = Number(process.env.BENCH_SECONDS ?? 3);
+export const TURN_SECONDS = Number(process.env.BENCH_SECONDS ?? 0.5);
+export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 8);
+const PATIENCE_SECONDS = 20;
 
-/** Ticks of the servers' core so far: [idle, in all]. Waiting for the disk does not count as idle. */
-function ticks() {
-  const fields = readFileSync('/proc/stat', 'utf8').match(/^cpu0 (.*)/m)[1].split(' ').slice(0, 8).map(Number);
-  return [fields[3], fields.reduce((sum, field) => sum + field)];
-}
+const folder = scratch();
+let loads = 0;
+// An id has nine digits. None is used twice, since a session may still hold the last turn's calls.
+let nextId = 1e8;
 
 /**
- * One run of a plan (see load.lua): { replies, rate, p50, p99, max, busy }. Times are in
- * milliseconds. A core that is much less than 100% `busy` shows that wrk set the pace.
+ * Several turns as one. Its rate counts every turn's replies, so that a cost which comes only now
+ * and then is in it. A core that is much less than 100% `busy` shows that something else set the pace.
  */
-export async function load(plan, seconds = SECONDS) {
+export function total(turns) {
+  const all = (key) => turns.map((turn) => turn[key]);
+  return {
+    turns,
+    rate: sum(all('replies')) / sum(all('seconds')),
+    busy: 100 - (100 * sum(all('idleTicks'))) / sum(all('ticks')),
+    p50: median(all('p50')),
+    p99: median(all('p99')),
+    max: Math.max(...all('max')),
+  };
+}
+
+/** One turn of a plan (see load.lua): { sent, replies, seconds, p50, p99, max }. Latencies are in milliseconds. */
+export async function load(plan, seconds = TURN_SECONDS) {
   const { url, connections = 32, headers = {}, tokens = [], ...fields } = plan;
+  const defaults = { method: 'POST', status: 200, seconds, firstId: nextId, untimedReplies: 4 * connections };
   const lines = [
-    ...Object.entries({ method: 'POST', status: 200, ...fields }).map((pair) => pair.join(' ')),
+    ...Object.entries({ ...defaults, ...fields }).map((pair) => pair.join(' ')),
     ...Object.entries(headers).map((pair) => `header ${pair.join(': ')}`),
     ...tokens.map((token) => `token ${token}`),
   ];
-  const file = join(scratch(), 'plan');
+  const file = join(folder, `plan-${loads++}`);
   writeFileSync(file, lines.join('\n'));
-  const script = join(import.meta.dirname, 'load.lua');
-  const options = ['-t1', `-c${connections}`, `-d${seconds}s`, '--timeout', '20s', '-s', script];
-  const before = ticks();
-  const { stdout, stderr } = await execute('taskset', ['-c', '1', 'wrk', ...options, url, '--', file]);
-  const [idle, all] = ticks().map((count, i) => count - before[i]);
-  const result = JSON.parse(stdout.match(/^\{.*/m)?.[0] ?? assert.fail(stdout + stderr));
-  assert.ok(result.replies > 0 && result.wrong === 0, `${url}: ${stdout}${stderr}`);
-  return { ...result, busy: Math.round(100 - (100 * idle) / all) };
+  const limits = [`-d${Math.ceil(seconds) + PATIENCE_SECONDS}s`, '--timeout', `${PATIENCE_SECONDS}s`];
+  const options = ['-t1', `-c${connections}`, ...limits, '-s', join(import.meta.dirname, 'load.lua')];
+  const { stdout, stderr } = await execute('taskset', ['-c', '1', 'wrk', ...options, url, '--', file]).finally(() => rmSync(file));
+  const turn = JSON.parse(stdout.match(/^\{.*/m)?.[0] ?? assert.fail(`${url}: ${stdout}${stderr}`));
+  assert.ok(turn.wrong === 0 && turn.errors === 0, `${url}: ${stdout}${stderr}`);
+  nextId = 1e8 + ((nextId + turn.sent) % 8e8);
+  keep({ url, connections, ...turn });
+  return turn;
 }
-
-export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /**
- * For each function, the median of each figure over three runs, after one that warms up. The
- * functions take turns, so that a machine whose speed drifts treats them alike.
+ * The total() of each side: a plan, or a function that runs one turn. The machine's speed drifts
+ * within seconds, so the sides take short turns, in an order that reverses every round. A first
+ * round warms them up.
  */
-export async function mediansOfThree(...runs) {
-  const results = runs.map(() => []);
-  for (let round = 0; round < 4; round++) {
-    for (const [i, run] of runs.entries()) results[i].push(await run());
+export async function compare(sides, rounds = ROUNDS) {
+  const turns = sides.map(() => []);
+  const order = [...sides.entries()];
+  for (let round = 0; round <= rounds; round++, order.reverse()) {
+    for (const [i, side] of order) turns[i].push(await (typeof side === 'function' ? side() : load(side)));
   }
-  return results.map(([warmUp, ...rest]) =>
-    Object.fromEntries(Object.keys(warmUp).map((key) => [key, median(rest.map((result) => result[key]))])));
-}
-
-export const measure = (...plans) => mediansOfThree(...plans.map((plan) => () => load(plan)));
-
-/** A plan that calls a tool in one era. With `tokens`, calls take turns among them. */
-export async function callPlan(url, { version, token, tokens, tool = 'echo', expect = 'pong' }) {
-  const { session } = await new McpClient(url, { token: token ?? tokens?.[0], version }).connect();
-  const _meta = version === PER_REQUEST ? envelope() : undefined;
-  const params = JSON.stringify({ name: tool, arguments: {}, _meta });
-  const headers = {
-    'Content-Type': 'application/json',
-    Accept: 'application/json, text/event-stream',
-    'MCP-Protocol-Version': version,
-    ...((token || tokens) && { Authorization: `Bearer ${token ?? '@TOKEN@'}` }),
-    ...(session && { 'Mcp-Session-Id': session }),
-    ...(version !== HANDSHAKE && { 'Mcp-Method': 'tools/call', 'Mcp-Name': tool }),
-  };
-  const body = `{"jsonrpc":"2.0","id":@ID@,"method":"tools/call","params":${params}}`;
-  return { url, headers, body, expect, tokens };
-}
-
-export const FORM = { 'Content-Type': 'application/x-www-form-urlencoded' };
-
-export const credentialsPlan = (url, { client_id, client_secret }) => ({
-  url,
-  headers: { ...FORM, Authorization: `Basic ${btoa(`${client_id}:${client_secret}`)}` },
-  body: 'grant_type=client_credentials',
-  expect: '"access_token":"ey',
-});
-
-/** A line of /proc/PID/status, in megabytes. */
-export const megabytes = (pid, field = 'VmRSS') =>
-  (readFileSync(`/proc/${pid}/status`, 'utf8').match(`${field}:\\s*(\\d+)`)[1] * 1024) / 1e6;
-
-async function freePort() {
-  const probe = createServer().listen(0, '127.0.0.1');
-  await once(probe, 'listening');
-  const { port } = probe.address();
-  await once(probe.close(), 'close');
-  return port;
-}
-
-/** Starts the command that `commandFor(port)` gives, runs `use(url, pid)`, and ends it. */
-export async function withPeer(commandFor, use) {
-  const port = await freePort();
-  const [program, ...args] = commandFor(port);
-  const peer = spawn(program, args, { stdio: 'ignore' });
-  const closed = once(peer, 'close');
-  const url = `http://127.0.0.1:${port}`;
-  try {
-    for (let tries = 0; !(await fetch(url).catch(() => null)); tries++) {
-      assert.ok(tries < 300 && peer.exitCode === null, `${program} ${args} did not start`);
-      await delay(100);
-    }
-    return await use(url, peer.pid);
-  } finally {
-    peer.kill();
-    await closed;
-  }
+  return turns.map((all) => total(all.slice(1)));
 }
