@@ -149,6 +149,7 @@ void session_use(struct session *session, const struct auth_context *auth)
         start_watching(session, auth);
     } else if (!digest_equal(&session->auth.token, &auth->token)) {
         session->auth.token = auth->token;
+        session->auth.expires_at = auth->expires_at;
         lease_hold(session->front->leases, &session->lease);
     }
     set_scope(session, auth);

@@ -170,9 +170,35 @@ static bool fill_batch(struct leases *leases)
     return true;
 }
 
+/* Needs no database. They are gathered first, because one's `end` may release another. */
+static void end_expired(struct leases *leases)
+{
+    int64_t now = clock_seconds(leases->environment->clock);
+    struct list *held[] = {&leases->due, &leases->batch, &leases->settled};
+    struct list expired = {0};
+    for (size_t i = 0; i < COUNT_OF(held); i++) {
+        LIST_EACH (link, held[i]) {
+            const struct lease *lease = CONTAINER_OF(link, struct lease, link);
+            if (lease->at_expiry == AT_EXPIRY_END && lease->check_at <= now) {
+                list_remove(link);
+                list_append(&expired, link);
+            }
+        }
+    }
+    for (struct link *link; (link = list_shift(&expired));) {
+        struct lease *lease = CONTAINER_OF(link, struct lease, link);
+        lease->end(lease, (struct ending){verdict_reason(VERDICT_EXPIRED), false});
+    }
+}
+
 static void tick(uv_timer_t *timer)
 {
     struct leases *leases = CONTAINER_OF(timer, struct leases, timer);
+    uv_timer_start(timer, tick, TICK_MS, 0);
+    if (reading_is_waiting(&leases->reading)) {
+        end_expired(leases);
+        return;
+    }
     if (!leases->has_batch && !fill_batch(leases))
         return;
     check_batch(leases);
@@ -180,8 +206,10 @@ static void tick(uv_timer_t *timer)
     if (leases->has_batch)
         return;
     reading_end(&leases->reading);
-    if (leases->due.first || leases->settled.first)
-        uv_timer_start(timer, tick, leases->due.first ? 1 : TICK_MS, 0);
+    if (leases->due.first)
+        uv_timer_start(timer, tick, 1, 0);
+    else if (!leases->settled.first)
+        uv_timer_stop(timer);
 }
 
 void leases_configure(struct leases *leases, const struct policy *policy)
@@ -202,6 +230,7 @@ const struct policy *leases_policy(const struct leases *leases)
 
 void lease_hold(struct leases *leases, struct lease *lease)
 {
+    lease->check_at = lease->auth->expires_at;
     list_remove(&lease->link);
     list_append(&leases->due, &lease->link);
     if (!uv_is_active((uv_handle_t *)&leases->timer))

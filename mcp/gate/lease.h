@@ -6,7 +6,8 @@
  * again only if it grew, if the policy changed, or as they expire. A new lease is checked once
  * regardless, which covers a revocation between its request's check and its start.
  *
- * While a remote database is away, leases go on unchecked, for as long as a failover may take.
+ * While a remote database is away, leases go on for as long as a failover may take. Those that end
+ * with their token still do so on time.
  *
  * An expiry that nobody caused need not end a lease. From then on the lease rests on the token's
  * grant, with no scope that the token lacked. The token's row may be swept meanwhile, so the grant
@@ -39,7 +40,7 @@ struct lease {
     void (*end)(struct lease *lease, struct ending ending);
 
     struct link link;
-    int64_t check_at;
+    int64_t check_at; /* the expiry, as it was last read */
 };
 
 struct leases;
