@@ -19,6 +19,7 @@
 
 /* PostgreSQL has few connections to give, 100 by default. */
 #define REMOTE_READERS_MAX 16
+#define BULK_READERS_MAX (REMOTE_READERS_MAX / 2)
 
 struct store {
     char *location; /* a path, or the URL of a remote database */
@@ -35,6 +36,7 @@ struct store {
     pthread_mutex_t mutex;
     struct database *idle_readers; /* grows to the number of threads that read at once */
     sem_t remote_readers;          /* how many more may */
+    sem_t bulk_readers;            /* likewise, for store_read_bulk() */
 };
 
 /* SQLite gives its journal the mode of the database, so the file is created here, private. */
@@ -87,6 +89,7 @@ static struct store *open_at(const char *location, bool is_remote, const struct 
     store->tallies = tallies_new(clock);
     pthread_mutex_init(&store->mutex, NULL);
     sem_init(&store->remote_readers, 0, REMOTE_READERS_MAX);
+    sem_init(&store->bulk_readers, 0, BULK_READERS_MAX);
     if ((store->writer = start_writer(store, error)) &&
         (store->reserved_reader = open_database(store, DATABASE_READER, error)))
         return store;
@@ -134,6 +137,7 @@ void store_close(struct store *store)
     tallies_free(store->tallies);
     pthread_mutex_destroy(&store->mutex);
     sem_destroy(&store->remote_readers);
+    sem_destroy(&store->bulk_readers);
     free(store->location);
     free(store);
 }
@@ -215,18 +219,22 @@ static enum store_result read_borrowed(struct store *store, store_operation *ope
     return result;
 }
 
-static enum store_result read_remote(struct store *store, store_operation *operation, void *context)
+typedef enum store_result read_function(struct store *store, store_operation *operation,
+                                        void *context);
+
+static enum store_result read_in_turn(sem_t *turns, read_function *read, struct store *store,
+                                      store_operation *operation, void *context)
 {
     int64_t until = clock_monotonic_ms() + DATABASE_BUSY_TIMEOUT_MS;
     const struct timespec limit = {until / 1000, until % 1000 * 1000000};
-    while (sem_clockwait(&store->remote_readers, CLOCK_MONOTONIC, &limit) != 0) {
+    while (sem_clockwait(turns, CLOCK_MONOTONIC, &limit) != 0) {
         if (errno == EINTR)
             continue;
         log_error(store->log, "database: every connection for reading is in use");
         return STORE_BUSY;
     }
-    enum store_result result = read_borrowed(store, operation, context);
-    sem_post(&store->remote_readers);
+    enum store_result result = read(store, operation, context);
+    sem_post(turns);
     return result;
 }
 
@@ -235,8 +243,16 @@ enum store_result store_read(struct store *store, store_operation *operation, vo
     assert_may_wait(store);
     if (pthread_equal(pthread_self(), store->reserver) && store->reserved_reader)
         return read_reserved(store, operation, context);
-    return store->is_remote ? read_remote(store, operation, context)
-                            : read_borrowed(store, operation, context);
+    if (store->is_remote)
+        return read_in_turn(&store->remote_readers, read_borrowed, store, operation, context);
+    return read_borrowed(store, operation, context);
+}
+
+enum store_result store_read_bulk(struct store *store, store_operation *operation, void *context)
+{
+    if (store->is_remote)
+        return read_in_turn(&store->bulk_readers, store_read, store, operation, context);
+    return store_read(store, operation, context);
 }
 
 enum store_result store_write(struct store *store, store_operation *operation, void *context)

@@ -112,7 +112,7 @@ enum store_result store_list_audit(struct store *store, struct arena *arena,
                                    const struct audit_filter *filter, struct audit_entry **first)
 {
     *first = NULL;
-    return store_read(store, list_audit, &(struct audit_listing){arena, filter, first});
+    return store_read_bulk(store, list_audit, &(struct audit_listing){arena, filter, first});
 }
 
 struct audit_count {
@@ -136,7 +136,7 @@ enum store_result store_count_audit(struct store *store, const struct audit_filt
     struct audit_count request = {.filter = *filter};
     request.filter.before = 0;
     request.filter.limit = 1;
-    enum store_result result = store_read(store, count_audit, &request);
+    enum store_result result = store_read_bulk(store, count_audit, &request);
     arena_free(&request.arena);
     *count = request.count;
     return result;
@@ -167,7 +167,7 @@ static enum store_result count_activity(struct database *database, void *context
 
 enum store_result store_count_activity(struct store *store, struct activity *periods, size_t count)
 {
-    return store_read(store, count_activity, &(struct activity_request){periods, count});
+    return store_read_bulk(store, count_activity, &(struct activity_request){periods, count});
 }
 
 static enum store_result count_totals(struct database *database, void *context)

@@ -270,5 +270,5 @@ enum store_result store_search_notes(struct store *store, struct arena *arena, c
     struct search search = {
         .arena = arena, .user_id = user_id, .limit = limit, .cancelled = cancelled, .page = page};
     read_query(&search, shortened(slice_trim(slice_of(query))));
-    return store_read(store, search_notes, &search);
+    return store_read_bulk(store, search_notes, &search);
 }

@@ -27,6 +27,12 @@ typedef enum store_result store_operation(struct database *database, void *conte
 enum store_result store_read(struct store *store, store_operation *operation, void *context);
 
 /*
+ * store_read() for a search or a report, which may go through a whole table. Such reads get at most
+ * half of the connections to a remote database, so that tokens are looked up meanwhile.
+ */
+enum store_result store_read_bulk(struct store *store, store_operation *operation, void *context);
+
+/*
  * Runs the operation on the writer thread, atomically, and waits until it is durable. Its writes
  * are kept whatever it returns, unless that is STORE_FAILED: a refusal may revoke and audit.
  */
@@ -110,7 +116,7 @@ int64_t sql_scalar(struct database *database, const char *sql, const struct sql_
  */
 void sql_stop_when(struct database *database, int (*should_stop)(void *context), void *context);
 
-/* For search, which has statements for each database. */
+/* For the little that differs by database, such as search. */
 bool sql_is_postgres(const struct database *database);
 
 /* The store's clock. */

@@ -30,6 +30,7 @@
 #define BULK_PAUSE_MAX_MS 1000
 #define LINGER_MS 50
 #define QUEUED_MAX 50000
+#define REQUEUES_MAX 3
 
 struct write {
     struct link link;
@@ -38,6 +39,7 @@ struct write {
     enum store_result result;
     bool repeatable;
     bool awaited;
+    int requeues;
     int64_t deadline;   /* if awaited */
     sem_t finished;     /* likewise */
     struct arena arena; /* if not: holds the context and this structure */
@@ -235,6 +237,27 @@ static enum store_result commit_group(struct writer *writer, struct list *group)
     return STORE_FAILED;
 }
 
+/*
+ * After a transaction was lost, as a rule with its connection. If its commit took place unknown to
+ * us, an audit row is written twice, which is better than never. The bound is for an operation that
+ * is itself the cause.
+ */
+static void requeue(struct writer *writer, struct list *group)
+{
+    pthread_mutex_lock(&writer->mutex);
+    size_t later = writer->pending.count;
+    LIST_EACH (link, group) {
+        struct write *write = CONTAINER_OF(link, struct write, link);
+        if (!write->awaited && write->requeues++ < REQUEUES_MAX) {
+            list_remove(link);
+            list_append(&writer->pending, link);
+        }
+    }
+    while (later-- > 0)
+        list_append(&writer->pending, list_shift(&writer->pending));
+    pthread_mutex_unlock(&writer->mutex);
+}
+
 /* Nobody waits for a queued write, so only the log can tell of its failure. */
 static void complete_group(const struct writer *writer, struct list *group,
                            enum store_result result)
@@ -272,6 +295,8 @@ static void *run(void *argument)
             writer->gave_up_at = started;
         if (writer->ran_bulk)
             pause_bulk_if_others_waited(writer, started);
+        if (result == STORE_FAILED && sql_is_postgres(writer->database))
+            requeue(writer, &group);
         complete_group(writer, &group, result);
     }
     return NULL;

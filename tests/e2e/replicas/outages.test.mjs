@@ -148,6 +148,36 @@ test('an outage that outlasts a minute ends open calls', async (t) => {
   assert.match(await failure(reply), /database does not answer/);
 });
 
+test('a stream ends with its token during an outage, and a call goes on', async (t) => {
+  const { testbed, backend, server, proxy, sql } = await start(t);
+  const client = await testbed.client('s', { version: PER_REQUEST });
+  await sql(`UPDATE tokens SET expires_at = now() + '30 s'`);
+  const [stream, reply] = [await testbed.follow(client, 'file:///watched'), client.call('work')];
+  const call = await backend.call();
+  proxy.cut();
+  await health(server, 503);
+  server.advanceClock(31);
+  assert.match((await stream.answer()).error.message, /has expired/);
+  call.replyText('late');
+  assert.equal((await (await reply).result()).content[0].text, 'late');
+});
+
+test('the audit row of a call is kept although the connection drops while it is written', async (t) => {
+  const { testbed, server, sql } = await start(t);
+  const client = await testbed.client('s');
+  // A sequence is not rolled back, so only the first attempt ends its own connection.
+  await sql(`CREATE SEQUENCE attempts;
+    CREATE FUNCTION hang_up() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+      IF nextval('attempts') = 1 THEN PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(9); END IF;
+      RETURN new;
+    END $$;
+    CREATE TRIGGER hang_up BEFORE INSERT ON audit_record FOR EACH ROW EXECUTE FUNCTION hang_up()`);
+  await echo(client);
+  await server.waitFor('stderr', /the connection to PostgreSQL was lost/);
+  await server.stop();
+  assert.deepEqual(await sql("SELECT event FROM audit WHERE event LIKE 'tool%'"), [{ event: 'tool.called' }]);
+});
+
 test('a revocation holds from the next request, also for one whose body is slow', async (t) => {
   const { testbed, server, sql } = await start(t);
   for (const version of ERAS) {

@@ -323,6 +323,56 @@ static void a_signal_that_the_caller_holds_back_waits_for_it(void **state)
     pthread_sigmask(SIG_SETMASK, &usual, NULL);
 }
 
+struct crowd {
+    struct store *store;
+    atomic_int arrived;
+    atomic_int reading;
+    atomic_bool may_finish;
+};
+
+static enum store_result read_slowly(struct database *database, void *context)
+{
+    (void)database;
+    struct crowd *crowd = context;
+    crowd->reading++;
+    while (!crowd->may_finish)
+        usleep(1000);
+    return STORE_OK;
+}
+
+static void *search(void *context)
+{
+    struct crowd *crowd = context;
+    crowd->arrived++;
+    store_read_bulk(crowd->store, read_slowly, crowd);
+    return NULL;
+}
+
+static void *count_users(void *store)
+{
+    struct count count = {"SELECT count(*) FROM users", -1};
+    return store_read(store, read_count, &count) == STORE_OK ? store : NULL;
+}
+
+static void searches_leave_connections_for_other_reads(void **state)
+{
+    struct crowd crowd = {.store = ((struct fixture *)*state)->store};
+    pthread_t searchers[32];
+    for (size_t i = 0; i < COUNT_OF(searchers); i++)
+        pthread_create(&searchers[i], NULL, search, &crowd);
+    while (crowd.arrived < (int)COUNT_OF(searchers) || crowd.reading < 8)
+        sched_yield();
+    pthread_t other;
+    void *answered = NULL;
+    pthread_create(&other, NULL, count_users, crowd.store);
+    pthread_join(other, &answered);
+    crowd.may_finish = true;
+    for (size_t i = 0; i < COUNT_OF(searchers); i++)
+        pthread_join(searchers[i], NULL);
+    assert_non_null(answered);
+    assert_int_equal(crowd.reading, COUNT_OF(searchers));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -340,6 +390,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(
             no_other_thread_takes_the_reader_of_the_one_that_opened_the_store, open_store,
             close_store),
+        cmocka_unit_test_setup_teardown(searches_leave_connections_for_other_reads, open_store,
+                                        close_store),
         cmocka_unit_test_setup_teardown(the_sweep_takes_what_expired_and_leaves_the_rest,
                                         open_store, close_store),
         cmocka_unit_test_setup_teardown(a_signal_that_the_caller_holds_back_waits_for_it,
