@@ -44,6 +44,17 @@ static bool asks_for_help(const char *word)
     return text_equal(word, "--help") || text_equal(word, "-h") || text_equal(word, "help");
 }
 
+/* "help user add" means "user add --help". */
+static struct strings help_after_command(struct arena *arena, struct strings words)
+{
+    if (words.count < 2 || !asks_for_help(words.items[0]))
+        return words;
+    const char **moved = arena_array(arena, words.count, sizeof *moved);
+    for (size_t i = 0; i < words.count; i++)
+        moved[i] = i + 1 < words.count ? words.items[i + 1] : "--help";
+    return (struct strings){moved, words.count};
+}
+
 static enum exit_status explain_commands(struct arena *arena, struct strings words)
 {
     const char *first = words.count ? words.items[0] : NULL;
@@ -125,7 +136,8 @@ static const struct command *find_command(struct arena *arena, struct strings *w
 enum exit_status commands_run(struct strings words)
 {
     struct invocation invocation = {0};
-    words = arguments_after_command(&invocation.arena, words);
+    words =
+        help_after_command(&invocation.arena, arguments_after_command(&invocation.arena, words));
     invocation.command = find_command(&invocation.arena, &words);
     enum exit_status status =
         invocation.command ? run(&invocation, words) : explain_commands(&invocation.arena, words);

@@ -6,11 +6,13 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <termios.h>
 #include <unistd.h>
 
 /* A line that is cut here is still too long for a password once it is composed. */
 #define LINE_BYTES_MAX 4096
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 /* Unbuffered, so that no copy stays in stdio. NULL if interrupted, or if it holds NUL. */
 static const char *read_line(struct arena *arena)
@@ -23,7 +25,11 @@ static const char *read_line(struct arena *arena)
         length++;
     length -= length && line[length - 1] == '\r';
     line[length] = '\0';
-    return count < 0 || slice_contains((struct slice){line, length}, '\0') ? NULL : line;
+    if (count < 0 || slice_contains((struct slice){line, length}, '\0'))
+        return NULL;
+    /* An editor may start a file with this mark, which nobody could type when signing in. */
+    return line +
+           (slice_starts_with(slice_of(line), BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
 }
 
 static void interrupt_read(int number)

@@ -57,7 +57,7 @@ test('disable, enable and remove hold from the next request, and are audited', a
 test('passwd replaces the password and signs every browser out', async () => {
   await server.addUser('carol');
   const browser = await signIn(server, 'carol');
-  await admin('user passwd carol --password-stdin', { input: 'another good password\r\n' });
+  await admin('user passwd carol --password-stdin', { input: '\uFEFFanother good password\r\n' });
   assert.equal((await browser.get('/account')).url.pathname, '/login');
   assert.equal(await canSignIn('carol', PASSWORD), false);
   assert.equal(await canSignIn('carol', 'another good password'), true);
@@ -218,6 +218,12 @@ test('a mistyped --data is an error, not an empty list or a new database', async
 test('--help says which options repeat, and how to see the version', async () => {
   assert.match((await run(['serve', '--help'])).stdout, /^ {2}--allow WHO .* \(repeatable\)$/m);
   assert.match((await run(['--help'])).stdout, /postern --version/);
+});
+
+test('help COMMAND is COMMAND --help', async () => {
+  for (const command of [['serve'], ['user'], ['user', 'add']]) {
+    assert.deepEqual(await run(['help', ...command]), await run([...command, '--help']));
+  }
 });
 
 test('each of these commands shows an example in its --help', async () => {
