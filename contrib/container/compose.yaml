@@ -7,7 +7,7 @@ services:
     build:
       context: ../..
       dockerfile: contrib/container/Dockerfile
-    command: [serve, --listen, ":8443", --acme, --sandbox]
+    command: [serve, --listen, ":8443", --acme, --sandbox, --bundle]
     environment:
       POSTERN_PUBLIC_URL: ${POSTERN_PUBLIC_URL:?set it to a URL such as https://mcp.example.com}
       POSTERN_CONFIG: /etc/postern/postern.json
