@@ -2,11 +2,10 @@
 
 #include "core/base/json.h"
 #include "core/crypto/random.h"
+#include "core/policy/issuer.h"
 #include "store/vault/upstream_clients.h"
 #include "upstream/challenge.h"
 #include "upstream/token.h"
-
-#include <stdlib.h>
 
 #define METHODS "token_endpoint_auth_methods_supported"
 #define CONFIRMED_SECONDS 600
@@ -100,7 +99,7 @@ void upstream_client_update(const struct upstream_context *context, struct upstr
         !text_equal(client->id, oauth->client_id) || upstream_client_issuer(context, &issuer))
         return;
     if (oauth->token_url ? text_equal(login->token_endpoint, oauth->token_url)
-                         : issuer && discovery_same_issuer(context->arena, login->issuer, issuer))
+                         : issuer && issuer_is_same(login->issuer, issuer))
         client->secret = oauth->client_secret;
 }
 
@@ -141,11 +140,9 @@ static const char *method_to_register(const struct discovery *discovery)
 static struct fetched post_registration(struct upstream_context *context, const char *url,
                                         const json_t *metadata)
 {
-    char *body = memory_check(json_dumps(metadata, JSON_COMPACT));
+    const char *body = json_text(context->arena, metadata, JSON_COMPACT);
     struct fetch_request post = {.url = url, .form = body, .content_type = "application/json"};
-    struct fetched fetched = upstream_fetch(context, post);
-    free(body);
-    return fetched;
+    return upstream_fetch(context, post);
 }
 
 /* Some servers let a client ask only for the scopes that it registered, and some refuse any. */

@@ -1,6 +1,7 @@
 #include "upstream/discovery.h"
 
 #include "core/base/json.h"
+#include "core/policy/issuer.h"
 #include "upstream/challenge.h"
 
 #include <string.h>
@@ -123,11 +124,6 @@ static const char *read_resource_metadata(struct search *search)
     return NULL;
 }
 
-bool discovery_same_issuer(struct arena *arena, const char *a, const char *b)
-{
-    return text_equal(without_final_slash(arena, a), without_final_slash(arena, b));
-}
-
 /* RFC 8414 §3.3. `issuer` is NULL if the operator named the document itself. */
 static const char *read_server_metadata(struct search *search, const char *issuer,
                                         const json_t *metadata)
@@ -139,7 +135,7 @@ static const char *read_server_metadata(struct search *search, const char *issue
     found->token_endpoint = json_member_text(metadata, "token_endpoint");
     found->registration_endpoint = json_member_text(metadata, "registration_endpoint");
     found->revocation_endpoint = json_member_text(metadata, "revocation_endpoint");
-    if (!found->issuer || (issuer && !discovery_same_issuer(search->arena, found->issuer, issuer)))
+    if (!found->issuer || (issuer && !issuer_is_same(found->issuer, issuer)))
         return arena_format(search->arena,
                             "its authorization server's metadata is for another issuer, \"%s\". An "
                             "administrator who trusts that one can set oauth.authServerMetadataUrl",
@@ -213,7 +209,7 @@ static const char *choose_server(struct search *search, const char *required)
     size_t tried = 0;
     for (size_t i = 0; i < json_array_size(search->servers) && tried < SERVERS_MAX; i++) {
         const char *issuer = json_string_value(json_array_get(search->servers, i));
-        if (required && !discovery_same_issuer(search->arena, issuer, required))
+        if (required && !issuer_is_same(issuer, required))
             continue;
         tried++;
         if (!(problem = try_server(search, issuer)))

@@ -20,9 +20,6 @@ struct discovery {
 const char *upstream_discover(struct upstream_context *context, const char *issuer,
                               struct discovery *discovery);
 
-/* A final slash is ignored: it leads to the same document, and URL libraries add it unasked. */
-bool discovery_same_issuer(struct arena *arena, const char *a, const char *b);
-
 /* Whether the array `name` of the authorization server's metadata has `word`. */
 bool discovery_lists(const struct discovery *discovery, const char *name, const char *word);
 bool discovery_says(const struct discovery *discovery, const char *name);

@@ -60,6 +60,12 @@ const char *form_value(const struct form *form, const char *name)
     return count_named(form, name, &value) == 1 ? value : NULL;
 }
 
+const char *form_text(const struct form *form, const char *name)
+{
+    const char *value = form_value(form, name);
+    return value ? value : "";
+}
+
 const char *form_repeated(const struct form *form, const char *const *repeatable)
 {
     struct strings exempt = {repeatable, 0};
@@ -95,4 +101,14 @@ void form_append_to_url(struct buffer *url, const char *name, const char *value)
     percent_encode(url, slice_of(name));
     buffer_append_byte(url, '=');
     percent_encode(url, slice_of(value));
+}
+
+const char *form_url(struct arena *arena, const char *url, const char *name, const char *value)
+{
+    struct buffer longer = {0};
+    buffer_append_text(&longer, url);
+    form_append_to_url(&longer, name, value);
+    const char *text = arena_text(arena, buffer_slice(&longer));
+    buffer_free(&longer);
+    return text;
 }

@@ -25,7 +25,13 @@ const char *form_repeated(const struct form *form, const char *const *repeatable
 
 /* NULL if the field is missing or repeated, so that no two readers can disagree on it. */
 const char *form_value(const struct form *form, const char *name);
+/* form_value(), with "" in place of NULL. */
+const char *form_text(const struct form *form, const char *name);
+
 struct strings form_values(struct arena *arena, const struct form *form, const char *name);
 
 /* Adds a parameter to the query of the URL in `url`. Does nothing for a NULL value. */
 void form_append_to_url(struct buffer *url, const char *name, const char *value);
+
+/* The same as a new string. */
+const char *form_url(struct arena *arena, const char *url, const char *name, const char *value);

@@ -29,6 +29,11 @@ void page_set_flag(json_t *values, const char *name, bool flag)
     json_object_set_new(values, name, json_boolean(flag));
 }
 
+void page_set_number(json_t *values, const char *name, int64_t number)
+{
+    json_object_set_new(values, name, json_integer(number));
+}
+
 json_t *page_add_item(json_t *values, const char *name)
 {
     if (!json_object_get(values, name))

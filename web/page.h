@@ -9,6 +9,7 @@ json_t *page_values(const struct http_request *request);
 /* NULL becomes null, and bytes that are not UTF-8 are spelled as escapes. */
 void page_set_text(json_t *values, const char *name, const char *text);
 void page_set_flag(json_t *values, const char *name, bool flag);
+void page_set_number(json_t *values, const char *name, int64_t number);
 
 /* Adds an empty object to the array called `name`, which it creates if need be, and returns it. */
 json_t *page_add_item(json_t *values, const char *name);

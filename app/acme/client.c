@@ -8,7 +8,6 @@
 #include "core/crypto/signature.h"
 
 #include <curl/curl.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define ERROR_PREFIX "urn:ietf:params:acme:error:"
@@ -164,14 +163,6 @@ bool acme_client_use_key(struct acme_client *client, EVP_PKEY *account_key)
     return true;
 }
 
-static struct slice dump(struct arena *arena, const json_t *value)
-{
-    char *text = memory_check(json_dumps(value, JSON_COMPACT));
-    struct slice copy = arena_slice(arena, slice_of(text));
-    free(text);
-    return copy;
-}
-
 /* §6.2: a JWS in the flattened JSON serialization. NULL if a URL is not UTF-8, or OpenSSL fails. */
 static const char *sign(struct acme_client *client, const char *url, const json_t *payload)
 {
@@ -182,8 +173,9 @@ static const char *sign(struct acme_client *client, const char *url, const json_
     if (client->account_url ? json_object_set_new(header, "kid", json_string(client->account_url))
                             : json_object_set(header, "jwk", client->jwk))
         return NULL;
-    const char *protected = base64url_text(arena, dump(arena, header));
-    const char *content = payload ? base64url_text(arena, dump(arena, payload)) : "";
+    const char *protected = base64url_text(arena, slice_of(json_text(arena, header, JSON_COMPACT)));
+    const char *content =
+        base64url_text(arena, slice_of(payload ? json_text(arena, payload, JSON_COMPACT) : ""));
     struct buffer compact = {0};
     buffer_append_text(&compact, arena_format(arena, "%s.%s", protected, content));
     size_t signature_at = compact.length + 1;
@@ -192,7 +184,7 @@ static const char *sign(struct acme_client *client, const char *url, const json_
         jws = json_pack("{ss ss ss}", "protected", protected, "payload", content, "signature",
                         buffer_text(&compact) + signature_at);
     buffer_free(&compact);
-    return jws ? dump(arena, arena_json(arena, jws)).data : NULL;
+    return jws ? json_text(arena, arena_json(arena, jws), JSON_COMPACT) : NULL;
 }
 
 /* §7.2 */

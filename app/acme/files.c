@@ -2,12 +2,10 @@
 
 #include "core/base/file.h"
 #include "core/base/json.h"
-#include "core/base/memory.h"
 #include "core/crypto/private_key.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -36,9 +34,8 @@ static bool write_file(const char *data_directory, const char *stem, const char 
                        const json_t *json, const char *rest, struct error *error)
 {
     struct arena arena = {0};
-    char *line = json ? memory_check(json_dumps(json, JSON_COMPACT)) : NULL;
-    const char *contents = line ? arena_format(&arena, "%s\n%s", line, rest) : rest;
-    free(line);
+    const char *contents =
+        json ? arena_format(&arena, "%s\n%s", json_text(&arena, json, JSON_COMPACT), rest) : rest;
     bool done = file_make_private_directory(path_of(&arena, data_directory, "", ""), error) &&
                 file_replace_private(path_of(&arena, data_directory, stem, suffix),
                                      slice_of(contents), error);

@@ -4,6 +4,7 @@
 #include "core/base/encoding.h"
 #include "core/base/json.h"
 #include "core/base/memory.h"
+#include "core/base/utc.h"
 #include "core/crypto/digest.h"
 
 #include <string.h>
@@ -142,8 +143,8 @@ const char *acme_state_describe(struct arena *arena, const struct acme_state *st
     if (state->expires_at)
         held = arena_format(arena, "the certificate for %s %s %s UTC", state->name,
                             now > state->expires_at ? "expired at" : "is valid until",
-                            view_time(arena, state->expires_at));
-    const char *next = view_time(arena, due_at(state));
+                            utc_text(arena, state->expires_at));
+    const char *next = utc_text(arena, due_at(state));
     if (state->reason[0])
         return arena_format(arena, "%s; the last attempt failed, and the next is at %s UTC: %s",
                             held, next, state->reason);

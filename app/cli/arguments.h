@@ -3,7 +3,7 @@
 
 #include "app/cli/command.h"
 
-/* Moves --data and --config from before the command's name to just after it. */
+/* Moves --data, --database and --config from before the command's name to just after it. */
 struct strings arguments_after_command(struct arena *arena, struct strings words);
 
 bool arguments_parse(struct invocation *invocation, struct strings words, struct error *error);

@@ -2,12 +2,15 @@
 #include "app/cli/command.h"
 
 #include "core/policy/scope.h"
+#include "store/accounts/users.h"
 
 #include <pwd.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+const struct flag json_flag[] = {{.name = "json", .help = "print JSON"}, {0}};
 
 const char *command_data_directory(struct invocation *invocation)
 {
@@ -46,6 +49,15 @@ enum exit_status command_store_failed(enum store_result result)
         return command_fail(EXIT_FAILED, "the database failed");
     return command_fail(EXIT_FAILED, "nothing was changed: another process holds the database's "
                                      "write lock, or the database is away");
+}
+
+enum exit_status command_find_user(struct invocation *invocation, struct user *user)
+{
+    const char *name = flag_value(invocation, "user");
+    enum store_result result = store_find_user(invocation->store, &invocation->arena, name, user);
+    if (result == STORE_NOT_FOUND)
+        return command_fail(EXIT_FAILED, "there is no user \"%s\"", name);
+    return result == STORE_OK ? EXIT_DONE : command_store_failed(result);
 }
 
 enum exit_status command_find_service(struct invocation *invocation, struct served_list *list,

@@ -5,6 +5,8 @@
 #include "core/base/text.h"
 #include "store/mcp/services.h"
 
+struct user;
+
 enum exit_status {
     EXIT_DONE = 0,
     EXIT_FAILED = 1,
@@ -39,11 +41,14 @@ struct command {
     const char *trailing; /* what --help calls the words after "--"; NULL if it takes none */
     const char *summary;
     const char *examples;     /* whole lines */
-    const struct flag *flags; /* ends with a NULL name; the common ones are implied */
+    const struct flag *flags; /* NULL, or ends with a NULL name; the common ones are implied */
     bool uses_store;
     bool may_create_store; /* otherwise a missing one is taken for a mistyped --data */
     enum exit_status (*run)(struct invocation *invocation);
 };
+
+/* The flags of a command that has --json alone. */
+extern const struct flag json_flag[];
 
 /* A flag's value or else its variable's; NULL if there is neither. */
 const char *flag_value(const struct invocation *invocation, const char *name);
@@ -59,6 +64,9 @@ enum exit_status command_fail(enum exit_status status, const char *format, ...)
 
 /* For a result that store_is_unavailable(). */
 enum exit_status command_store_failed(enum store_result result);
+
+/* Finds --user. It explains a failure. */
+enum exit_status command_find_user(struct invocation *invocation, struct user *user);
 
 /* Finds --service in `list`, which it sets to what `serve` recorded. It explains a failure. */
 enum exit_status command_find_service(struct invocation *invocation, struct served_list *list,

@@ -1,28 +1,17 @@
 /* Prints lists as tables or JSON. Clients choose their own names, so all text is escaped. */
 #include "app/cli/command.h"
+#include "core/base/utc.h"
+#include "web/page.h"
 
 #include <ctype.h>
 #include <locale.h>
 #include <stdio.h>
-#include <time.h>
 #include <wchar.h>
 
 void command_print_json(const json_t *value)
 {
     json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
     putchar('\n');
-}
-
-/* Formats a time as the SQL views do. 0 stands for never. */
-static json_t *time_text(json_int_t seconds)
-{
-    if (!seconds)
-        return json_null();
-    char text[32] = "";
-    struct tm calendar = {0};
-    time_t time = (time_t)seconds;
-    strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S", gmtime_r(&time, &calendar));
-    return json_string(text);
 }
 
 static void append_value(struct buffer *out, const json_t *value)
@@ -102,8 +91,10 @@ void command_print_list(struct invocation *invocation, json_t *rows, const struc
         json_t *row = json_array_get(rows, i);
         for (const struct column *column = columns; column < columns + column_count; column++) {
             const json_t *value = json_object_get(row, column->key);
+            int64_t seconds = json_integer_value(value); /* 0 stands for never */
             if (column->is_time && json_is_integer(value))
-                json_object_set_new(row, column->key, time_text(json_integer_value(value)));
+                page_set_text(row, column->key,
+                              seconds ? utc_text(&invocation->arena, seconds) : NULL);
         }
     }
     if (flag_is_set(invocation, "json")) {

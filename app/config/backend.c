@@ -298,7 +298,7 @@ static bool check_keys_fit(struct reader *reader, const struct item *entry,
             entry->name);
     const struct item *for_children[] = {&items->arguments, &items->environment, &items->directory,
                                          &items->run_as};
-    for (size_t i = 0; i < 4 && !items->command.name; i++)
+    for (size_t i = 0; i < COUNT_OF(for_children) && !items->command.name; i++)
         if (for_children[i]->name && (span_type(for_children[i]->value) == SPAN_STRING ||
                                       slice_trim(span_inside(for_children[i]->value)).length > 1))
             return reader_fail(reader, for_children[i]->key, "\"%s\" goes with \"command\"",

@@ -12,6 +12,7 @@
 #include "app/config/restrictions.h"
 #include "app/config/sandbox.h"
 #include "app/config/service.h"
+#include "core/base/json.h"
 #include "core/base/memory.h"
 #include "store/store.h"
 
@@ -254,9 +255,7 @@ static const char *describe_file(const struct config_file *file)
         return text.data ? arena_text(arena, text) : "{}";
     for (size_t i = 0; i < COUNT_OF(own_keys); i++)
         json_object_del(root, own_keys[i]);
-    char *sorted = memory_check(json_dumps(root, JSON_COMPACT | JSON_SORT_KEYS));
-    const char *description = arena_string(arena, sorted);
-    free(sorted);
+    const char *description = json_text(arena, root, JSON_COMPACT | JSON_SORT_KEYS);
     json_decref(root);
     return description;
 }

@@ -1,6 +1,7 @@
 #include "app/config/oauth.h"
 
 #include "core/base/memory.h"
+#include "core/policy/issuer.h"
 #include "upstream/challenge.h"
 
 struct oauth_draft {
@@ -107,14 +108,6 @@ static const struct setting settings[] = {
     {0},
 };
 
-static bool is_endpoint(struct arena *arena, const char *text)
-{
-    struct url url;
-    return url_parse(arena, text, &url) && !url.has_userinfo && !url.has_fragment &&
-           (text_equal(url.scheme, "https") ||
-            (text_equal(url.scheme, "http") && url_host_is_loopback(url.host)));
-}
-
 static bool read_texts(struct reader *reader, const struct item *object, struct oauth_draft *draft)
 {
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
@@ -124,7 +117,8 @@ static bool read_texts(struct reader *reader, const struct item *object, struct 
             continue;
         if (!read_expanded(reader, &item, draft->expansion, text))
             return false;
-        if (texts[i].is_url && !draft->expansion->problem && !is_endpoint(reader->arena, *text))
+        if (texts[i].is_url && !draft->expansion->problem &&
+            !endpoint_url_parse(reader->arena, *text, &(struct url){0}))
             return reader_fail(reader, item.value, "\"%s\" must be an https URL", item.name);
         if (!**text)
             *text = NULL;

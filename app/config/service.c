@@ -1,7 +1,7 @@
 #include "app/config/service.h"
 
 #include "app/config/bundle.h"
-#include "core/base/url.h"
+#include "core/policy/issuer.h"
 #include "core/policy/scope.h"
 
 #include <ctype.h>
@@ -390,10 +390,7 @@ bool resource_read(struct reader *reader, const struct item *entry, struct servi
         return false;
     draft->service.path = NULL;
     draft->service.backend.kind = BACKEND_ELSEWHERE;
-    if (!url_parse(reader->arena, draft->service.url, &url) || url.has_fragment ||
-        url.has_userinfo || url.query ||
-        !(text_equal(url.scheme, "https") ||
-          (text_equal(url.scheme, "http") && url_host_is_loopback(url.host))))
+    if (!endpoint_url_parse(reader->arena, draft->service.url, &url) || url.query)
         return reader_fail(reader, entry->key,
                            "the resource \"%s\" needs a \"url\": https, or http on loopback, with "
                            "no query or fragment",

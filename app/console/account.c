@@ -8,6 +8,7 @@
 #include "app/console/handlers.h"
 #include "app/console/refusals.h"
 #include "app/console/view.h"
+#include "authz/login/sign_in.h"
 #include "core/policy/scope.h"
 #include "store/oauth/personal_tokens.h"
 
@@ -46,10 +47,9 @@ static void offer_token(struct page_request *page, const struct service *service
 static void offer_services(struct page_request *page)
 {
     const struct policy *policy = page->request->policy;
-    struct principal principal = user_principal(page->user, NULL);
     for (size_t i = 0; i < policy->service_count; i++) {
         const struct service *service = &policy->services[i];
-        scope_set allowed = service_scopes_allowed(service, &principal);
+        scope_set allowed = page_request_allowed_scopes(page, service);
         if (allowed && !service->require_dpop)
             offer_token(page, service, allowed);
     }
@@ -75,7 +75,7 @@ void account_send(struct page_request *page, unsigned status)
     grants_describe(page, "tokens", tokens, NULL);
     page_set_flag(page->values, "has_apps", apps);
     page_set_flag(page->values, "has_tokens", tokens);
-    page_set_flag(page->values, "has_password", account_has_password(page));
+    page_set_flag(page->values, "has_password", sign_in_takes_password(page, page->user));
     view_set_words(page->values, "groups", page->user->groups);
     offer_services(page);
     if (connections_describe(page, page->user) && factors_describe(page, page->user) &&
@@ -110,8 +110,7 @@ void account_disconnect(void *context, const struct http_request *request,
 static const char *read_token(struct page_request *page, const struct service *service,
                               struct personal_token *token)
 {
-    struct principal principal = user_principal(page->user, NULL);
-    scope_set allowed = service ? service_scopes_allowed(service, &principal) : 0;
+    scope_set allowed = page_request_allowed_scopes(page, service);
     if (!allowed)
         return "your account may use no such service; ask an administrator for access";
     if (service->require_dpop)
@@ -150,7 +149,7 @@ void account_create_token(void *context, const struct http_request *request,
     if (!guard_authorize(&page, context, request, response))
         return;
     const char *name = view_field(&page, "service");
-    const struct service *service = name ? policy_service_named(request->policy, name) : NULL;
+    const struct service *service = policy_service_named(request->policy, name);
     struct personal_token token = {0};
     const char *problem = read_token(&page, service, &token);
     if (problem) {

@@ -6,8 +6,3 @@
 extern const struct pager account_pager;
 
 void account_send(struct page_request *page, unsigned status);
-
-/*
- * A user who signs in only through an identity provider must not bypass it by setting a password.
- */
-bool account_has_password(const struct page_request *page);

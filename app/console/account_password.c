@@ -4,25 +4,14 @@
 #include "app/console/handlers.h"
 #include "app/console/notice.h"
 #include "app/console/view.h"
+#include "authz/login/password_guess.h"
 #include "authz/login/session.h"
 #include "authz/login/sign_in.h"
-#include "authz/login/throttle.h"
 #include "core/crypto/password.h"
 #include "store/accounts/user_admin.h"
 #include "store/audit/audit.h"
 
 #include <inttypes.h>
-
-bool account_has_password(const struct page_request *page)
-{
-    return sign_in_takes_password(page, page->user);
-}
-
-static const char *form_text(const struct page_request *page, const char *name)
-{
-    const char *value = form_value(&page->form, name);
-    return value ? value : "";
-}
 
 static void ask_again(struct page_request *page, unsigned status, const char *problem)
 {
@@ -32,19 +21,11 @@ static void ask_again(struct page_request *page, unsigned status, const char *pr
     account_send(page, status);
 }
 
-static void ask_to_wait(struct page_request *page, int64_t seconds)
-{
-    const char *text = arena_format(page->arena, "%" PRId64, seconds);
-    http_add_header(page->response, "Retry-After", text);
-    ask_again(page, 429,
-              arena_format(page->arena, "too many failed attempts; try again in %s s", text));
-}
-
 /* The change ends every session of the user, so this browser is given a new one. */
 static void replace_password(struct page_request *page)
 {
     struct user changed = *page->user;
-    changed.password_hash = password_hash(page->arena, form_text(page, "new_password"));
+    changed.password_hash = password_hash(page->arena, form_text(&page->form, "new_password"));
     if (!changed.password_hash) {
         ask_again(page, 503, "there is too little memory to hash it; try again in a moment");
         return;
@@ -58,15 +39,10 @@ static void replace_password(struct page_request *page)
                     (struct notice){.done = "password"});
 }
 
-static void check_old_password(struct page_request *page, const struct attempt *attempt)
+static void refuse_old_password(struct page_request *page)
 {
-    if (password_verify(page->user->password_hash, form_text(page, "old_password"))) {
-        throttle_refund(page->authz->throttle, attempt);
-        replace_password(page);
-        return;
-    }
     const char *detail = arena_format(page->arena, "wrong password, from %s",
-                                      address_text(page->arena, &attempt->peer));
+                                      address_text(page->arena, &page->request->peer));
     store_audit_later(page->authz->store, &(struct audit_event){.event = "password.refused",
                                                                 .user = page->user->name,
                                                                 .detail = detail});
@@ -75,11 +51,13 @@ static void check_old_password(struct page_request *page, const struct attempt *
 
 static const char *new_password_problem(const struct page_request *page)
 {
-    if (!account_has_password(page))
+    /* Whoever signs in only through an identity provider must not bypass it with a password. */
+    if (!sign_in_takes_password(page, page->user))
         return "your account does not sign in with one";
-    if (!password_is_same(form_text(page, "new_password"), form_text(page, "repeated_password")))
+    if (!password_is_same(form_text(&page->form, "new_password"),
+                          form_text(&page->form, "repeated_password")))
         return "the two new passwords differ";
-    return password_problem(form_text(page, "new_password"));
+    return password_problem(form_text(&page->form, "new_password"));
 }
 
 void account_change_password(void *context, const struct http_request *request,
@@ -93,22 +71,14 @@ void account_change_password(void *context, const struct http_request *request,
         ask_again(&page, 400, problem);
         return;
     }
-    struct attempt attempt = {
-        .peer = request->peer,
-        .name = page.user->name,
-        .password_hash = page.user->password_hash,
-        .device = session_known_device(&page, page.user),
-    };
-    int64_t wait = throttle_wait(page.authz->throttle, &attempt);
-    if (wait == 0) {
-        if (http_move_to_lane(request, response, LANE_PASSWORD))
-            return;
-        wait = throttle_charge(page.authz->throttle, &attempt);
-    }
-    if (wait == THROTTLE_UNAVAILABLE)
-        page_request_store_answered(&page, STORE_BUSY);
-    else if (wait > 0)
-        ask_to_wait(&page, wait);
-    else
-        check_old_password(&page, &attempt);
+    struct password_guess guess = password_guess_check(&page, page.user->name, page.user,
+                                                       form_text(&page.form, "old_password"));
+    if (guess.result == GUESS_RIGHT)
+        replace_password(&page);
+    else if (guess.result == GUESS_WRONG)
+        refuse_old_password(&page);
+    else if (guess.result == GUESS_THROTTLED)
+        ask_again(&page, 429,
+                  arena_format(page.arena, "too many failed attempts; try again in %" PRId64 " s",
+                               guess.wait_seconds));
 }

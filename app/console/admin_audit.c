@@ -3,6 +3,7 @@
 #include "app/console/guard.h"
 #include "app/console/handlers.h"
 #include "app/console/view.h"
+#include "core/base/utc.h"
 #include "store/audit/reports.h"
 
 static const struct pager pager = {
@@ -14,14 +15,14 @@ static void describe_entry(struct page_request *page, const struct audit_entry *
     struct arena *arena = page->arena;
     const struct audit_event *event = &entry->event;
     json_t *item = page_add_item(page->values, "rows");
-    page_set_text(item, "at", view_time(arena, entry->at));
+    page_set_text(item, "at", utc_text(arena, entry->at));
     page_set_text(item, "event", event->event);
     page_set_flag(item, "is_refusal", entry->is_refusal);
     page_set_text(item, "owner", event->user);
-    page_set_text(item, "owner_url", view_url(arena, pager.path, "user", event->user));
+    page_set_text(item, "owner_url", form_url(arena, pager.path, "user", event->user));
     page_set_text(item, "client_id", event->client_id);
     page_set_text(item, "client_name", entry->client_name);
-    page_set_text(item, "client_url", view_url(arena, pager.path, "client", event->client_id));
+    page_set_text(item, "client_url", form_url(arena, pager.path, "client", event->client_id));
     page_set_text(item, "service", event->service);
     page_set_text(item, "detail", event->detail);
     if (text_equal(event->event, "tool.called") && event->detail)

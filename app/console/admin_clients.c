@@ -6,6 +6,7 @@
 #include "authz/client/client_metadata.h"
 #include "store/oauth/client_admin.h"
 #include "store/oauth/clients.h"
+#include "web/page.h"
 
 #define NO_SUCH_CLIENT "there is no such client; it may have been removed"
 
@@ -19,7 +20,7 @@ static const struct action {
 
 static const char *page_of(const struct page_request *page, const char *id)
 {
-    return view_in_list(page, &pager, view_url(page->arena, "/admin/client", "id", id));
+    return view_in_list(page, &pager, form_url(page->arena, "/admin/client", "id", id));
 }
 
 static void describe_clients(struct page_request *page, const struct client_entry *first)
@@ -30,7 +31,7 @@ static void describe_clients(struct page_request *page, const struct client_entr
         view_set_client(page->arena, item, client->id, client->name, client->kind);
         page_set_text(item, "client_url", page_of(page, client->id));
         page_set_flag(item, "disabled", client->disabled);
-        view_set_number(item, "grants", client->grants);
+        page_set_number(item, "grants", client->grants);
         view_set_time(page, item, "created", client->created_at);
         if (++count == VIEW_PAGE_ROWS && client->next) {
             view_set_next_page_at(page, &pager, client->position);
@@ -88,8 +89,8 @@ void admin_client_page(void *context, const struct http_request *request,
     page_set_flag(values, "device",
                   request->policy->device_grant_for_all ||
                       client_metadata_is_device(arena, metadata, client.kind));
-    page_set_text(values, "grants_url", view_url(arena, "/admin/grants", "client", client.id));
-    page_set_text(values, "audit_url", view_url(arena, "/admin/audit", "client", client.id));
+    page_set_text(values, "grants_url", form_url(arena, "/admin/grants", "client", client.id));
+    page_set_text(values, "audit_url", form_url(arena, "/admin/audit", "client", client.id));
     view_set_filters(&page, &pager);
     view_send(&page, 200, "admin_client.html", "clients");
 }

@@ -6,6 +6,7 @@
 #include "app/console/view.h"
 #include "store/audit/reports.h"
 #include "store/vault/vault.h"
+#include "web/page.h"
 
 static const char *const kind_names[] = {
     [BACKEND_NOTES] = "Built in",
@@ -37,17 +38,17 @@ static void describe_service(struct page_request *page, struct backends *backend
         problem = error.message;
     page_set_text(item, "stopped", problem);
     page_set_flag(item, "has_connections", backend->connection.destination);
-    json_object_set_new(item, "sandboxed", json_boolean(backend->sandbox.enabled));
-    json_object_set_new(item, "unconfined", json_boolean(service_is_unconfined_for_many(service)));
+    page_set_flag(item, "sandboxed", backend->sandbox.enabled);
+    page_set_flag(item, "unconfined", service_is_unconfined_for_many(service));
 
     struct backend_health health;
     bool is_relayed = backend->kind == BACKEND_STDIO || backend->kind == BACKEND_HTTP;
     if (problem || !is_relayed || !backends_health(backends, page->arena, service->name, &health))
         return;
     json_object_set_new(item, "state", json_pack("{sb}", state_names[health.state], true));
-    view_set_number(item, "instances", (int64_t)health.running);
-    view_set_number(item, "failures", health.failures);
-    view_set_number(item, "restarts", health.restarts);
+    page_set_number(item, "instances", (int64_t)health.running);
+    page_set_number(item, "failures", health.failures);
+    page_set_number(item, "restarts", health.restarts);
     page_set_text(item, "last_error", health.last_error);
     view_set_time(page, item, "failed", health.last_error_at);
     page_set_text(item, "stderr", health.recent_stderr);

@@ -33,7 +33,7 @@ static bool find_subject(struct page_request *page, struct user *subject)
 const char *admin_user_url(const struct page_request *page, const char *name)
 {
     return view_in_list(page, &admin_users_pager,
-                        view_url(page->arena, "/admin/user", "name", name));
+                        form_url(page->arena, "/admin/user", "name", name));
 }
 
 static void describe_subject(struct page_request *page, const struct user *subject)
@@ -164,7 +164,7 @@ void admin_change_user(void *context, const struct http_request *request,
     const char *ask = view_field(&page, "ask");
     if (ask)
         http_redirect(response,
-                      view_url(page.arena, admin_user_url(&page, subject.name), "ask", ask));
+                      form_url(page.arena, admin_user_url(&page, subject.name), "ask", ask));
     else
         guard_refuse_form(&page, "change must be disable, enable, promote, demote or remove");
 }
@@ -229,7 +229,7 @@ void admin_reset_password(void *context, const struct http_request *request,
         send_user(&page, 409, &subject, problem);
     } else if (reset.clears_factors && !session_is_recent(&page)) {
         const char *next = admin_user_url(&page, subject.name);
-        page_set_text(page.values, "sign_in_url", view_url(page.arena, "/login", "next", next));
+        page_set_text(page.values, "sign_in_url", form_url(page.arena, "/login", "next", next));
         send_user(&page, 403, &subject,
                   "nothing was changed: sign in again to remove second factors");
     } else if (guard_require_found(

@@ -8,6 +8,7 @@
 #include "core/policy/groups.h"
 #include "store/accounts/invitations.h"
 #include "store/accounts/user_admin.h"
+#include "web/page.h"
 
 #include <string.h>
 
@@ -24,7 +25,7 @@ static void describe_users(struct page_request *page, const struct user_entry *f
         page_set_flag(item, "disabled", entry->user.disabled);
         page_set_flag(item, "has_factor", entry->user.has_factor);
         view_set_words(item, "groups", entry->user.groups);
-        view_set_number(item, "grants", entry->grants);
+        page_set_number(item, "grants", entry->grants);
         view_set_time(page, item, "created", entry->user.created_at);
         view_set_time(page, item, "used", entry->last_used_at);
         if (++count == VIEW_PAGE_ROWS && entry->next) {

@@ -1,7 +1,9 @@
 #include "app/console/chart.h"
 
 #include "app/console/view.h"
+#include "core/base/utc.h"
 #include "store/audit/reports.h"
+#include "web/page.h"
 
 /* In the units of the view box. */
 #define BAR_PITCH 10
@@ -12,7 +14,7 @@ static const struct span {
     int64_t seconds;
     size_t count;
     const char *unit;
-    size_t label_length; /* of a period's view_time() */
+    size_t label_length; /* of a period's utc_text() */
 } spans[] = {
     [CHART_HOURS] = {3600, 24, "hour", sizeof "2027-01-31 14:00" - 1},
     [CHART_DAYS] = {86400, 30, "day", sizeof "2027-01-31" - 1},
@@ -28,7 +30,7 @@ static int64_t height_of(int64_t count, int64_t peak)
 
 static const char *label_of(struct arena *arena, const struct span *span, int64_t start)
 {
-    return arena_text(arena, slice_first(slice_of(view_time(arena, start)), span->label_length));
+    return arena_text(arena, slice_first(slice_of(utc_text(arena, start)), span->label_length));
 }
 
 static void describe(struct arena *arena, json_t *chart, const struct span *span,
@@ -43,15 +45,15 @@ static void describe(struct arena *arena, json_t *chart, const struct span *span
     }
     for (size_t i = 0; i < span->count; i++) {
         json_t *bar = page_add_item(chart, "bars");
-        view_set_number(bar, "x", (int64_t)i * BAR_PITCH + 1);
-        view_set_number(bar, "height", height_of(periods[i].events, peak));
-        view_set_number(bar, "refused_height", height_of(periods[i].refusals, peak));
+        page_set_number(bar, "x", (int64_t)i * BAR_PITCH + 1);
+        page_set_number(bar, "height", height_of(periods[i].events, peak));
+        page_set_number(bar, "refused_height", height_of(periods[i].refusals, peak));
         page_set_text(bar, "start", label_of(arena, span, periods[i].start));
         page_set_text(bar, "events", view_count(arena, periods[i].events));
         page_set_text(bar, "refusals", view_count(arena, periods[i].refusals));
     }
-    view_set_number(chart, "width", (int64_t)span->count * BAR_PITCH);
-    view_set_number(chart, "count", (int64_t)span->count);
+    page_set_number(chart, "width", (int64_t)span->count * BAR_PITCH);
+    page_set_number(chart, "count", (int64_t)span->count);
     page_set_text(chart, "unit", span->unit);
     page_set_text(chart, "start", label_of(arena, span, periods[0].start));
     page_set_text(chart, "events", view_count(arena, total.events));

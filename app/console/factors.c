@@ -8,6 +8,7 @@
 #include "authz/login/passkey.h"
 #include "authz/login/session.h"
 #include "authz/login/sign_in.h"
+#include "web/page.h"
 
 static bool needs_factor(const struct page_request *page, const struct user *user)
 {
@@ -35,7 +36,7 @@ bool factors_describe(struct page_request *page, const struct user *user)
     }
     page_set_flag(page->values, "has_factors", held.first);
     page_set_flag(page->values, "needs_factor", needs_factor(page, user));
-    view_set_number(page->values, "codes_left", held.recovery_codes);
+    page_set_number(page->values, "codes_left", held.recovery_codes);
     return true;
 }
 

@@ -3,6 +3,7 @@
 #include "app/console/guard.h"
 #include "app/console/notice.h"
 #include "core/policy/scope.h"
+#include "web/page.h"
 
 #include <inttypes.h>
 
@@ -36,7 +37,7 @@ static void describe_state(struct page_request *page, json_t *item, const struct
 static void describe_grant(struct page_request *page, json_t *item, const struct grant_entry *grant)
 {
     struct arena *arena = page->arena;
-    view_set_number(item, "id", grant->id);
+    page_set_number(item, "id", grant->id);
     page_set_text(item, "owner", grant->user);
     view_set_client(arena, item, grant->client_id, grant->client_name, grant->client_kind);
     page_set_text(item, "redirect_uri", grant->redirect_uri);

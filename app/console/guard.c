@@ -22,7 +22,7 @@ static const char *sign_in_url(const struct page_request *page)
         next = is_for_admins(request) ? "/admin" : "/account";
     else if (*request->query)
         next = arena_format(page->arena, "%s?%s", request->path, request->query);
-    return view_url(page->arena, "/login", "next", text_equal(next, "/") ? NULL : next);
+    return form_url(page->arena, "/login", "next", text_equal(next, "/") ? NULL : next);
 }
 
 static void refuse_non_admin(struct page_request *page)
@@ -47,11 +47,8 @@ bool guard_authorize(struct page_request *page, void *console, const struct http
         refuse_non_admin(page);
         return false;
     }
-    if (request->method == HTTP_POST && !csrf_is_valid(page, page->user)) {
-        page_send_error(request, response, 403, "invalid_request",
-                        "this form was not made for this browser; reload it and try again");
+    if (!csrf_require(page, page->user))
         return false;
-    }
     notice_load(page);
     return true;
 }

@@ -5,9 +5,9 @@
 #include "app/console/refusals.h"
 #include "app/console/view.h"
 #include "authz/connect/needed.h"
+#include "core/base/json.h"
 #include "core/policy/scope.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* As one word of a POSIX shell, quoted only if it needs to be. */
@@ -29,15 +29,12 @@ static const char *shell_word(struct arena *arena, const char *text)
     return quoted;
 }
 
-/* Sets the value `name` to a client's configuration file. Takes over `entry`. */
-static void set_configuration(json_t *item, const char *name, const char *root,
-                              const struct service *service, json_t *entry)
+/* A client's configuration file. Takes over `entry`. */
+static const char *configuration(struct arena *arena, const char *root,
+                                 const struct service *service, json_t *entry)
 {
-    json_t *file = memory_check(json_pack("{s:{s:o}}", root, service->name, entry));
-    char *text = memory_check(json_dumps(file, JSON_INDENT(2)));
-    page_set_text(item, name, text);
-    free(text);
-    json_decref(file);
+    json_t *file = arena_json(arena, json_pack("{s:{s:o}}", root, service->name, entry));
+    return json_text(arena, file, JSON_INDENT(2));
 }
 
 /* The cause may quote the configuration or another user's data, so it is left to /admin. */
@@ -75,22 +72,21 @@ static void describe_service(struct page_request *page, struct backends *backend
             page_set_text(page_add_item(item, "members"), "name",
                           service->members[i].service->name);
 
-    set_configuration(item, "cursor", "mcpServers", service, json_pack("{s:s}", "url", url));
-    set_configuration(item, "vs_code", "servers", service,
-                      json_pack("{s:s, s:s}", "type", "http", "url", url));
-    set_configuration(
-        item, "stdio", "mcpServers", service,
-        json_pack("{s:s, s:[sss]}", "command", "npx", "args", "-y", "mcp-remote", url));
+    json_t *cursor = json_pack("{s:s}", "url", url);
+    json_t *vs_code = json_pack("{s:s, s:s}", "type", "http", "url", url);
+    json_t *stdio = json_pack("{s:s, s:[sss]}", "command", "npx", "args", "-y", "mcp-remote", url);
+    page_set_text(item, "cursor", configuration(page->arena, "mcpServers", service, cursor));
+    page_set_text(item, "vs_code", configuration(page->arena, "servers", service, vs_code));
+    page_set_text(item, "stdio", configuration(page->arena, "mcpServers", service, stdio));
 }
 
 /* Bundles come first, since one of them is all that a user needs. */
 static void describe_services(struct page_request *page, struct backends *backends, bool bundles)
 {
     const struct policy *policy = page->request->policy;
-    struct principal principal = user_principal(page->user, NULL);
     for (size_t i = 0; i < policy->service_count; i++) {
         const struct service *service = &policy->services[i];
-        scope_set allowed = service_scopes_allowed(service, &principal);
+        scope_set allowed = page_request_allowed_scopes(page, service);
         if (allowed && (service->members != NULL) == bundles)
             describe_service(page, backends, service, allowed);
     }

@@ -2,8 +2,7 @@
 
 #include "app/console/view.h"
 #include "authz/login/cookie.h"
-
-#include <stdlib.h>
+#include "core/base/json.h"
 
 #define PURPOSE "notice"
 #define TEXT_BYTES 320 /* a client's whole name; all texts together fit in a cookie */
@@ -23,11 +22,10 @@ void notice_redirect(struct page_request *page, const char *url, struct notice n
     page_set_text(facts, "detail", text_visible(arena, notice.detail, TEXT_BYTES));
     page_set_text(facts, "list", notice.list);
     page_set_text(facts, "key", notice.key);
-    char *text = memory_check(json_dumps(facts, JSON_COMPACT));
-    url = view_url(arena, url, "done", notice.done);
+    const char *text = json_text(arena, facts, JSON_COMPACT);
+    url = form_url(arena, url, "done", notice.done);
     cookie_set(page, COOKIE_NOTICE,
                seal(page->authz->sealer, arena, PURPOSE, binding(page, url), slice_of(text)));
-    free(text);
     http_redirect(page->response, url);
 }
 
@@ -46,7 +44,6 @@ void notice_load(struct page_request *page)
 const char *notice_removed_key(const struct page_request *page, const char *list)
 {
     const json_t *facts = json_object_get(page->values, "notice");
-    return text_equal(json_string_value(json_object_get(facts, "list")), list)
-               ? json_string_value(json_object_get(facts, "key"))
-               : NULL;
+    return text_equal(json_member_text(facts, "list"), list) ? json_member_text(facts, "key")
+                                                             : NULL;
 }

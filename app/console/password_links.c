@@ -112,8 +112,7 @@ static void follow_link(const struct link_kind *kind, const struct console *cons
                         "this server has no passwords; sign in through its identity provider");
         return;
     }
-    const char *token = form_value(&page.form, "token");
-    struct digest hash = digest_of(slice_of(token ? token : ""));
+    struct digest hash = digest_of(slice_of(form_text(&page.form, "token")));
     if (!link_works(kind, &page, kind->find(&page, &hash)))
         return;
     if (request->method != HTTP_POST) {

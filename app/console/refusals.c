@@ -7,6 +7,7 @@
 #include "store/oauth/grant_admin.h"
 #include "store/oauth/grant_scope.h"
 #include "store/oauth/refusals.h"
+#include "web/page.h"
 
 #include <inttypes.h>
 
@@ -16,8 +17,7 @@
 static bool may_grant(const struct page_request *page, const struct service *service,
                       const char *names)
 {
-    struct principal principal = user_principal(page->user, NULL);
-    scope_set allowed = service ? service_scopes_allowed(service, &principal) : 0;
+    scope_set allowed = page_request_allowed_scopes(page, service);
     struct strings wanted = strings_split(page->arena, names);
     return allowed && wanted.count > 0 &&
            strings_contain_all(
@@ -34,7 +34,7 @@ static bool offer_new_members(struct page_request *page)
         json_t *item = page_add_item(page->values, "refusals");
         view_set_client(page->arena, item, grant->client_id, grant->client_name,
                         grant->client_kind);
-        view_set_number(item, "id", grant->id);
+        page_set_number(item, "id", grant->id);
         page_set_text(item, "redirect_uri", grant->redirect_uri);
         page_set_text(item, "service", grant->service);
         page_set_text(item, "new_member", offer->member);
@@ -58,7 +58,7 @@ bool refusals_offer(struct page_request *page)
         json_t *item = page_add_item(page->values, "refusals");
         view_set_client(page->arena, item, refusal->client_id, refusal->client_name,
                         refusal->client_kind);
-        view_set_number(item, "id", refusal->grant_id);
+        page_set_number(item, "id", refusal->grant_id);
         view_set_time(page, item, "at", refusal->at);
         page_set_text(item, "redirect_uri", refusal->redirect_uri);
         page_set_text(item, "service", refusal->service);
@@ -76,7 +76,7 @@ void refusals_allow(void *context, const struct http_request *request,
     if (!guard_authorize(&page, context, request, response))
         return;
     const char *name = view_field(&page, "refused_service");
-    const struct service *service = name ? policy_service_named(request->policy, name) : NULL;
+    const struct service *service = policy_service_named(request->policy, name);
     const char *scope = view_field(&page, "missing");
     if (!may_grant(&page, service, scope)) {
         page_send_error(request, response, 403, "access_denied",

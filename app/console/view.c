@@ -1,9 +1,9 @@
 #include "app/console/view.h"
 
 #include "authz/login/csrf.h"
+#include "core/base/utc.h"
 
 #include <inttypes.h>
-#include <time.h>
 
 void view_send(struct page_request *page, unsigned status, const char *template_name,
                const char *tab)
@@ -14,35 +14,11 @@ void view_send(struct page_request *page, unsigned status, const char *template_
     page_send(page->response, status, template_name, page->values);
 }
 
-const char *view_url(struct arena *arena, const char *url, const char *name, const char *value)
-{
-    struct buffer longer = {0};
-    buffer_append_text(&longer, url);
-    form_append_to_url(&longer, name, value);
-    const char *text = arena_text(arena, buffer_slice(&longer));
-    buffer_free(&longer);
-    return text;
-}
-
-void view_set_number(json_t *values, const char *name, int64_t number)
-{
-    json_object_set_new(values, name, json_integer(number));
-}
-
 const char *view_count(struct arena *arena, int64_t count)
 {
     if (count < 1000)
         return arena_format(arena, "%" PRId64, count);
     return arena_format(arena, "%s,%03" PRId64, view_count(arena, count / 1000), count % 1000);
-}
-
-const char *view_time(struct arena *arena, int64_t seconds)
-{
-    char text[32] = "";
-    struct tm calendar = {0};
-    gmtime_r(&(time_t){seconds}, &calendar);
-    strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S", &calendar);
-    return arena_string(arena, text);
 }
 
 static const char *relative_time(struct arena *arena, int64_t ahead)
@@ -67,7 +43,7 @@ void view_set_time(const struct page_request *page, json_t *values, const char *
 {
     int64_t ahead = seconds - clock_seconds(page->authz->clock);
     json_object_set_new(values, name,
-                        seconds ? json_pack("{ss ss}", "exact", view_time(page->arena, seconds),
+                        seconds ? json_pack("{ss ss}", "exact", utc_text(page->arena, seconds),
                                             "relative", relative_time(page->arena, ahead))
                                 : json_null());
 }
@@ -85,7 +61,7 @@ void view_set_client(struct arena *arena, json_t *values, const char *id, const 
 {
     page_set_text(values, "client_id", id);
     page_set_text(values, "client_name", name);
-    page_set_text(values, "client_url", view_url(arena, "/admin/client", "id", id));
+    page_set_text(values, "client_url", form_url(arena, "/admin/client", "id", id));
     json_object_set_new(values, "kind", json_pack("{sb}", kind ? kind : "", true));
 }
 
@@ -105,7 +81,7 @@ static const char *with_filters(const struct page_request *page, const struct pa
                                 const char *url)
 {
     for (const char *const *name = pager->filters; *name; name++)
-        url = view_url(page->arena, url, *name, view_field(page, *name));
+        url = form_url(page->arena, url, *name, view_field(page, *name));
     return url;
 }
 
@@ -117,7 +93,7 @@ const char *view_first_page(const struct page_request *page, const struct pager 
 const char *view_in_list(const struct page_request *page, const struct pager *pager,
                          const char *url)
 {
-    return view_url(page->arena, with_filters(page, pager, url), "from", view_field(page, "from"));
+    return form_url(page->arena, with_filters(page, pager, url), "from", view_field(page, "from"));
 }
 
 static void add_list_field(struct page_request *page, const char *name)
@@ -146,7 +122,7 @@ void view_set_filters(struct page_request *page, const struct pager *pager)
 void view_set_next_page(struct page_request *page, const struct pager *pager, const char *last_key)
 {
     page_set_text(page->values, "next_url",
-                  view_url(page->arena, view_first_page(page, pager), "from", last_key));
+                  form_url(page->arena, view_first_page(page, pager), "from", last_key));
 }
 
 void view_set_next_page_at(struct page_request *page, const struct pager *pager, int64_t last_key)

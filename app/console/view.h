@@ -10,16 +10,8 @@
 void view_send(struct page_request *page, unsigned status, const char *template_name,
                const char *tab);
 
-/* `url` with one more parameter, unless `value` is NULL. */
-const char *view_url(struct arena *arena, const char *url, const char *name, const char *value);
-
-void view_set_number(json_t *values, const char *name, int64_t number);
-
 /* Formats a number with commas between the thousands. */
 const char *view_count(struct arena *arena, int64_t count);
-
-/* "2027-01-31 14:05:09", in UTC, as the SQL views show it. */
-const char *view_time(struct arena *arena, int64_t seconds);
 
 /* An object for time.html; null for 0, which is never. */
 void view_set_time(const struct page_request *page, json_t *values, const char *name,

@@ -4,8 +4,6 @@
 #include "core/base/json.h"
 #include "mcp/backend/sandbox/homes.h"
 
-#include <stdlib.h>
-
 void doctor_report_backends(struct doctor *doctor)
 {
     const json_t *backends = json_object_get(doctor->echo.json, "backends");
@@ -109,10 +107,7 @@ static void check_backend(struct backend_check *check)
 void doctor_start_backends(struct doctor *doctor, const struct policy *policy, const char *user)
 {
     struct error error;
-    const char *temporary = getenv("TMPDIR");
-    const char *prefix =
-        arena_format(doctor->arena, "%s/postern-", temporary && *temporary ? temporary : P_tmpdir);
-    const char *directory = folder_create(doctor->arena, prefix, &error);
+    const char *directory = folder_create_temporary(doctor->arena, "postern-", &error);
     struct runtime *runtime =
         directory ? runtime_open(directory, NULL, doctor->clock, doctor->log, &error) : NULL;
     if (runtime) {

@@ -1,12 +1,12 @@
 /* The last failed attempts to connect, each with its cure. */
 #include "app/doctor/doctor.h"
 #include "app/monitor/attempts.h"
+#include "core/base/utc.h"
 #include "store/audit/attempts.h"
 #include "web/fetch.h"
 
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 /* The first row that matches an attempt is used. NULL and 0 match anything. */
 static const struct remedy {
@@ -24,9 +24,8 @@ static const struct remedy {
      "allow its redirect URI under \"registration\", or register it with postern client add"},
     {"sign_in", 429, NULL, "wait; behind a proxy, check \"trustedProxies\""},
     {"sign_in", 0, NULL,
-     "the audit log has the cause under signin.failed; postern user passwd or user reset replaces "
-     "a "
-     "lost password"},
+     "the audit log has the cause under signin.failed; postern user passwd or user reset "
+     "replaces a lost password"},
     {NULL, 0, "invalid_client",
      "remove the server from the client and add it again; for a client that you registered, check "
      "its id and secret"},
@@ -68,18 +67,15 @@ static const char *cure_for(const struct failed_attempt *attempt)
 
 static void show_attempt(struct arena *arena, const struct failed_attempt *attempt)
 {
-    char when[32] = "";
-    struct tm calendar = {0};
-    time_t at = (time_t)attempt->at;
-    strftime(when, sizeof when, "%Y-%m-%d %H:%M:%S UTC", gmtime_r(&at, &calendar));
     const char *times =
         attempt->times > 1 ? arena_format(arena, ", %lld times", (long long)attempt->times) : "";
     verdict_print(arena_format(arena, "%lld", (long long)attempt->status), attempt->step,
                   arena_format(arena, "%s%s%s", attempt->code, *attempt->code ? ": " : "",
                                *attempt->problem ? attempt->problem : "refused"));
     verdict_print("", "      last:",
-                  arena_format(arena, "%s from %s (%s)%s", when, attempt->peer,
-                               *attempt->agent ? attempt->agent : "no User-Agent", times));
+                  arena_format(arena, "%s UTC from %s (%s)%s", utc_text(arena, attempt->at),
+                               attempt->peer, *attempt->agent ? attempt->agent : "no User-Agent",
+                               times));
     verdict_print_cure(cure_for(attempt));
 }
 

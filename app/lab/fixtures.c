@@ -6,10 +6,9 @@
 #include "authz/client/redirect_uri.h"
 #include "core/crypto/jwk.h"
 #include "core/crypto/password.h"
+#include "core/crypto/private_key.h"
 #include "core/policy/scope.h"
 
-#include <openssl/ec.h>
-#include <openssl/pem.h>
 #include <time.h>
 
 #define DOCUMENT_URL "https://client.example/postern-lab.json"
@@ -45,19 +44,12 @@ bool fixtures_prepare(struct fixtures *fixtures, struct arena *arena, struct pol
 /* Adds a new private key to `credentials`, and returns its public key. NULL on failure. */
 static json_t *add_key(struct arena *arena, json_t *credentials)
 {
-    EVP_PKEY *key = EVP_EC_gen("P-256");
-    BIO *pem = memory_check(BIO_new(BIO_s_mem()));
-    json_t *jwk = NULL;
-    if (key && PEM_write_bio_PrivateKey(pem, key, NULL, NULL, 0, NULL, NULL)) {
-        char *text = NULL;
-        long length = BIO_get_mem_data(pem, &text);
-        json_object_set_new(credentials, "private_key_pem", json_stringn(text, (size_t)length));
-        json_object_set_new(credentials, "signing_algorithm", json_string("ES256"));
-        jwk = jwk_export(arena, key);
-    }
-    BIO_free(pem);
-    EVP_PKEY_free(key);
-    return jwk;
+    struct error ignored;
+    struct slice pem = private_key_generate(arena, &ignored);
+    const EVP_PKEY *key = private_key_parse(arena, pem);
+    json_object_set_new(credentials, "private_key_pem", json_string(pem.data));
+    json_object_set_new(credentials, "signing_algorithm", json_string("ES256"));
+    return key ? jwk_export(arena, key) : NULL;
 }
 
 static const struct fixture_client {

@@ -64,15 +64,6 @@ bool lab_configure(struct lab *lab, struct config *config, struct error *error)
                             error);
 }
 
-static bool make_directory(struct lab *lab, struct error *error)
-{
-    const char *parent = getenv("TMPDIR");
-    parent = parent && *parent ? parent : "/tmp";
-    lab->directory = mkdtemp(arena_format(&lab->arena, "%s/postern-lab-XXXXXX", parent));
-    lab->options.data_directory = lab->directory;
-    return lab->directory || error_set(error, "cannot make a directory in %s: %m", parent);
-}
-
 static void stop(void *context)
 {
     struct lab *lab = context;
@@ -94,7 +85,9 @@ bool lab_open(struct lab *lab, struct config *config, const struct scenario *sce
     lab->fixtures.user = (struct user){.name = FIXTURE_USER, .admin = !lab->serves_notes_only};
     if (lab->settings.interactive || !lab->serves_notes_only)
         lab->fixtures.password = random_id(arena, "");
-    if (!make_directory(lab, error) || !provider_open(lab, log, error)) {
+    lab->directory = folder_create_temporary(arena, "postern-lab-", error);
+    lab->options.data_directory = lab->directory;
+    if (!lab->directory || !provider_open(lab, log, error)) {
         policy_release(config->policy);
         return false;
     }

@@ -1,9 +1,8 @@
 #include "app/lab/provider.h"
 
 #include "core/base/file.h"
+#include "core/base/json.h"
 #include "core/crypto/random.h"
-
-#include <stdlib.h>
 
 #define TOKEN_SECONDS 3600
 
@@ -40,8 +39,7 @@ const char *provider_sign(struct lab *lab, struct arena *arena, const char *type
     json_t *usual = json_pack("{ss ss ss sI sI}", "iss", PROVIDER_ISSUER, "sub", FIXTURE_USER,
                               "jti", random_id(arena, ""), "iat", now, "exp", now + TOKEN_SECONDS);
     json_object_update_missing(arena_json(arena, claims), arena_json(arena, usual));
-    char *text = memory_check(json_dumps(claims, JSON_COMPACT));
-    arena_defer(arena, free, text);
+    const char *text = json_text(arena, claims, JSON_COMPACT);
     return keyring_sign(lab->provider_keyring, arena, type, slice_of(text)).text;
 }
 

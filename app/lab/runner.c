@@ -5,7 +5,6 @@
 
 #include <assert.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #define ROW "%-31s %-14s %s\n"
 
@@ -99,8 +98,7 @@ static bool launch(struct runner *runner, const struct scenario *scenario)
     if (!lab_begin(lab, scenario))
         return error_set(&runner->problem, "cannot write to the database");
     struct arena arena = {0};
-    char *context = memory_check(json_dumps(lab_context(lab, &arena), JSON_COMPACT));
-    arena_defer(&arena, free, context);
+    const char *context = json_text(&arena, lab_context(lab, &arena), JSON_COMPACT);
     runner->process = client_process_start(
         &(struct client_launch){server_loop(lab->server), runner->command, lab_client_url(lab),
                                 context, runner->seconds, client_ended, runner},

@@ -73,9 +73,8 @@ static void describe_backends(const struct monitor *monitor, const struct http_r
         json_t *backend = page_add_item(echo, "backends");
         page_set_text(backend, "name", service->name);
         page_set_text(backend, "path", service->path);
-        json_object_set_new(backend, "sandboxed", json_boolean(service->backend.sandbox.enabled));
-        json_object_set_new(backend, "unconfined",
-                            json_boolean(service_is_unconfined_for_many(service)));
+        page_set_flag(backend, "sandboxed", service->backend.sandbox.enabled);
+        page_set_flag(backend, "unconfined", service_is_unconfined_for_many(service));
         page_set_text(backend, "problem",
                       service->backend.problem ? service->backend.problem : failure);
     }

@@ -2,6 +2,7 @@
 
 #include "app/server/status.h"
 #include "core/base/file.h"
+#include "core/base/json.h"
 #include "core/crypto/random.h"
 #include "mcp/front/stdio/line_socket.h"
 
@@ -31,12 +32,10 @@ static socklen_t address_length(const struct sockaddr_un *address)
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1));
 }
 
-static void answer(struct peer *peer, const json_t *value)
+static void answer(struct peer *peer, struct arena *arena, const json_t *value)
 {
     struct buffer message = {0};
-    char *text = memory_check(json_dumps(value, JSON_COMPACT));
-    buffer_append_text(&message, text);
-    free(text);
+    buffer_append_text(&message, json_text(arena, value, JSON_COMPACT));
     line_socket_send(&peer->socket, &message);
     buffer_free(&message);
     line_socket_end(&peer->socket);
@@ -48,7 +47,7 @@ void control_report_reload(struct control *control)
     LIST_EACH (link, &control->peers) {
         struct peer *peer = CONTAINER_OF(link, struct peer, link);
         if (peer->awaited_reload && peer->awaited_reload <= control->reload->last.number)
-            answer(peer, status_of_reload(&arena, control->reload));
+            answer(peer, &arena, status_of_reload(&arena, control->reload));
     }
     arena_free(&arena);
 }
@@ -59,7 +58,7 @@ static void on_request(struct line_socket *socket, const struct line *line)
     struct control *control = peer->control;
     struct arena arena = {0};
     if (slice_is(line->text, "status")) {
-        answer(peer, control->describe(control, &arena));
+        answer(peer, &arena, control->describe(control, &arena));
     } else if (slice_is(line->text, "reload")) {
         /* A reload that has begun may have read the file before the peer saved it. */
         peer->awaited_reload = control->reload->begun + 1;

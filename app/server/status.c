@@ -2,6 +2,8 @@
 #include "app/server/status.h"
 
 #include "app/console/view.h"
+#include "core/base/utc.h"
+#include "web/page.h"
 
 #include <unistd.h>
 
@@ -14,7 +16,7 @@ static const char *const state_names[] = {
 
 void status_set_time(struct arena *arena, json_t *object, const char *name, int64_t seconds)
 {
-    page_set_text(object, name, seconds ? view_time(arena, seconds) : NULL);
+    page_set_text(object, name, seconds ? utc_text(arena, seconds) : NULL);
 }
 
 json_t *status_of_reload(struct arena *arena, const struct reload *reload)
@@ -45,7 +47,7 @@ json_t *status_of_certificate(struct arena *arena, struct tls *tls, struct acme 
     json_t *certificate = arena_json(arena, json_object());
     page_set_text(certificate, "summary",
                   acme ? acme_describe(acme, arena, &state)
-                       : arena_format(arena, "it expires at %s UTC", view_time(arena, expires_at)));
+                       : arena_format(arena, "it expires at %s UTC", utc_text(arena, expires_at)));
     page_set_flag(certificate, "acme", acme != NULL);
     status_set_time(arena, certificate, "expires_at", expires_at);
     status_set_time(arena, certificate, "renews_at", state.renew_at);
@@ -67,7 +69,7 @@ json_t *status_of_database(struct arena *arena, const struct heartbeat *heartbea
     json_t *database = arena_json(arena, json_object());
     page_set_text(database, "kind", is_remote ? "postgresql" : "sqlite");
     page_set_text(database, "summary", summary);
-    view_set_number(database, "replicas", is_remote ? (int64_t)heartbeat->replica_count : 1);
+    page_set_number(database, "replicas", is_remote ? (int64_t)heartbeat->replica_count : 1);
     return database;
 }
 
@@ -86,9 +88,9 @@ static void describe_service(struct arena *arena, json_t *item, struct backends 
     page_set_text(item, "url", service->url);
     page_set_text(item, "state", backend->problem ? "stopped" : state);
     page_set_text(item, "problem", backend->problem ? backend->problem : problem);
-    view_set_number(item, "instances", (int64_t)health.running);
-    view_set_number(item, "failures", health.failures);
-    view_set_number(item, "restarts", health.restarts);
+    page_set_number(item, "instances", (int64_t)health.running);
+    page_set_number(item, "failures", health.failures);
+    page_set_number(item, "restarts", health.restarts);
 }
 
 json_t *status_of_server(struct arena *arena, const struct reload *reload,
@@ -99,7 +101,7 @@ json_t *status_of_server(struct arena *arena, const struct reload *reload,
     json_t *status = arena_json(arena, json_object());
     page_set_flag(status, "running", true);
     page_set_text(status, "version", POSTERN_VERSION);
-    view_set_number(status, "pid", getpid());
+    page_set_number(status, "pid", getpid());
     page_set_text(status, "public_url", policy->issuer);
     page_set_text(status, "listen",
                   arena_format(arena, "%s:%d", config->listen.host, config->listen.port));

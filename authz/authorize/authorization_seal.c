@@ -1,9 +1,9 @@
 /* An authorization request between two pages: its members as a JSON array, sealed. */
 #include "authz/authorize/authorization.h"
+#include "core/base/json.h"
+#include "core/crypto/random.h"
 
 #include "authz/authorize/device_answer.h"
-
-#include <stdlib.h>
 
 #define PURPOSE "pending authorization"
 
@@ -27,13 +27,6 @@ enum member {
     MEMBER_IS_PUSHED,
     MEMBER_ENTERED_BY,
 };
-
-static const char *text_of(struct arena *arena, const json_t *members)
-{
-    char *text = memory_check(json_dumps(members, JSON_COMPACT));
-    arena_defer(arena, free, text);
-    return text;
-}
 
 static json_t *members_of(struct arena *arena, const char *text)
 {
@@ -63,7 +56,7 @@ const char *authorization_to_text(struct arena *arena, const struct authorizatio
         (json_int_t)authorization->freshness.max_age, (json_int_t)authorization->expires_at,
         authorization->id, authorization->excused_user_id, authorization->user_code,
         authorization->dpop_jkt, authorization->is_pushed, authorization->entered_by));
-    return text_of(arena, arena_json(arena, members));
+    return json_text(arena, arena_json(arena, members), JSON_COMPACT);
 }
 
 const char *authorization_seal(const struct page_request *page,
@@ -113,11 +106,11 @@ const char *authorization_excuse(const struct page_request *page, const char *pa
     json_t *members = open_path(page, path);
     if (!members)
         return path;
-    while (json_array_size(members) <= MEMBER_EXCUSED_USER_ID) /* an older version sealed fewer */
+    while (json_array_size(members) <= MEMBER_EXCUSED_USER_ID) /* version 0.1 sealed fewer */
         json_array_append_new(members, json_null());
     json_array_set_new(members, MEMBER_EXCUSED_USER_ID, json_string(user->id));
     return arena_format(page->arena, AUTHORIZATION_RESUME_PATH "%s",
-                        seal_text(page, text_of(page->arena, members)));
+                        seal_text(page, json_text(page->arena, members, JSON_COMPACT)));
 }
 
 static struct oauth_error find_service(const struct page_request *page, const json_t *members,
@@ -144,8 +137,9 @@ struct oauth_error authorization_from_text(const struct page_request *page, cons
                                            struct authorization *authorization)
 {
     const json_t *members = members_of(page->arena, text);
+    const char *id = text_at(members, MEMBER_ID); /* version 0.1 sealed none */
     *authorization = (struct authorization){
-        .id = text_at(members, MEMBER_ID),
+        .id = id ? id : random_id(page->arena, ""),
         .state = text_at(members, MEMBER_STATE),
         .challenge = text_at(members, MEMBER_CHALLENGE),
         .dpop_jkt = text_at(members, MEMBER_DPOP_JKT),

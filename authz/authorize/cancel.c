@@ -1,22 +1,16 @@
 /* Cancel on the sign-in page of an app, which ends its authorization request. */
 #include "authz/authorize/authorization_reply.h"
 #include "authz/authorize/authorize.h"
-#include "authz/login/csrf.h"
 #include "authz/login/sign_in.h"
 #include "web/page.h"
 
-/* Nobody has signed in, so only an address that is safe unasked is redirected to (RFC 9700
- * §4.11.2). */
+/* Nobody has signed in, so the browser goes back only to a safe address (RFC 9700 §4.11.2). */
 void authorize_cancel(void *context, const struct http_request *request,
                       struct http_response *response)
 {
     struct page_request page;
-    if (!page_request_begin(&page, context, request, response))
+    if (!sign_in_begin_form(&page, context, request, response))
         return;
-    if (!csrf_is_valid(&page, NULL)) {
-        sign_in_ask_after_stale_form(&page);
-        return;
-    }
     struct authorization authorization;
     struct oauth_error error = authorization_unseal(&page, &authorization);
     if (error.code) {

@@ -33,8 +33,8 @@ bool connect_step_begin(struct page_request *page, const struct consent *consent
     const struct authorization *authorization = consent->authorization;
     const struct service *service = authorization->service;
     scope_set scopes = scope_parse(service, approval->scope);
-    if (!authorization->id || authorization->prompt & PROMPT_NONE ||
-        form_value(&page->form, "skip") || !connect_services_of(page->arena, service, scopes).count)
+    if (authorization->prompt & PROMPT_NONE || form_value(&page->form, "skip") ||
+        !connect_services_of(page->arena, service, scopes).count)
         return false;
     const char *url =
         connect_url_for_missing(page, service, scopes, resume_url(page, authorization, approval));
@@ -48,7 +48,7 @@ scope_set connect_step_answer(const struct page_request *page, const struct cons
 {
     const struct authorization *authorization = consent->authorization;
     const char *sealed = form_value(&page->form, "allowed");
-    if (!sealed || !authorization->id)
+    if (!sealed)
         return 0;
     struct slice rest = unseal(page->authz->sealer, page->arena, PURPOSE,
                                binding_of(page, authorization), slice_of(sealed));

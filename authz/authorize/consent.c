@@ -36,7 +36,7 @@ const char *consent_code(const struct page_request *page, const struct consent *
                          const struct approval *approval)
 {
     const char *id = consent->authorization->id;
-    if (approval->remembered || !id)
+    if (approval->remembered)
         return random_secret(page->arena, CODE_PREFIX);
     const char *answer =
         arena_format(page->arena, "%s %s %s", id, approval->user_id, approval->scope);
@@ -168,10 +168,9 @@ enum store_result consent_load(const struct page_request *page,
 {
     assert(page->user && authorization->service);
     const struct service *service = authorization->service;
-    struct principal principal = user_principal(page->user, authorization->client.id);
     *consent = (struct consent){
         .authorization = authorization,
-        .allowed = service_scopes_allowed(service, &principal),
+        .allowed = page_request_allowed_scopes(page, service),
     };
     enum store_result result = load_earlier(page, consent);
     read_request(page, consent);

@@ -45,7 +45,7 @@ static void describe_tools(struct arena *arena, json_t *item, const struct conse
     }
     page_set_flag(item, "has_tools", count > 0);
     if (count > TOOLS_IN_VIEW)
-        json_object_set_new(item, "more_count", json_integer(count - TOOLS_IN_VIEW));
+        page_set_number(item, "more_count", count - TOOLS_IN_VIEW);
 }
 
 /* The tools of `service` on record, without those that the requested bundle leaves out. */

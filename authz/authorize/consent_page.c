@@ -121,9 +121,8 @@ void consent_page_send_device_answer(struct page_request *page,
 void consent_page_ask_service(struct page_request *page, const struct authorization *authorization)
 {
     const struct policy *policy = page->request->policy;
-    struct principal principal = user_principal(page->user, authorization->client.id);
     for (size_t i = 0; i < policy->service_count; i++) {
-        if (!service_scopes_allowed(&policy->services[i], &principal))
+        if (!page_request_allowed_scopes(page, &policy->services[i]))
             continue;
         json_t *item = page_add_item(page->values, "services");
         page_set_text(item, "name", policy->services[i].name);

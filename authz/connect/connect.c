@@ -15,29 +15,19 @@ static const char *next_of(const struct page_request *page)
     return text_equal(next, "/") ? NULL : next;
 }
 
-static void send_to_sign_in(struct page_request *page, const char *name)
-{
-    struct buffer url = {0};
-    buffer_append_text(&url, "/login");
-    form_append_to_url(
-        &url, "next",
-        connect_url(page->arena, name, form_value(&page->form, "with"), next_of(page)));
-    http_redirect(page->response, arena_text(page->arena, buffer_slice(&url)));
-    buffer_free(&url);
-}
-
 /* The service in the path, if the signed-in user may use it. NULL if the request is answered. */
 static const struct service *require_service(struct page_request *page)
 {
     const struct http_request *request = page->request;
     const char *name = request->path + strlen(CONNECT_PATH);
     if (!page->user) {
-        send_to_sign_in(page, name);
+        const char *here =
+            connect_url(page->arena, name, form_value(&page->form, "with"), next_of(page));
+        http_redirect(page->response, form_url(page->arena, "/login", "next", here));
         return NULL;
     }
     const struct service *service = policy_service_named(request->policy, name);
-    struct principal principal = user_principal(page->user, NULL);
-    scope_set allowed = service ? service_scopes_allowed(service, &principal) : 0;
+    scope_set allowed = page_request_allowed_scopes(page, service);
     if (service && !allowed)
         page_send_error(request, page->response, 403, "access_denied",
                         "this account may not use that service; an administrator can allow it");
@@ -64,9 +54,7 @@ void connect_finish(struct page_request *page, const struct service *service, co
 {
     const char *url =
         connect_url(page->arena, service->name, form_value(&page->form, "with"), NULL);
-    if (!next)
-        next = arena_format(page->arena, "%s%csaved=1", url, strchr(url, '?') ? '&' : '?');
-    http_redirect(page->response, next);
+    http_redirect(page->response, next ? next : form_url(page->arena, url, "saved", "1"));
 }
 
 struct typed_secrets {

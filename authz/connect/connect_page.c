@@ -59,9 +59,8 @@ static struct service_list services_shown(const struct page_request *page,
 {
     const struct policy *policy = page->request->policy;
     struct arena *arena = page->arena;
-    struct principal principal = user_principal(page->user, NULL);
     struct service_list reached =
-        connect_services_of(arena, first, service_scopes_allowed(first, &principal));
+        connect_services_of(arena, first, page_request_allowed_scopes(page, first));
     struct strings others = strings_split(arena, form_value(&page->form, "with"));
     struct service_list shown = {arena_array(arena, policy->service_count, sizeof(void *)), 0};
     for (size_t i = 0; i < policy->service_count; i++) {
@@ -70,20 +69,10 @@ static struct service_list services_shown(const struct page_request *page,
         for (size_t k = 0; k < reached.count; k++)
             is_wanted |= reached.items[k] == service;
         if (is_wanted && service->backend.connection.destination &&
-            service_scopes_allowed(service, &principal))
+            page_request_allowed_scopes(page, service))
             shown.items[shown.count++] = service;
     }
     return shown;
-}
-
-static const char *skip_url(struct arena *arena, const char *next)
-{
-    struct buffer url = {0};
-    buffer_append_text(&url, next);
-    form_append_to_url(&url, "skip", "1");
-    const char *text = arena_text(arena, buffer_slice(&url));
-    buffer_free(&url);
-    return text;
 }
 
 void connect_page_send(struct page_request *page, unsigned status, const struct service *service,
@@ -107,16 +96,13 @@ void connect_page_send(struct page_request *page, unsigned status, const struct 
     bool several = shown.count > 1;
     const char *others =
         several ? strings_join(arena, (struct strings){names, shown.count}, " ") : NULL;
-    struct buffer here = {0};
-    buffer_append_text(&here, "/login");
-    form_append_to_url(&here, "next", connect_url(arena, service->name, others, NULL));
-    page_set_text(values, "switch_url", next ? NULL : buffer_text(&here));
-    buffer_free(&here);
+    const char *here = connect_url(arena, service->name, others, NULL);
+    page_set_text(values, "switch_url", next ? NULL : form_url(arena, "/login", "next", here));
     page_set_text(values, "title", several || !shown.count ? "your accounts" : names[0]);
     page_set_flag(values, "several", several);
     page_set_text(values, "with", others);
     page_set_text(values, "next", next);
-    page_set_text(values, "skip_url", next ? skip_url(arena, next) : NULL);
+    page_set_text(values, "skip_url", next ? form_url(arena, next, "skip", "1") : NULL);
     csrf_offer(page, page->user);
     page_send(page->response, status, "connect.html", values);
 }

@@ -21,14 +21,9 @@ struct service_list connect_services_of(struct arena *arena, const struct servic
 
 const char *connect_url(struct arena *arena, const char *name, const char *others, const char *next)
 {
-    struct buffer url = {0};
-    buffer_append_text(&url, CONNECT_PATH);
-    buffer_append_text(&url, name);
-    form_append_to_url(&url, "with", others && *others ? others : NULL);
-    form_append_to_url(&url, "next", next);
-    const char *text = arena_text(arena, buffer_slice(&url));
-    buffer_free(&url);
-    return text;
+    const char *url = arena_format(arena, CONNECT_PATH "%s", name);
+    url = form_url(arena, url, "with", others && *others ? others : NULL);
+    return form_url(arena, url, "next", next);
 }
 
 const char *connect_url_for_missing(const struct page_request *page, const struct service *service,

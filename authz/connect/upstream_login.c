@@ -65,7 +65,7 @@ static void send_to_upstream(struct page_request *page, struct upstream_context 
     login.next = next;
     login.with = form_value(&page->form, "with");
     struct upstream_attempt attempt = {
-        .hash = attempt_hash(page, cookie_get_all(page, COOKIE_BROWSER).items[0], state),
+        .hash = attempt_hash(page, cookie_get_first(page, COOKIE_BROWSER), state),
         .connection = connection_of(page->user->id, context->service),
         .value = upstream_login_write(page->arena, &login),
     };
@@ -117,10 +117,9 @@ static const struct service *service_of(const struct callback *callback)
     const struct connection *connection = &callback->attempt.connection;
     const struct service *service =
         policy_service_named(callback->page.request->policy, connection->service);
-    struct principal principal = user_principal(callback->page.user, NULL);
     return service && service->backend.connection.oauth.enabled &&
                    text_equal(service->backend.connection.destination, connection->destination) &&
-                   service_scopes_allowed(service, &principal)
+                   page_request_allowed_scopes(&callback->page, service)
                ? service
                : NULL;
 }

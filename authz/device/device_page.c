@@ -12,8 +12,6 @@
 #include "store/oauth/devices.h"
 #include "web/page.h"
 
-#include <inttypes.h>
-
 #define PURPOSE "entered user code"
 
 /* `problem` names a message of the template, or is NULL. */
@@ -28,9 +26,7 @@ static void ask(struct page_request *page, unsigned status, const char *problem,
 
 static void ask_to_wait(struct page_request *page, int64_t seconds, const char *typed)
 {
-    const char *text = arena_format(page->arena, "%" PRId64, seconds);
-    http_add_header(page->response, "Retry-After", text);
-    page_set_text(page->values, "seconds", text);
+    page_request_set_wait(page, seconds);
     ask(page, 429, "throttled", typed);
 }
 
@@ -73,8 +69,7 @@ static void go_to_consent(struct page_request *page, const struct device_request
 
 static struct slice browser_of(const struct page_request *page)
 {
-    struct strings held = cookie_get_all(page, COOKIE_BROWSER);
-    return held.count > 0 ? slice_of(held.items[0]) : SLICE_ABSENT;
+    return slice_of(cookie_get_first(page, COOKIE_BROWSER));
 }
 
 /* The code comes back sealed for this browser, so that it need not be sent a second time. */

@@ -20,7 +20,7 @@ static void send_form(struct enrolment *enrolment, unsigned status, const char *
     page_set_text(page->values, "label", form_value(&page->form, "label"));
     page_set_text(page->values, "origin", passkey_party(page).origin);
     if (is_full(enrolment->held.first))
-        json_object_set_new(page->values, "limit", json_integer(PASSKEYS_PER_USER));
+        page_set_number(page->values, "limit", PASSKEYS_PER_USER);
     else
         passkey_offer_creation(page, enrolment->user, enrolment->held.first);
     passkey_send_page(page, status, "add_passkey.html");

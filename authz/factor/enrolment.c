@@ -16,7 +16,8 @@ static const char *next_or(const struct page_request *page, const char *otherwis
 
 static void ask_to_sign_in(struct page_request *page)
 {
-    http_redirect(page->response, sign_in_url(page, "/login", next_or(page, page->request->path)));
+    http_redirect(page->response,
+                  form_url(page->arena, "/login", "next", next_or(page, page->request->path)));
 }
 
 /* False if the request has been answered. */
@@ -26,11 +27,8 @@ static bool authorize(struct page_request *page, const struct user *user)
         ask_to_sign_in(page);
         return false;
     }
-    if (page->request->method == HTTP_POST && !csrf_is_valid(page, user)) {
-        page_send_error(page->request, page->response, 403, "invalid_request",
-                        "this form was not made for this browser; reload it and try again");
+    if (!csrf_require(page, user))
         return false;
-    }
     if (!sign_in_takes_password(page, user)) {
         page_send_error(page->request, page->response, 403, "access_denied",
                         "you sign in through an identity provider; add a second factor there");
@@ -52,9 +50,10 @@ bool enrolment_begin(struct enrolment *enrolment, void *context, const struct ht
     page_set_text(page->values, "name", user->name);
     page_set_text(page->values, "next", next);
     page_set_flag(page->values, "is_required", page->claimant);
-    page_set_text(page->values, "totp_url", sign_in_url(page, "/account/totp", next));
+    page_set_text(page->values, "totp_url", form_url(page->arena, "/account/totp", "next", next));
     if (passkey_works_here(page))
-        page_set_text(page->values, "passkey_url", sign_in_url(page, "/account/passkey", next));
+        page_set_text(page->values, "passkey_url",
+                      form_url(page->arena, "/account/passkey", "next", next));
     csrf_offer(page, user);
     return page_request_store_answered(
         page, store_list_factors(page->authz->store, page->arena, user->id, &enrolment->held));

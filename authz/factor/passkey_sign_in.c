@@ -1,6 +1,5 @@
 /* Signing in with a passkey and no password. */
 #include "authz/factor/handlers.h"
-#include "authz/login/csrf.h"
 #include "authz/login/passkey.h"
 #include "authz/login/session.h"
 #include "authz/login/sign_in.h"
@@ -31,12 +30,8 @@ void passkey_sign_in(void *context, const struct http_request *request,
                      struct http_response *response)
 {
     struct page_request page;
-    if (!page_request_begin(&page, context, request, response))
+    if (!sign_in_begin_form(&page, context, request, response))
         return;
-    if (!csrf_is_valid(&page, NULL)) {
-        sign_in_ask_after_stale_form(&page);
-        return;
-    }
     struct factor passkey;
     struct user user;
     enum store_result found = passkey_find(&page, &passkey);

@@ -7,8 +7,6 @@
 #include "authz/login/sign_in.h"
 #include "web/page.h"
 
-#include <inttypes.h>
-
 /* False if the request has been answered. */
 static bool begin(struct page_request *page, void *context, const struct http_request *request,
                   struct http_response *response, struct factor_list *held)
@@ -35,9 +33,9 @@ static void send_form(struct page_request *page, unsigned status, const struct f
         if (factor->kind == FACTOR_TOTP)
             page_set_flag(page->values, "has_totp", true);
         else if (text_equal(factor->rp_id, party.id) && !passkey_works_here(page))
-            page_set_text(
-                page->values, "passkey_url",
-                sign_in_url(page, arena_format(page->arena, "%s/login", party.origin), next));
+            page_set_text(page->values, "passkey_url",
+                          form_url(page->arena, arena_format(page->arena, "%s/login", party.origin),
+                                   "next", next));
     }
     page_set_text(page->values, "name", page->claimant->name);
     page_set_text(page->values, "next", next);
@@ -71,9 +69,7 @@ static void try_code(struct page_request *page, const struct factor *held)
     if (complete(page, &proof))
         return;
     if (proof.wait_seconds) {
-        const char *seconds = arena_format(page->arena, "%" PRId64, proof.wait_seconds);
-        http_add_header(page->response, "Retry-After", seconds);
-        page_set_text(page->values, "seconds", seconds);
+        page_request_set_wait(page, proof.wait_seconds);
         send_form(page, 429, held);
     } else {
         sign_in_audit_failure(page, page->claimant, "wrong or used code after the password", "");

@@ -51,6 +51,12 @@ struct strings cookie_get_all(const struct page_request *page, enum cookie cooki
     return (struct strings){values, count};
 }
 
+const char *cookie_get_first(const struct page_request *page, enum cookie cookie)
+{
+    struct strings held = cookie_get_all(page, cookie);
+    return held.count > 0 ? held.items[0] : NULL;
+}
+
 /* Lax and not Strict, since a login begins with a link from the client's site. */
 static void send_cookie(struct page_request *page, const char *name, const char *value,
                         int64_t seconds)

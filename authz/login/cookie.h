@@ -22,4 +22,5 @@ const char *cookie_being_set(const struct page_request *page, enum cookie cookie
 
 /* For a cookie of which a browser may hold several: each is added under a name of its own. */
 struct strings cookie_get_all(const struct page_request *page, enum cookie cookie);
+const char *cookie_get_first(const struct page_request *page, enum cookie cookie); /* or NULL */
 void cookie_add(struct page_request *page, enum cookie cookie, const char *value);

@@ -17,10 +17,11 @@ static const char *token_for(const struct page_request *page, const char *browse
 /* Two tabs that open together each get a cookie. The browser keeps both, so both forms work. */
 void csrf_offer(struct page_request *page, const struct user *user)
 {
-    struct strings held = cookie_get_all(page, COOKIE_BROWSER);
-    const char *browser = held.count > 0 ? held.items[0] : random_secret(page->arena, "");
-    if (held.count == 0)
+    const char *browser = cookie_get_first(page, COOKIE_BROWSER);
+    if (!browser) {
+        browser = random_secret(page->arena, "");
         cookie_add(page, COOKIE_BROWSER, browser);
+    }
     page_set_text(page->values, "csrf", token_for(page, browser, user));
     page_set_text(page->values, "once", random_id(page->arena, ""));
 }
@@ -32,5 +33,14 @@ bool csrf_is_valid(const struct page_request *page, const struct user *user)
         if (secret_equal(form_value(&page->form, "csrf"), token_for(page, held.items[i], user)))
             return true;
     }
+    return false;
+}
+
+bool csrf_require(struct page_request *page, const struct user *user)
+{
+    if (page->request->method != HTTP_POST || csrf_is_valid(page, user))
+        return true;
+    page_send_error(page->request, page->response, 403, "invalid_request",
+                    "this form was not made for this browser; reload it and try again");
     return false;
 }

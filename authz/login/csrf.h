@@ -15,3 +15,6 @@ void csrf_offer(struct page_request *page, const struct user *user);
 
 /* Whether the form carries what csrf_offer() gave this browser for this user. */
 bool csrf_is_valid(const struct page_request *page, const struct user *user);
+
+/* Answers a POST for which that is not so with 403, and then returns false. */
+bool csrf_require(struct page_request *page, const struct user *user);

@@ -17,10 +17,10 @@ struct sent_form {
 
 static struct digest key_of(const struct page_request *page)
 {
-    struct strings browser = cookie_get_all(page, COOKIE_BROWSER);
+    const char *browser = cookie_get_first(page, COOKIE_BROWSER);
     struct buffer bytes = {0};
-    buffer_append_text(&bytes, arena_format(page->arena, "%s\n%s\n", page->request->path,
-                                            browser.count ? browser.items[0] : ""));
+    buffer_append_text(
+        &bytes, arena_format(page->arena, "%s\n%s\n", page->request->path, browser ? browser : ""));
     buffer_append(&bytes, page->request->body);
     struct digest key = sealer_mac(page->authz->sealer, "sent form", buffer_slice(&bytes));
     buffer_wipe(&bytes);

@@ -3,15 +3,9 @@
 #include "core/crypto/password.h"
 #include "web/page.h"
 
-static const char *typed_password(const struct page_request *page)
-{
-    const char *password = form_value(&page->form, "password");
-    return password ? password : "";
-}
-
 bool new_password_check(struct page_request *page)
 {
-    const char *password = typed_password(page);
+    const char *password = form_text(&page->form, "password");
     const char *repeated = form_value(&page->form, "repeated_password");
     const char *problem = password_problem(password);
     if (!problem && repeated && !password_is_same(password, repeated))
@@ -24,7 +18,7 @@ const char *new_password_hash(struct page_request *page)
 {
     if (http_move_to_lane(page->request, page->response, LANE_PASSWORD))
         return NULL;
-    const char *hash = password_hash(page->arena, typed_password(page));
+    const char *hash = password_hash(page->arena, form_text(&page->form, "password"));
     if (!hash)
         page_send_error(page->request, page->response, 503, "temporarily_unavailable",
                         "there is too little memory to hash the password; try again in a moment");

@@ -3,6 +3,8 @@
 #include "authz/login/session.h"
 #include "web/page.h"
 
+#include <inttypes.h>
+
 static const char *read_form(struct page_request *page)
 {
     const struct http_request *request = page->request;
@@ -40,4 +42,17 @@ bool page_request_store_answered(struct page_request *page, enum store_result re
         return true;
     page_send_unavailable(page->request, page->response);
     return false;
+}
+
+scope_set page_request_allowed_scopes(const struct page_request *page,
+                                      const struct service *service)
+{
+    struct principal principal = user_principal(page->user, NULL);
+    return service ? service_scopes_allowed(service, &principal) : 0;
+}
+
+void page_request_set_wait(struct page_request *page, int64_t seconds)
+{
+    http_add_header(page->response, "Retry-After", arena_format(page->arena, "%" PRId64, seconds));
+    page_set_number(page->values, "seconds", seconds);
 }

@@ -25,3 +25,10 @@ bool page_request_begin(struct page_request *page, void *context,
 
 /* Answers with 503 and returns false if store_is_unavailable(result). */
 bool page_request_store_answered(struct page_request *page, enum store_result result);
+
+/* The scopes that the signed-in user may hold. None if `service` is NULL. */
+scope_set page_request_allowed_scopes(const struct page_request *page,
+                                      const struct service *service);
+
+/* For a 429: sets Retry-After, and the value `seconds`. */
+void page_request_set_wait(struct page_request *page, int64_t seconds);

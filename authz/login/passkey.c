@@ -6,7 +6,6 @@
 #include "web/page.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #define CHALLENGE_PURPOSE "passkey challenge"
 #define CHALLENGE_MS 900000
@@ -84,10 +83,8 @@ static json_t *descriptors(const struct page_request *page, const struct factor 
 static void offer(struct page_request *page, json_t *options)
 {
     page_set_text(memory_check(options), "challenge", new_challenge(page));
-    json_object_set_new(options, "timeout", json_integer(PROMPT_MS));
-    char *text = memory_check(json_dumps(options, JSON_COMPACT));
-    page_set_text(page->values, "passkey", text);
-    free(text);
+    page_set_number(options, "timeout", PROMPT_MS);
+    page_set_text(page->values, "passkey", json_text(page->arena, options, JSON_COMPACT));
     json_decref(options);
 }
 
@@ -110,7 +107,7 @@ void passkey_offer_creation(struct page_request *page, const struct user *user,
     for (size_t i = 0; i < COUNT_OF(algorithms); i++) {
         json_t *parameters = page_add_item(options, "pubKeyCredParams");
         page_set_text(parameters, "type", "public-key");
-        json_object_set_new(parameters, "alg", json_integer(algorithms[i]));
+        page_set_number(parameters, "alg", algorithms[i]);
     }
     offer(page, options);
 }

@@ -27,8 +27,7 @@ const char *setup_link_create(struct authz *authz, struct arena *arena, const ch
 
 static struct digest token_hash(const struct page_request *page)
 {
-    const char *token = form_value(&page->form, "token");
-    return digest_of(slice_of(token ? token : ""));
+    return digest_of(slice_of(form_text(&page->form, "token")));
 }
 
 static void refuse_link(struct page_request *page)

@@ -2,13 +2,12 @@
 
 #include "authz/login/csrf.h"
 #include "authz/login/passkey.h"
+#include "authz/login/password_guess.h"
 #include "authz/login/session.h"
-#include "authz/login/throttle.h"
 #include "core/crypto/password.h"
 #include "store/audit/audit.h"
 #include "web/page.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 /* Browsers read "//host" and "/\host" as another site, and skip white space to get there. */
@@ -31,25 +30,12 @@ const char *sign_in_next(const struct page_request *page)
 
 const char *sign_in_name(const struct page_request *page)
 {
-    const char *typed = form_value(&page->form, "username");
-    if (!typed)
-        return "";
-    char *name = arena_text(page->arena, slice_trim(slice_of(typed)));
+    char *name = arena_text(page->arena, slice_trim(slice_of(form_text(&page->form, "username"))));
     for (char *at = name; *at; at++) {
         if (*at >= 'A' && *at <= 'Z')
             *at = (char)(*at - 'A' + 'a');
     }
     return name;
-}
-
-const char *sign_in_url(const struct page_request *page, const char *path, const char *next)
-{
-    struct buffer url = {0};
-    buffer_append_text(&url, path);
-    form_append_to_url(&url, "next", next);
-    const char *text = arena_text(page->arena, buffer_slice(&url));
-    buffer_free(&url);
-    return text;
 }
 
 bool sign_in_takes_password(const struct page_request *page, const struct user *user)
@@ -61,7 +47,7 @@ bool sign_in_require_recent(struct page_request *page, const char *next)
 {
     if (session_is_recent(page))
         return true;
-    http_redirect(page->response, sign_in_url(page, "/login?again=1", next));
+    http_redirect(page->response, form_url(page->arena, "/login?again=1", "next", next));
     return false;
 }
 
@@ -94,7 +80,7 @@ void sign_in_ask(struct page_request *page, const char *next)
 {
     if (page->claimant) {
         const char *step = page->claimant->has_factor ? "/login/second-factor" : "/account/totp";
-        http_redirect(page->response, sign_in_url(page, step, next));
+        http_redirect(page->response, form_url(page->arena, step, "next", next));
     } else {
         send_form(page, 200, next);
     }
@@ -141,12 +127,15 @@ void sign_in_ask_after_stale_form(struct page_request *page)
     ask_again(page, 403, "stale");
 }
 
-static void ask_to_wait(struct page_request *page, int64_t seconds)
+bool sign_in_begin_form(struct page_request *page, void *context,
+                        const struct http_request *request, struct http_response *response)
 {
-    const char *text = arena_format(page->arena, "%" PRId64, seconds);
-    http_add_header(page->response, "Retry-After", text);
-    page_set_text(page->values, "seconds", text);
-    ask_again(page, 429, "throttled");
+    if (!page_request_begin(page, context, request, response))
+        return false;
+    if (csrf_is_valid(page, NULL))
+        return true;
+    sign_in_ask_after_stale_form(page);
+    return false;
 }
 
 /*
@@ -177,58 +166,38 @@ void sign_in_refuse_passkey(struct page_request *page, const struct user *user, 
     page_set_text(page->values, "passkey_problem", problem);
 }
 
-static void audit_failure(struct page_request *page, const struct attempt *attempt,
-                          const struct user *user)
+static void refuse_password(struct page_request *page, const struct user *user, bool is_throttled)
 {
     const char *cause = !user ? "unknown name" : user->disabled ? "disabled" : "wrong password";
-    bool throttled = throttle_wait(page->authz->throttle, attempt) > 0;
-    sign_in_audit_failure(page, user, cause, throttled ? "; further attempts are throttled" : "");
+    sign_in_audit_failure(page, user, cause,
+                          is_throttled ? "; further attempts are throttled" : "");
+    ask_again(page, 403, "wrong");
 }
 
-/* An unknown name, a disabled account and a wrong password take the same work and look alike. */
-static void check_password(struct page_request *page, const struct attempt *attempt,
-                           const struct user *user)
+static void accept_password(struct page_request *page, const struct user *user)
 {
-    const char *password = form_value(&page->form, "password");
-    bool matches = password_verify(user ? user->password_hash : NULL, password ? password : "");
-    enum store_result result = STORE_NOT_FOUND;
-    if (matches && user && !user->disabled) {
-        throttle_refund(page->authz->throttle, attempt);
-        result = session_start(page, user, "password");
-    }
+    enum store_result result = session_start(page, user, "password");
     if (result == STORE_OK && session_awaits_factor(page, user)) {
         page->claimant = user;
         sign_in_ask(page, sign_in_next(page));
     } else if (result == STORE_OK) {
         http_redirect(page->response, sign_in_next(page));
     } else if (page_request_store_answered(page, result)) {
-        audit_failure(page, attempt, user);
-        ask_again(page, 403, "wrong");
+        refuse_password(page, user, false);
     }
 }
 
-/* `user` is NULL for an unknown name. A throttled guess never takes a place in the slow lane. */
+/* `user` is NULL for an unknown name. */
 static void try_sign_in(struct page_request *page, const char *name, const struct user *user)
 {
-    struct throttle *throttle = page->authz->throttle;
-    struct attempt attempt = {
-        .peer = page->request->peer,
-        .name = name,
-        .password_hash = user ? user->password_hash : NULL,
-        .device = user ? session_known_device(page, user) : NULL,
-    };
-    int64_t wait = throttle_wait(throttle, &attempt);
-    if (wait == 0) {
-        if (http_move_to_lane(page->request, page->response, LANE_PASSWORD))
-            return;
-        wait = throttle_charge(throttle, &attempt);
-    }
-    if (wait == THROTTLE_UNAVAILABLE)
-        page_request_store_answered(page, STORE_BUSY);
-    else if (wait > 0)
-        ask_to_wait(page, wait);
-    else
-        check_password(page, &attempt, user);
+    struct password_guess guess =
+        password_guess_check(page, name, user, form_text(&page->form, "password"));
+    if (guess.result == GUESS_RIGHT)
+        accept_password(page, user);
+    else if (guess.result == GUESS_WRONG)
+        refuse_password(page, user, guess.wait_seconds > 0);
+    else if (guess.result == GUESS_THROTTLED)
+        ask_again(page, 429, "throttled");
 }
 
 void sign_in_submit(void *context, const struct http_request *request,
@@ -259,12 +228,9 @@ void sign_out_submit(void *context, const struct http_request *request,
     if (!page_request_begin(&page, context, request, response))
         return;
     const struct user *holder = session_holder(&page);
-    if (holder && !csrf_is_valid(&page, holder)) {
-        page_send_error(request, response, 403, "invalid_request",
-                        "this form was not made for this browser; reload it and try again");
+    if (holder && !csrf_require(&page, holder))
         return;
-    }
     const char *next = form_value(&page.form, "next") ? sign_in_next(&page) : NULL;
     if (!holder || page_request_store_answered(&page, session_end(&page)))
-        http_redirect(response, sign_in_url(&page, "/login", next));
+        http_redirect(response, form_url(page.arena, "/login", "next", next));
 }

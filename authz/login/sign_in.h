@@ -23,14 +23,15 @@ void sign_in_ask_after_passkey(struct page_request *page);
 /* Answers a form of the sign-in page that lacks its CSRF token. */
 void sign_in_ask_after_stale_form(struct page_request *page);
 
+/* page_request_begin() for such a form, which also checks its CSRF token. */
+bool sign_in_begin_form(struct page_request *page, void *context,
+                        const struct http_request *request, struct http_response *response);
+
 /* The form's `next` if it is a path on this server, or else "/". */
 const char *sign_in_next(const struct page_request *page);
 
 /* The form's `username`, forgiving the capitals and spaces that phones add. Never NULL. */
 const char *sign_in_name(const struct page_request *page);
-
-/* `path` with the parameter `next`, unless that is NULL. */
-const char *sign_in_url(const struct page_request *page, const char *path, const char *next);
 
 /* Unless session_is_recent(), sends the user to sign in again, and returns false. */
 bool sign_in_require_recent(struct page_request *page, const char *next);

@@ -23,8 +23,9 @@ static struct digest attempt_hash(const struct page_request *page, const char *b
 enum store_result sso_attempt_begin(const struct page_request *page, const char *state,
                                     struct sso_attempt *attempt)
 {
-    assert(cookie_get_all(page, COOKIE_BROWSER).count > 0);
-    attempt->hash = attempt_hash(page, cookie_get_all(page, COOKIE_BROWSER).items[0], state);
+    const char *browser = cookie_get_first(page, COOKIE_BROWSER);
+    assert(browser);
+    attempt->hash = attempt_hash(page, browser, state);
     return store_begin_sso_attempt(page->authz->store, attempt,
                                    address_network(page->arena, &page->request->peer),
                                    ATTEMPT_SECONDS);

@@ -17,12 +17,6 @@
 /* The sealed request holds a little over 7 KB. */
 #define NEXT_BYTES_MAX 8192
 
-static void redirect_to(struct page_request *page, struct buffer *url)
-{
-    http_redirect(page->response, buffer_text(url));
-    buffer_wipe(url);
-}
-
 /* Unless it is told to ask, the provider would silently send the same account back. */
 static bool wants_another_account(const struct page_request *page, struct freshness freshness)
 {
@@ -65,7 +59,8 @@ static void send_to_provider(struct page_request *page, const struct provider *p
                        base64url_text(page->arena, digest_slice(&challenge)));
     form_append_to_url(&url, "code_challenge_method", "S256");
     append_freshness(&url, page, provider, freshness);
-    redirect_to(page, &url);
+    http_redirect(page->response, buffer_text(&url));
+    buffer_wipe(&url);
 }
 
 /*
@@ -74,10 +69,8 @@ static void send_to_provider(struct page_request *page, const struct provider *p
  */
 static void move_to_public_url(struct page_request *page, const char *next)
 {
-    struct buffer url = {0};
-    buffer_append_text(&url, arena_format(page->arena, "%s/login", page->request->policy->issuer));
-    form_append_to_url(&url, "next", next);
-    redirect_to(page, &url);
+    const char *url = arena_format(page->arena, "%s/login", page->request->policy->issuer);
+    http_redirect(page->response, form_url(page->arena, url, "next", next));
 }
 
 static void begin(struct page_request *page, const char *next)

@@ -15,6 +15,13 @@ const char *folder_create(struct arena *arena, const char *prefix, struct error 
     return path;
 }
 
+const char *folder_create_temporary(struct arena *arena, const char *prefix, struct error *error)
+{
+    const char *parent = getenv("TMPDIR");
+    parent = parent && *parent ? parent : P_tmpdir;
+    return folder_create(arena, arena_format(arena, "%s/%s", parent, prefix), error);
+}
+
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
 {
     (void)status, (void)kind, (void)place;

@@ -7,6 +7,9 @@
 /* A new directory with mode 0700, named `prefix` and six more characters. NULL on failure. */
 const char *folder_create(struct arena *arena, const char *prefix, struct error *error);
 
+/* The same, in TMPDIR. */
+const char *folder_create_temporary(struct arena *arena, const char *prefix, struct error *error);
+
 /* Deletes it with all that it holds, following no link. */
 void folder_remove(const char *path);
 

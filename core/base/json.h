@@ -1,5 +1,7 @@
-/* Shorthands for reading jansson's values. */
+/* Shorthands for jansson's values. */
 #pragma once
+
+#include "core/base/arena.h"
 
 #include <jansson.h>
 #include <stdbool.h>
@@ -21,3 +23,6 @@ static inline bool json_array_has_text(const json_t *array, const char *text)
     }
     return false;
 }
+
+/* json_dumps(), for a text that the arena owns. */
+char *json_text(struct arena *arena, const json_t *value, size_t flags);

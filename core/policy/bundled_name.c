@@ -1,5 +1,6 @@
 #include "core/policy/bundled_name.h"
 
+#include "core/base/memory.h"
 #include "core/crypto/digest.h"
 
 #include <string.h>
@@ -45,7 +46,7 @@ const char *bundled_name(struct arena *arena, const struct service *bundle,
                          const struct bundle_member *member, const char *own_name)
 {
     const char *prefixes[] = {member->service->name, member->prefix};
-    for (size_t i = 0; i < sizeof(prefixes) / sizeof(prefixes[0]); i++) {
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
         const char *name = strings_join(
             arena, (struct strings){(const char *[]){prefixes[i], own_name}, 2}, SEPARATOR);
         const char *rest;

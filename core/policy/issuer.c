@@ -1,20 +1,20 @@
 #include "core/policy/issuer.h"
 
 #include "core/base/text.h"
-#include "core/base/url.h"
 
 #include <string.h>
 
-static bool is_loopback_http(const struct url *url)
+bool endpoint_url_parse(struct arena *arena, const char *text, struct url *url)
 {
-    return text_equal(url->scheme, "http") && url_host_is_loopback(url->host);
+    return url_parse(arena, text, url) && !url->has_userinfo && !url->has_fragment &&
+           (text_equal(url->scheme, "https") ||
+            (text_equal(url->scheme, "http") && url_host_is_loopback(url->host)));
 }
 
 const char *issuer_url_problem(struct arena *arena, const char *issuer)
 {
     struct url url;
-    if (!url_parse(arena, issuer, &url) || url.query || url.has_fragment || url.has_userinfo ||
-        !(text_equal(url.scheme, "https") || is_loopback_http(&url)))
+    if (!endpoint_url_parse(arena, issuer, &url) || url.query)
         return "must be an https URL, or http on loopback, with no query";
     return strstr(url.path, "/.well-known/") ? "must end before \"/.well-known/\"" : NULL;
 }
@@ -40,9 +40,7 @@ bool issuer_may_name(struct arena *arena, const char *issuer, const char *endpoi
 {
     struct url own;
     struct url url;
-    if (!url_parse(arena, endpoint, &url) || url.has_userinfo || url.has_fragment)
-        return false;
-    return text_equal(url.scheme, "https") ||
-           (is_loopback_http(&url) && url_parse(arena, issuer, &own) &&
-            url_host_is_loopback(own.host));
+    return endpoint_url_parse(arena, endpoint, &url) &&
+           (text_equal(url.scheme, "https") ||
+            (url_parse(arena, issuer, &own) && url_host_is_loopback(own.host)));
 }

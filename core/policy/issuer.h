@@ -2,6 +2,10 @@
 #pragma once
 
 #include "core/base/arena.h"
+#include "core/base/url.h"
+
+/* url_parse() for an OAuth endpoint: https, or http on loopback, with no user and no fragment. */
+bool endpoint_url_parse(struct arena *arena, const char *text, struct url *url);
 
 /* What the URL must be instead, as in "must be an https URL"; NULL if it can be an issuer. */
 const char *issuer_url_problem(struct arena *arena, const char *issuer);

@@ -63,22 +63,6 @@ static bool add_account(struct database *database, struct account *account)
     return false;
 }
 
-static struct strings updated_groups(const struct account *account)
-{
-    struct strings held = account->user->groups;
-    struct strings granted = account->identity->groups;
-    const char **names = arena_array(account->arena, held.count + granted.count, sizeof *names);
-    size_t count = 0;
-    for (size_t i = 0; i < held.count; i++)
-        if (strings_contain(granted, held.items[i]) ||
-            !strings_contain(account->provider_groups, held.items[i]))
-            names[count++] = held.items[i];
-    for (size_t i = 0; i < granted.count; i++)
-        if (!strings_contain((struct strings){names, count}, granted.items[i]))
-            names[count++] = granted.items[i];
-    return (struct strings){names, count};
-}
-
 /* Of the groups that the provider now grants, those that no administrator gave. */
 static struct strings updated_provider_groups(const struct account *account)
 {
@@ -98,7 +82,8 @@ static void apply_provider_roles(struct database *database, const struct account
     struct user *user = account->user;
     struct strings provider_groups = updated_provider_groups(account);
     bool was_promoted = user->admin && !account->provider_admin;
-    user->groups = updated_groups(account);
+    user->groups =
+        groups_changed(account->arena, user->groups, identity->groups, account->provider_groups);
     user->admin = identity->admin || was_promoted;
     const char *groups = strings_join(account->arena, user->groups, " ");
     sql_run(database, "UPDATE identity_record SET group_names = ?2, admin = ?3 WHERE user_id = ?1",

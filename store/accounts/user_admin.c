@@ -120,6 +120,20 @@ enum store_result store_has_admin(struct store *store)
     return store_read(store, has_admin, NULL);
 }
 
+struct strings groups_changed(struct arena *arena, struct strings held, struct strings join,
+                              struct strings leave)
+{
+    const char **names = arena_array(arena, held.count + join.count, sizeof *names);
+    struct strings groups = {names, 0};
+    for (size_t i = 0; i < held.count; i++)
+        if (!strings_contain(leave, held.items[i]) || strings_contain(join, held.items[i]))
+            names[groups.count++] = held.items[i];
+    for (size_t i = 0; i < join.count; i++)
+        if (!strings_contain(groups, join.items[i]))
+            names[groups.count++] = join.items[i];
+    return groups;
+}
+
 struct group_request {
     struct arena arena;
     const char *name;
@@ -127,20 +141,6 @@ struct group_request {
     struct strings leave;
     const char *actor;
 };
-
-static const char *groups_after(struct group_request *request, struct strings held)
-{
-    struct strings join = request->join;
-    const char **names = arena_array(&request->arena, held.count + join.count, sizeof *names);
-    struct strings groups = {names, 0};
-    for (size_t i = 0; i < held.count; i++)
-        if (!strings_contain(request->leave, held.items[i]) || strings_contain(join, held.items[i]))
-            names[groups.count++] = held.items[i];
-    for (size_t i = 0; i < join.count; i++)
-        if (!strings_contain(groups, join.items[i]))
-            names[groups.count++] = join.items[i];
-    return strings_join(&request->arena, groups, " ");
-}
 
 static enum store_result change_groups(struct database *database, void *context)
 {
@@ -150,7 +150,9 @@ static enum store_result change_groups(struct database *database, void *context)
                                 SQL_VALUES(sql_text(request->name)));
     if (!row)
         return STORE_NOT_FOUND;
-    const char *groups = groups_after(request, strings_split(arena, row_text(row, 0, arena)));
+    struct strings held = strings_split(arena, row_text(row, 0, arena));
+    const char *groups =
+        strings_join(arena, groups_changed(arena, held, request->join, request->leave), " ");
     bool outlasts_provider = sql_keep_groups(database, request->name, request->join);
     if (sql_changes(database,
                     "UPDATE user_record SET group_names = ?2 WHERE name = ?1 AND group_names != ?2",

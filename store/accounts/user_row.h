@@ -24,3 +24,7 @@ void sql_lift_code_throttle(struct database *database, const char *user_name);
 /* Uses the proof up. False if it is wrong, was used before or is throttled. */
 struct factor_proof;
 bool sql_use_proof(struct database *database, const struct user *user, struct factor_proof *proof);
+
+/* `held` without `leave` and with `join`. A group in both of those is joined. */
+struct strings groups_changed(struct arena *arena, struct strings held, struct strings join,
+                              struct strings leave);

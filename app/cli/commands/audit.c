@@ -2,7 +2,9 @@
 #include "app/cli/commands.h"
 #include "app/console/view.h"
 #include "core/base/memory.h"
+#include "core/base/utc.h"
 #include "store/audit/reports.h"
+#include "web/page.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -28,8 +30,8 @@ struct listing {
 static void print_json(struct listing *listing, struct arena *arena, const struct audit_entry *row)
 {
     json_t *object = arena_json(arena, json_object());
-    view_set_number(object, "id", row->id);
-    page_set_text(object, "at", view_time(arena, row->at));
+    page_set_number(object, "id", row->id);
+    page_set_text(object, "at", utc_text(arena, row->at));
     page_set_text(object, "event", row->event.event);
     page_set_text(object, "user", row->event.user);
     page_set_text(object, "client_id", row->event.client_id);
@@ -61,7 +63,7 @@ static const char **cells_of(struct arena *arena, const struct audit_entry *row)
 {
     const struct audit_event *event = &row->event;
     const char **cells = arena_array(arena, COUNT_OF(headings), sizeof *cells);
-    const char *at = view_time(arena, row->at);
+    const char *at = utc_text(arena, row->at);
     const char *texts[] = {
         at, event->event, event->user, event->client_id, event->service, event->detail};
     for (size_t i = 0; i < COUNT_OF(headings); i++)

@@ -222,7 +222,7 @@ const struct command command_client_list = {
     .name = "client list",
     .summary = "List the clients of every kind",
     .examples = "postern client list --json\n",
-    .flags = (const struct flag[]){{.name = "json", .help = "print JSON"}, {0}},
+    .flags = json_flag,
     .uses_store = true,
     .run = run_list,
 };
@@ -266,7 +266,6 @@ const struct command command_client_remove = {
     .operand = "CLIENT",
     .summary = "Remove a client and revoke its grants, by its id or the name that you gave it",
     .examples = "postern client remove nightly\n",
-    .flags = (const struct flag[]){{0}},
     .uses_store = true,
     .run = run_remove,
 };

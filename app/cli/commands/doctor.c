@@ -84,7 +84,7 @@ static enum exit_status run_doctor(struct invocation *invocation)
         doctor_check_replicas(&doctor, store);
         doctor_check_groups(&doctor, store, config.policy);
         doctor_check_factors(&doctor, store, directory, config.policy);
-        doctor_check_vault(&doctor, store, command_data_directory(invocation), config.policy);
+        doctor_check_vault(&doctor, store, directory, config.policy);
     }
     doctor_check_sandbox(&doctor, config.policy);
     /* The server's own report is shown too, since its sandbox and environment differ from ours. */

@@ -105,7 +105,6 @@ const struct command command_grant_revoke = {
     .operand = "ID",
     .summary = "Revoke a grant and all of its tokens",
     .examples = "postern grant revoke 12\n",
-    .flags = (const struct flag[]){{0}},
     .uses_store = true,
     .run = revoke_grant,
 };

@@ -60,7 +60,7 @@ const struct command command_key_list = {
     .name = "key list",
     .summary = "List the keys that sign access tokens",
     .examples = "postern key list\n",
-    .flags = (const struct flag[]){{.name = "json", .help = "print JSON"}, {0}},
+    .flags = json_flag,
     .uses_store = true,
     .run = run_list,
 };

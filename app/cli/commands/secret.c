@@ -104,22 +104,13 @@ static struct slice read_value(struct arena *arena)
     return (struct slice){bytes, length};
 }
 
-static enum exit_status find_user(struct invocation *invocation, struct user *user)
-{
-    const char *name = flag_value(invocation, "user");
-    enum store_result result = store_find_user(invocation->store, &invocation->arena, name, user);
-    if (result == STORE_NOT_FOUND)
-        return command_fail(EXIT_FAILED, "there is no user \"%s\"", name);
-    return result == STORE_OK ? EXIT_DONE : command_store_failed(result);
-}
-
 static enum exit_status set(struct invocation *invocation)
 {
     struct target target = {0};
     struct user user;
     struct error error;
     enum exit_status status = find_target(invocation, &target);
-    if (status != EXIT_DONE || (status = find_user(invocation, &user)) != EXIT_DONE)
+    if (status != EXIT_DONE || (status = command_find_user(invocation, &user)) != EXIT_DONE)
         return status;
     const struct vault *vault =
         vault_open(invocation->store, &invocation->arena, target.key_file, &error);

@@ -86,7 +86,7 @@ const struct command command_status = {
     .summary = "Show the running server, its services' health and its last reload",
     .examples = "postern status\n"
                 "postern status --json\n",
-    .flags = (const struct flag[]){{.name = "json", .help = "print JSON"}, {0}},
+    .flags = json_flag,
     .run = show_status,
 };
 
@@ -114,6 +114,5 @@ const struct command command_reload = {
     .name = "reload",
     .summary = "Have the running server read its configuration again, and report the outcome",
     .examples = "postern reload\n",
-    .flags = (const struct flag[]){{0}},
     .run = reload,
 };

@@ -49,7 +49,7 @@ static void warn_of_policy(struct invocation *invocation, const struct served *s
 
 static enum exit_status create(struct invocation *invocation)
 {
-    const char *name = flag_value(invocation, "user");
+
     const char *lifetime = flag_value(invocation, "expires");
     struct personal_token token = {
         .label = flag_value(invocation, "label"),
@@ -72,17 +72,15 @@ static enum exit_status create(struct invocation *invocation)
                     service.name);
 
     struct user user;
-    enum store_result result = store_find_user(invocation->store, &invocation->arena, name, &user);
+    if ((status = command_find_user(invocation, &user)) != EXIT_DONE)
+        return status;
+    token.user_id = user.id;
+    token.service = service.name;
+    token.binding = service.binding;
+    enum store_result result =
+        store_create_personal_token(invocation->store, &invocation->arena, &token);
     if (result == STORE_NOT_FOUND)
-        return command_fail(EXIT_FAILED, "there is no user \"%s\"", name);
-    if (result == STORE_OK) {
-        token.user_id = user.id;
-        token.service = service.name;
-        token.binding = service.binding;
-        result = store_create_personal_token(invocation->store, &invocation->arena, &token);
-    }
-    if (result == STORE_NOT_FOUND)
-        return command_fail(EXIT_FAILED, "the user \"%s\" is disabled", name);
+        return command_fail(EXIT_FAILED, "the user \"%s\" is disabled", user.name);
     if (result != STORE_OK)
         return command_store_failed(result);
     warn_of_policy(invocation, &service, &user, token.scope);
@@ -167,7 +165,6 @@ const struct command command_token_revoke = {
     .operand = "ID",
     .summary = "Revoke a token, and with it the rest of its grant",
     .examples = "postern token revoke 31\n",
-    .flags = (const struct flag[]){{0}},
     .uses_store = true,
     .run = revoke_token,
 };

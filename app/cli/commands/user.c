@@ -11,8 +11,6 @@
 
 #include <stdio.h>
 
-static const struct flag no_flags[] = {{0}};
-
 static enum exit_status report(const struct invocation *invocation, enum store_result result)
 {
     if (result == STORE_NOT_FOUND)
@@ -153,7 +151,7 @@ const struct command command_user_list = {
     .name = "user list",
     .summary = "List the accounts",
     .examples = "postern user list --json\n",
-    .flags = (const struct flag[]){{.name = "json", .help = "print JSON"}, {0}},
+    .flags = json_flag,
     .uses_store = true,
     .run = list,
 };
@@ -280,7 +278,6 @@ const struct command command_user_disable = {
     .operand = "NAME",
     .summary = "Shut a user out, tokens and all, until enabled again",
     .examples = "postern user disable bob\n",
-    .flags = no_flags,
     .uses_store = true,
     .run = disable,
 };
@@ -295,7 +292,6 @@ const struct command command_user_enable = {
     .operand = "NAME",
     .summary = "Let a disabled user in again; their tokens work once more",
     .examples = "postern user enable bob\n",
-    .flags = no_flags,
     .uses_store = true,
     .run = enable,
 };
@@ -310,7 +306,6 @@ const struct command command_user_promote = {
     .operand = "NAME",
     .summary = "Make a user an admin",
     .examples = "postern user promote bob\n",
-    .flags = no_flags,
     .uses_store = true,
     .run = promote,
 };
@@ -325,7 +320,6 @@ const struct command command_user_demote = {
     .operand = "NAME",
     .summary = "Make an admin an ordinary user",
     .examples = "postern user demote bob\n",
-    .flags = no_flags,
     .uses_store = true,
     .run = demote,
 };
@@ -342,7 +336,6 @@ const struct command command_user_remove = {
     .operand = "NAME",
     .summary = "Delete an account with its grants, notes and homes; the name stays taken",
     .examples = "postern user remove bob\n",
-    .flags = no_flags,
     .uses_store = true,
     .run = remove_user,
 };

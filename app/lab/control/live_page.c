@@ -102,8 +102,8 @@ static void add_timeline(const struct lab *lab, struct arena *arena, json_t *val
     }
     json_object_set(values, "entries", entries);
     if (run > 1)
-        json_object_set_new(values, "latest_run", json_integer(run));
-    json_object_set_new(values, "omitted", json_integer((json_int_t)lab->transcript.omitted));
+        page_set_number(values, "latest_run", run);
+    page_set_number(values, "omitted", (json_int_t)lab->transcript.omitted);
 }
 
 /* The hash of an inline element that holds these templates. `second` may be NULL. */
@@ -149,7 +149,7 @@ void live_page_send(struct lab *lab, const struct http_request *request, const c
     page_set_flag(values, "is_mcp", lab->settings.profile == PROFILE_MCP);
     page_set_text(values, "once", version);
     page_set_flag(values, "finished", lab->transcript.ending.known);
-    json_object_set_new(values, "clock_offset", json_integer(lab->clock.offset_ms / 1000));
+    page_set_number(values, "clock_offset", lab->clock.offset_ms / 1000);
     add_scenarios(lab, arena, values);
     add_verdicts(lab, arena, values);
     add_timeline(lab, arena, values);

@@ -5,7 +5,6 @@
 #include "core/base/json.h"
 #include "web/cors.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* A larger message is a call or a reply to one, and is not worth parsing to learn which. */
@@ -170,9 +169,7 @@ void lab_exchange_set_parameter(struct lab_exchange *exchange, const char *name,
         request->body = slice_after(slice_of(query), strlen("/?"));
         return;
     }
-    char *text = memory_check(json_dumps(exchange->parameters, JSON_COMPACT));
-    arena_defer(exchange->arena, free, text);
-    request->body = slice_of(text);
+    request->body = slice_of(json_text(exchange->arena, exchange->parameters, JSON_COMPACT));
 }
 
 const char *lab_exchange_basic_client(const struct lab_exchange *exchange)
