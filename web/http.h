@@ -25,6 +25,9 @@ struct http_header {
     struct http_header *next;
 };
 
+/* Ignores case. */
+bool http_header_is(const struct http_header *header, const char *name);
+
 struct http_request {
     struct arena *arena;         /* lives until the response is sent */
     const struct policy *policy; /* likewise */

@@ -9,13 +9,13 @@
 #include <string.h>
 
 /*
- * A block small enough for the allocator's per-thread cache. Under AddressSanitizer each object
+ * A block small enough for glibc's bins of one exact size. Under AddressSanitizer each object
  * gets a block of its own, so that an overrun is seen.
  */
 #ifdef MEMORY_IS_SANITIZED
 #define BLOCK_BYTES 1
 #else
-#define BLOCK_BYTES 992
+#define BLOCK_BYTES 960
 #endif
 
 /* Most formatted text fits, and so is formatted only once. */

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define BLOCK_BYTES 16
+
 static size_t sequence_length(unsigned char lead)
 {
     if (lead < 0x80)
@@ -83,10 +85,26 @@ bool text_character_is_hidden(uint32_t character)
     return false;
 }
 
-static size_t printable_ascii_length(struct slice bytes)
+static bool is_printable(char byte)
+{
+    return (unsigned char)(byte - ' ') <= '~' - ' ';
+}
+
+/* With a fixed count and no early exit, the compiler tests the whole block at once. */
+static bool is_printable_block(const char *block)
+{
+    unsigned char others = 0;
+    for (size_t i = 0; i < BLOCK_BYTES; i++)
+        others |= !is_printable(block[i]);
+    return !others;
+}
+
+size_t text_printable_length(struct slice bytes)
 {
     size_t length = 0;
-    while (length < bytes.length && bytes.data[length] >= ' ' && bytes.data[length] <= '~')
+    while (bytes.length - length >= BLOCK_BYTES && is_printable_block(bytes.data + length))
+        length += BLOCK_BYTES;
+    while (length < bytes.length && is_printable(bytes.data[length]))
         length++;
     return length;
 }
@@ -94,7 +112,7 @@ static size_t printable_ascii_length(struct slice bytes)
 void text_append_visible(struct buffer *out, struct slice bytes)
 {
     for (;;) {
-        size_t plain = printable_ascii_length(bytes);
+        size_t plain = text_printable_length(bytes);
         buffer_append(out, slice_first(bytes, plain));
         bytes = slice_after(bytes, plain);
         if (!bytes.length)
@@ -116,7 +134,7 @@ void text_append_visible(struct buffer *out, struct slice bytes)
 char *text_visible(struct arena *arena, const char *text, size_t limit)
 {
     struct slice bytes = slice_first(slice_of(text), limit);
-    if (printable_ascii_length(bytes) == bytes.length)
+    if (text_printable_length(bytes) == bytes.length)
         return arena_text(arena, bytes);
     struct buffer visible = {0};
     text_append_visible(&visible, bytes);

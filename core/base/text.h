@@ -17,6 +17,9 @@ bool text_is_valid(struct slice bytes);
 /* Whether both are present and the same. Not for secrets. */
 bool text_equal(const char *a, const char *b);
 
+/* How many bytes at the start are ASCII from the space to the tilde. */
+size_t text_printable_length(struct slice bytes);
+
 /* Control, invisible and direction-changing characters, which let text pass for other text. */
 bool text_character_is_hidden(uint32_t character);
 

@@ -180,10 +180,8 @@ static uint32_t take_escape(const char **at, const char *end)
     return 0x10000 + ((high & 0x3FF) << 10 | (low & 0x3FF));
 }
 
-bool span_is(struct slice value, const char *text)
+static bool escaped_span_is(struct slice value, const char *text)
 {
-    if (span_type(value) != SPAN_STRING || !text)
-        return false;
     const char *end = value.data + value.length - 1;
     for (const char *at = value.data + 1; at < end;) {
         if (*at != '\\') {
@@ -199,6 +197,17 @@ bool span_is(struct slice value, const char *text)
         text += length;
     }
     return *text == '\0';
+}
+
+/* Keys are compared with many names, and most differ from them in the first byte. */
+bool span_is(struct slice value, const char *text)
+{
+    if (span_type(value) != SPAN_STRING || !text)
+        return false;
+    struct slice inside = between_delimiters(value);
+    if (inside.length && *inside.data != *text && *inside.data != '\\')
+        return false;
+    return slice_contains(inside, '\\') ? escaped_span_is(value, text) : slice_is(inside, text);
 }
 
 /* No escape is shorter than what it stands for, so the result fits in the span's own length. */

@@ -1,7 +1,6 @@
 #include "web/server/connection.h"
 
 #include <assert.h>
-#include <strings.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
@@ -110,7 +109,7 @@ static bool add_headers(struct MHD_Response *reply, const struct http_header *he
     bool added = MHD_add_response_header(reply, "X-Content-Type-Options", "nosniff");
     bool has_cache_control = false;
     for (; header; header = header->next) {
-        has_cache_control |= strcasecmp(header->name, "Cache-Control") == 0;
+        has_cache_control |= http_header_is(header, "Cache-Control");
         added &= MHD_add_response_header(reply, header->name, header->value) == MHD_YES;
     }
     return added &&

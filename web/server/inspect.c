@@ -1,5 +1,7 @@
 #include "web/server/inspect.h"
 
+#include "core/base/text.h"
+
 #include <string.h>
 #include <strings.h>
 
@@ -27,24 +29,27 @@ const char *inspect_target(struct http_request *request, const char *target)
 
 static bool is_field_value(const char *value)
 {
-    for (const unsigned char *byte = (const unsigned char *)value; *byte; byte++)
-        if ((*byte < ' ' && *byte != '\t') || *byte == 0x7f)
+    struct slice rest = slice_of(value);
+    for (; rest.length; rest = slice_after(rest, 1)) {
+        rest = slice_after(rest, text_printable_length(rest));
+        if (rest.length && *rest.data != '\t' && (unsigned char)*rest.data < 0x80)
             return false;
+    }
     return true;
 }
 
-static bool is_single_valued(const char *name)
+static bool is_single_valued(const struct http_header *header)
 {
     for (size_t i = 0; i < COUNT_OF(single_valued); i++)
-        if (strcasecmp(name, single_valued[i]) == 0)
+        if (http_header_is(header, single_valued[i]))
             return true;
-    return strncasecmp(name, "Mcp-", 4) == 0;
+    return strncasecmp(header->name, "Mcp-", 4) == 0;
 }
 
 static bool is_repeated(const struct http_header *header)
 {
     for (const struct http_header *later = header->next; later; later = later->next)
-        if (strcasecmp(later->name, header->name) == 0)
+        if (http_header_is(later, header->name))
             return true;
     return false;
 }
@@ -59,7 +64,7 @@ const char *inspect_headers(const struct http_request *request)
             return "a header's name is malformed";
         if (!is_field_value(header->value))
             return arena_format(request->arena, "%s holds a control character", header->name);
-        if (is_single_valued(header->name) && is_repeated(header))
+        if (is_single_valued(header) && is_repeated(header))
             return arena_format(request->arena, "%s was sent more than once", header->name);
     }
     return NULL;

@@ -5,9 +5,15 @@
 #include <string.h>
 #include <strings.h>
 
+/* A request is searched some thirty times, and most names differ in their first letter. */
+bool http_header_is(const struct http_header *header, const char *name)
+{
+    return (header->name[0] | 0x20) == (name[0] | 0x20) && strcasecmp(header->name, name) == 0;
+}
+
 static const struct http_header *next_named(const struct http_header *header, const char *name)
 {
-    while (header && strcasecmp(header->name, name) != 0)
+    while (header && !http_header_is(header, name))
         header = header->next;
     return header;
 }

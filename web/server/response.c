@@ -2,7 +2,6 @@
 #include "web/http.h"
 
 #include <assert.h>
-#include <strings.h>
 
 #define RETRY_AFTER_SECONDS "2"
 
@@ -31,7 +30,7 @@ void http_add_header(struct http_response *response, const char *name, const cha
 void http_remove_header(struct http_response *response, const char *name)
 {
     for (struct http_header **place = &response->headers; *place;) {
-        if (strcasecmp((*place)->name, name) == 0)
+        if (http_header_is(*place, name))
             *place = (*place)->next;
         else
             place = &(*place)->next;
