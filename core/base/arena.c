@@ -37,8 +37,6 @@ struct arena_cleanup {
 static struct arena_block *add_block(struct arena *arena, size_t size)
 {
     bool oversized = size > BLOCK_BYTES;
-    if (!oversized)
-        size = BLOCK_BYTES;
     struct arena_block *block =
         memory_check(size <= SIZE_MAX / 2 ? malloc(sizeof *block + size) : NULL);
     /* An oversized object goes behind the first block, whose free space stays in use. */
@@ -48,12 +46,19 @@ static struct arena_block *add_block(struct arena *arena, size_t size)
     return block;
 }
 
+struct arena arena_small(size_t bytes)
+{
+    struct arena arena = {0};
+    add_block(&arena, bytes < BLOCK_BYTES ? bytes : BLOCK_BYTES);
+    return arena;
+}
+
 static char *take(struct arena *arena, size_t size, size_t alignment)
 {
     struct arena_block *block = arena->blocks;
     size_t start = block ? (block->used + alignment - 1) & ~(alignment - 1) : 0;
     if (!block || start > block->size || size > block->size - start) {
-        block = add_block(arena, size);
+        block = add_block(arena, size > BLOCK_BYTES ? size : BLOCK_BYTES);
         start = 0;
     }
     block->used = start + size;

@@ -13,6 +13,9 @@ struct arena {
     struct arena_cleanup *cleanups;
 };
 
+/* For one of many that hold little: its first block has only this many bytes. */
+struct arena arena_small(size_t bytes);
+
 /* Zeroed, and aligned for any type. */
 void *arena_new(struct arena *arena, size_t size) __attribute__((returns_nonnull));
 void *arena_array(struct arena *arena, size_t count, size_t size) __attribute__((returns_nonnull));

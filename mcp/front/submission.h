@@ -80,8 +80,8 @@ struct slice submission_id(const struct submission *submission);
 /* Whether it is this one request and no batch. */
 bool submission_is(const struct submission *submission, const char *method);
 
-/* Whether any message in it is a request. */
-bool submission_wants_answer(const struct submission *submission);
+/* How many of its messages are requests. */
+int64_t submission_count_calls(const struct submission *submission);
 
 /* Each sets the era and what is known of the client. The envelope has been checked. */
 void submission_set_envelope(struct submission *submission, const struct envelope *envelope);

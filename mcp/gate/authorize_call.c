@@ -50,14 +50,20 @@ static bool bundle_offers(const struct service *bundle, const struct bundle_memb
 }
 
 /* A member of which the token holds no scope was not asked for its tools. So read comes first. */
-scope_set required_scopes(const struct auth_context *auth, const struct requirement *requirement)
+static scope_set scopes_in_bundle(const struct auth_context *auth,
+                                  const struct bundle_member *member,
+                                  const struct requirement *requirement)
 {
-    const struct bundle_member *member = service_member_named(auth->service, requirement->member);
-    if (!member)
-        return scopes_of(auth->service, requirement);
     return scope_in_bundle(member, scope_in_member(member, auth->held)
                                        ? scopes_of(member->service, requirement)
                                        : SCOPE_READ);
+}
+
+scope_set required_scopes(const struct auth_context *auth, const struct requirement *requirement)
+{
+    const struct bundle_member *member = service_member_named(auth->service, requirement->member);
+    return member ? scopes_in_bundle(auth, member, requirement)
+                  : scopes_of(auth->service, requirement);
 }
 
 /*
@@ -75,7 +81,7 @@ static enum permission authorize_in_bundle(const struct auth_context *auth,
     if (own.tool &&
         !(tool_is_offered(member->service, &own) && bundle_offers(auth->service, member, &own)))
         return PERMISSION_DENIED;
-    return authorize_scopes(auth, required_scopes(auth, requirement));
+    return authorize_scopes(auth, scopes_in_bundle(auth, member, requirement));
 }
 
 enum permission authorize_call(const struct auth_context *auth,
@@ -85,7 +91,7 @@ enum permission authorize_call(const struct auth_context *auth,
         return authorize_in_bundle(auth, requirement);
     if (requirement->tool && !tool_is_offered(auth->service, requirement))
         return PERMISSION_DENIED;
-    return authorize_scopes(auth, required_scopes(auth, requirement));
+    return authorize_scopes(auth, scopes_of(auth->service, requirement));
 }
 
 bool authorize_caller(const struct caller *caller, const struct requirement *requirement)

@@ -6,6 +6,9 @@
 
 #define FIELD_BYTES_MAX 512
 
+/* Enough for the usual event and its write. Under load, a thousand or more wait for a commit. */
+#define QUEUED_EVENT_BYTES 352
+
 /* Peers choose some of these values, and an administrator reads them in a terminal. */
 static struct audit_event *copy_event(struct arena *arena, const struct audit_event *event)
 {
@@ -41,7 +44,7 @@ void sql_audit(struct database *database, const struct audit_event *event)
 
 static void queue_event(struct store *store, const struct audit_event *event)
 {
-    struct arena arena = {0};
+    struct arena arena = arena_small(QUEUED_EVENT_BYTES);
     store_write_later(store, insert_event, copy_event(&arena, event), &arena);
 }
 

@@ -1,9 +1,9 @@
-# One program for each *_test.c in the subfolders, linked with the C files of this folder.
+# One program for each *_test.c in the subfolders, linked with the C files of this folder and model/.
 
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.c)
-file(GLOB support CONFIGURE_DEPENDS *.c)
+file(GLOB support CONFIGURE_DEPENDS *.c model/*.c)
 add_library(test_support STATIC ${support})
 target_link_libraries(test_support PUBLIC postern_parts PkgConfig::CMOCKA)
 

@@ -120,7 +120,7 @@ static struct rpc_error prepare_handshake(struct stdio_connection *connection,
 {
     struct session *session = &connection->session;
     struct rpc_error error = submission_check_batch(submission, session->initialize.revision);
-    if (envelope->present && submission_wants_answer(submission))
+    if (envelope->present && submission_count_calls(submission) > 0)
         error = RPC_ERROR(RPC_INVALID_REQUEST,
                           "This connection began with a handshake, so a request has no envelope");
     else if (submission_is(submission, "initialize"))

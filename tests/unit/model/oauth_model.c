@@ -1,4 +1,4 @@
-#include "tests/unit/oauth_model.h"
+#include "tests/unit/model/oauth_model.h"
 
 static bool may_act(const struct model *model, struct model_caller caller)
 {
@@ -234,6 +234,16 @@ bool model_writes_already(const struct model *model, const struct model_grant *w
             return true;
     }
     return false;
+}
+
+bool model_access_is_live(const struct model *model, size_t token)
+{
+    return access_is_live(model, &model->access[token]);
+}
+
+void model_end_live_grant(struct model *model, size_t grant)
+{
+    end_grant(model, grant, true);
 }
 
 /* Disabling ends sessions and codes for good, and suspends tokens. */

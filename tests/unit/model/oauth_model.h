@@ -141,6 +141,9 @@ enum verdict model_refresh(struct model *model, struct model_caller caller, size
 enum verdict model_revoke_access(struct model *model, struct model_caller caller, size_t token);
 enum verdict model_revoke_refresh(struct model *model, struct model_caller caller, size_t token);
 
+bool model_access_is_live(const struct model *model, size_t token);
+void model_end_live_grant(struct model *model, size_t grant);
+
 void model_disable_user(struct model *model, size_t user, bool disabled);
 void model_disable_client(struct model *model, size_t client, bool disabled);
 void model_remove_client(struct model *model, size_t client);
