@@ -99,6 +99,10 @@ test('what happened during a jump forward gains no time by it', async (t) => {
   const guesser = new Browser({ password: 'not the password' });
   await eventually(async () => (await guesser.visit(`${server.url}/login`)).status === 429);
 
+  assert.equal(await gateStatus(server, second.access_token), 200);
+  await eventually(async () => (await server.sql('SELECT last_used_at FROM grant_record'))[0].last_used_at);
+  assert.equal(await gateStatus(server, second.access_token), 200); // which leaves its row in the cache
+
   server.injectFaults();
   assert.equal(await gateStatus(server, second.access_token), 401);
   const third = accepted(await refresh(server, second));

@@ -4,7 +4,7 @@ import { after, before, test } from 'node:test';
 
 import { Browser, obtainTokens, registerClient } from '../support/clients/login.mjs';
 import { connect, ERAS, McpClient, send } from '../support/clients/mcp.mjs';
-import { startPostern } from '../support/postern.mjs';
+import { PASSWORD, startPostern } from '../support/postern.mjs';
 import { proves } from '../support/proves.mjs';
 
 const METADATA = '/.well-known/oauth-protected-resource';
@@ -107,6 +107,25 @@ test('an expired token is invalid', async (t) => {
     `UPDATE tokens SET expires_at = datetime('now') WHERE id = (SELECT max(id) FROM tokens)`,
   );
   assertInvalidToken(await whoami({ token: brief }), /expired/);
+});
+
+test('under load, the first request after a change in the shell sees it', async () => {
+  await server.admin(['user', 'add', 'carol', '--password-stdin'], { input: `${PASSWORD}\n` });
+  const options = { token: await server.token('carol', 'notes') };
+  let loading = true;
+  const load = Array.from({ length: 8 }, async () => {
+    while (loading) await (await whoami(options)).text();
+  });
+  try {
+    for (const disabled of [1, 0, 1, 0, 1, 0]) {
+      await server.sql(`UPDATE users SET disabled = ${disabled} WHERE name = 'carol'`);
+      const replies = await Promise.all([whoami(options), whoami(options), whoami(options)]);
+      for (const reply of replies) assert.equal(reply.status, disabled ? 401 : 200, await reply.text());
+    }
+  } finally {
+    loading = false;
+    await Promise.all(load);
+  }
 });
 
 test('a token for one service is refused by another', async (t) => {
