@@ -3,6 +3,11 @@
 #include "store/audit/audit.h"
 #include "store/sql/sql.h"
 
+struct digest mac_fingerprint_of(const struct sealer *sealer)
+{
+    return sealer_mac(sealer, "fingerprint", SLICE(""));
+}
+
 static enum store_result find_fingerprint(struct database *database, void *fingerprint)
 {
     struct row *row = sql_first(

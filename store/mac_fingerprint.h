@@ -1,8 +1,10 @@
 /* Which MAC secret the database was last used with. The secret itself is never in the store. */
 #pragma once
 
-#include "core/crypto/digest.h"
+#include "core/crypto/seal.h"
 #include "store/store.h"
+
+struct digest mac_fingerprint_of(const struct sealer *sealer);
 
 /* STORE_NOT_FOUND before the first store_record_mac_fingerprint(). */
 enum store_result store_find_mac_fingerprint(struct store *store, struct digest *fingerprint);

@@ -3,8 +3,7 @@
 
 #include "store/store.h"
 
-/* For the event loop: with a remote store, a read or an awaited write on it now fails an assertion.
- */
+/* For the event loop: with a remote store, a read or an awaited write on it now aborts. */
 void store_keep_off_thread(struct store *store);
 
 /*

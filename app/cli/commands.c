@@ -80,6 +80,11 @@ static enum exit_status explain_commands(struct arena *arena, struct strings wor
     return command_fail(EXIT_USAGE, "unknown command \"%s\"; see postern --help", suggestion.typed);
 }
 
+static const char *configured(struct invocation *invocation, const char *key)
+{
+    return config_peek(&invocation->arena, flag_value(invocation, "config"), key, &invocation->log);
+}
+
 /*
  * A mistyped --data must not create a database: its empty list or its rotated key would be mistaken
  * for that of the real one.
@@ -89,8 +94,9 @@ static bool open_store(struct invocation *invocation, const char *directory, str
     if (!invocation->command->may_create_store &&
         !storage_exists(directory, invocation->database, error))
         return false;
-    invocation->store =
-        storage_open(directory, invocation->database, &invocation->clock, &invocation->log, error);
+    bool makes_vault_key = invocation->database && !configured(invocation, "vaultKeyFile");
+    invocation->store = storage_open(directory, invocation->database, makes_vault_key,
+                                     &invocation->clock, &invocation->log, error);
     return invocation->store != NULL;
 }
 
@@ -108,8 +114,7 @@ static enum exit_status run(struct invocation *invocation, struct strings words)
     if (!directory)
         return command_fail(EXIT_USAGE, "there is no home directory to keep data in; give --data");
     if (!(invocation->database = flag_value(invocation, "database")))
-        invocation->database =
-            config_database(&invocation->arena, flag_value(invocation, "config"), &invocation->log);
+        invocation->database = configured(invocation, "database");
     if (invocation->command->uses_store && !open_store(invocation, directory, &error))
         return command_fail(EXIT_FAILED, "%s", error.message);
     enum exit_status status = invocation->command->run(invocation);

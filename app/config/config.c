@@ -67,7 +67,8 @@ static bool apply_database(const struct config_options *options, const struct co
                             "the balancer; let the balancer obtain the certificate");
 }
 
-const char *config_database(struct arena *arena, const char *file, const struct log *log)
+const char *config_peek(struct arena *arena, const char *file, const char *key,
+                        const struct log *log)
 {
     struct stat status;
     if (!file || stat(file, &status) != 0 || !S_ISREG(status.st_mode))
@@ -75,7 +76,7 @@ const char *config_database(struct arena *arena, const char *file, const struct 
     struct error ignored;
     struct reader reader = {.arena = arena, .path = file, .log = log, .error = &ignored};
     struct slice root = reader_open(&reader);
-    return root.data ? span_text(arena, span_get(root, "database")) : NULL;
+    return root.data ? span_text(arena, span_get(root, key)) : NULL;
 }
 
 static bool apply_addresses(const struct config_options *options, struct config_file *file,

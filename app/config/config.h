@@ -52,10 +52,11 @@ bool config_load(const struct config_options *options, const struct log *log, st
                  struct error *error);
 
 /*
- * The file's "database", for a command that needs nothing else of it. NULL if it has none, cannot
- * be read, or is a pipe, which can be read only once.
+ * One top-level text of the file, for a command that needs nothing else of it. NULL if it has none,
+ * cannot be read, or is a pipe, which can be read only once.
  */
-const char *config_database(struct arena *arena, const char *file, const struct log *log);
+const char *config_peek(struct arena *arena, const char *file, const char *key,
+                        const struct log *log);
 
 /* Sets the issuer, and each service's URL and binding, once the port in `listen` is known. */
 void config_resolve_urls(struct config *config);

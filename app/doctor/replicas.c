@@ -62,7 +62,7 @@ void doctor_check_replicas(struct doctor *doctor, struct store *store)
                     "give each the same file, flags and variables, and run postern reload there");
     for (const struct replica *replica = roster.replicas; replica; replica = replica->next)
         check_clock(doctor, replica);
-    if (roster.count && doctor->verdicts.warnings == warnings)
+    if (roster.replicas && doctor->verdicts.warnings == warnings)
         verdict_pass("replicas",
                      arena_format(doctor->arena, "%zu running, on postern %s and one configuration",
                                   roster.count, roster.replicas->version));

@@ -5,6 +5,7 @@
 #include "store/oauth/signing_keys.h"
 #include "store/vault/vault.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 struct sealer *keys_open_sealer(struct store *store, const char *directory, const struct log *log,
@@ -22,7 +23,7 @@ struct sealer *keys_open_sealer(struct store *store, const char *directory, cons
         found == STORE_OK ? sealer_reopen(directory, error) : sealer_open(directory, error);
     if (!sealer)
         return NULL;
-    struct digest fingerprint = sealer_mac(sealer, "fingerprint", SLICE(""));
+    struct digest fingerprint = mac_fingerprint_of(sealer);
     if (found == STORE_OK && digest_equal(&fingerprint, &recorded))
         return sealer;
     if (found == STORE_OK)
@@ -69,22 +70,31 @@ void keys_report_missing(struct store *store, struct keyring *keyring, const str
     arena_free(&arena);
 }
 
+static bool claim_vault_key(const struct vault *vault, const char *file, struct error *error)
+{
+    enum store_result result = vault_claim_key(vault);
+    if (result == STORE_CONFLICT)
+        return error_set(error,
+                         "%s is not the vault key of this database. Copy it from a replica that "
+                         "runs. If none does, run DELETE FROM vault_key_record in psql",
+                         file);
+    return result == STORE_OK || error_set(error, "cannot write to the database");
+}
+
 bool keys_check_replica_vault(struct store *store, const struct policy *policy, struct error *error)
 {
     if (!store_is_remote(store))
         return true;
     struct arena arena = {0};
-    const struct vault *vault = vault_open(store, &arena, policy->vault_key_file, error);
-    enum store_result result = vault ? vault_claim_key(vault) : STORE_FAILED;
-    if (result == STORE_CONFLICT)
-        error_set(error,
-                  "%s is not the vault key of this database. Copy it from the first replica. If "
-                  "that key is gone for good, run DELETE FROM vault_key_record in psql",
-                  policy->vault_key_file);
-    else if (vault && result != STORE_OK)
-        error_set(error, "cannot write to the database");
+    const char *file = policy->vault_key_file;
+    bool was_missing = access(file, F_OK) != 0 && errno == ENOENT;
+    const struct vault *vault = vault_open(store, &arena, file, error);
+    bool may_serve = vault ? claim_vault_key(vault, file, error)
+                           : was_missing || vault_find_claim(store) == STORE_NOT_FOUND;
+    if (was_missing && !may_serve)
+        unlink(file); /* vault_open() has just made it */
     arena_free(&arena);
-    return result == STORE_OK;
+    return may_serve;
 }
 
 void keys_prepare_vault(struct store *store, const char *directory, const struct policy *policy,

@@ -18,7 +18,10 @@ struct keyring *keys_open_keyring(struct store *store, const struct sealer *seal
 /* Logs each key that is gone although a token that it signed is still valid. */
 void keys_report_missing(struct store *store, struct keyring *keyring, const struct log *log);
 
-/* Refuses a replica whose vault key is not the others'. With SQLite it does nothing. */
+/*
+ * Makes the first replica's vault key, and refuses a replica that would serve with another than
+ * those that run. A lost key stops only its services, as with SQLite, for which this does nothing.
+ */
 bool keys_check_replica_vault(struct store *store, const struct policy *policy,
                               struct error *error);
 

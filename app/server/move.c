@@ -4,7 +4,7 @@
 #include "app/server/storage.h"
 #include "core/base/folder.h"
 #include "core/base/memory.h"
-#include "store/backup.h"
+#include "store/backup/restore.h"
 #include "store/oauth/sealed_keys.h"
 
 #include <unistd.h>
@@ -53,7 +53,7 @@ static bool seal_keys(const struct restoration *restoration, const char *stage, 
     return done;
 }
 
-bool move_to_postgres(const struct restoration *restoration, struct arena *arena, const char *stage,
+bool move_to_postgres(struct restoration *restoration, struct arena *arena, const char *stage,
                       const char *aside, struct error *error)
 {
     static const char *const sqlite_files[] = {"postern.db", "postern.db-shm", "postern.db-wal"};
@@ -65,8 +65,11 @@ bool move_to_postgres(const struct restoration *restoration, struct arena *arena
     const char *old_file = arena_format(arena, "%s/postern.backup", aside);
     if (!seal_keys(restoration, stage, error) ||
         !(restoration->has_own_vault_key || storage_make_vault_key(stage, error)) ||
-        !store_fill_postgres(&target, stage, old_file, error))
+        !store_fill_postgres(&target, stage, old_file, &restoration->may_have_changed, error)) {
+        if (!restoration->may_have_changed)
+            unlink(old_file);
         return false;
+    }
     folder_remove(arena_format(arena, "%s/keys", stage));
     for (size_t i = 0; i < COUNT_OF(sqlite_files); i++)
         unlink(arena_format(arena, "%s/%s", stage, sqlite_files[i]));

@@ -13,5 +13,5 @@ bool move_keys_to_files(struct store *store, const char *stage, struct error *er
  * Puts the stage's database and signing keys into PostgreSQL, and leaves in the stage only what a
  * replica's directory holds. What PostgreSQL held goes to a backup in the directory `aside`.
  */
-bool move_to_postgres(const struct restoration *restoration, struct arena *arena, const char *stage,
+bool move_to_postgres(struct restoration *restoration, struct arena *arena, const char *stage,
                       const char *aside, struct error *error);

@@ -8,7 +8,7 @@
 #include "core/base/memory.h"
 #include "core/crypto/keyring.h"
 #include "core/crypto/seal.h"
-#include "store/backup.h"
+#include "store/backup/restore.h"
 #include "store/mcp/services.h"
 
 #include <dirent.h>
@@ -133,6 +133,7 @@ static bool swap_files(struct restoration *restoration, struct arena *arena, con
         move_parts(arena, INWARD, aside, directory, error);
         done = false;
     }
+    restoration->may_have_changed |= done;
     restoration->set_aside = rmdir(aside) == 0 ? NULL : aside;
     return done && folder_sync(directory, error);
 }

@@ -16,10 +16,11 @@ struct restoration {
     const struct clock *clock;
     const struct log *log;
 
+    bool may_have_changed; /* the database, even if the restore then failed */
     const char *set_aside; /* the directory that now holds the old files; NULL if there were none */
     bool has_own_vault_key; /* the site kept that key outside the data directory */
     const char *public_url; /* at which the backup's grants hold; NULL if it was never served */
 };
 
-/* On failure the directory keeps its old contents. PostgreSQL is replaced just before them. */
+/* PostgreSQL is replaced first, and the directory's files after it. */
 bool restore_backup(struct restoration *restoration, struct arena *arena, struct error *error);

@@ -47,7 +47,7 @@ struct runtime *runtime_open(const char *data_directory, const char *database,
     struct mcp_environment *environment = &runtime->environment;
     *environment = (struct mcp_environment){.loop = &runtime->loop, .clock = clock, .log = log};
     environment->data_directory = data_directory;
-    if (!(environment->store = storage_open(data_directory, database, clock, log, error)) ||
+    if (!(environment->store = storage_open(data_directory, database, false, clock, log, error)) ||
         !(environment->sealer = runtime->sealer =
               keys_open_sealer(environment->store, data_directory, log, error)) ||
         !(environment->keyring = keys_open_keyring(environment->store, runtime->sealer,

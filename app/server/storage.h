@@ -4,13 +4,16 @@
 #include "store/store.h"
 
 /*
- * With a `database`, the first call makes the directory's key files, and a directory with other
- * keys is refused. NULL on failure.
+ * With a `database`, the first call makes the directory's mac.key and, if asked, its vault.key. A
+ * directory with another mac.key is refused. NULL on failure.
  */
-struct store *storage_open(const char *directory, const char *database, const struct clock *clock,
-                           const struct log *log, struct error *error);
+struct store *storage_open(const char *directory, const char *database, bool makes_vault_key,
+                           const struct clock *clock, const struct log *log, struct error *error);
 
-/* store_exists() for either. An empty PostgreSQL database counts, since somebody has created it. */
+/*
+ * storage_open() would make a database in a mistyped directory. An empty PostgreSQL database
+ * counts, since somebody has created it.
+ */
 bool storage_exists(const char *directory, const char *database, struct error *error);
 
 /* Makes the directory's vault.key, unless it has one. */

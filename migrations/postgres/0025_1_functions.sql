@@ -25,18 +25,6 @@ RETURN floor(extract(epoch FROM moment));
 CREATE FUNCTION datetime(moment timestamptz, shift interval DEFAULT '0') RETURNS timestamptz STABLE
 RETURN date_trunc('second', moment + shift);
 
--- The words of a text, each between spaces, in lower case and with no accent on a Latin letter.
--- That is how SQLite's index of the notes reads them. normalize() takes quadratic time over a run
--- of combining marks, and would hold the write lock for as long, so a long run becomes a space first.
-CREATE FUNCTION search_form(words text) RETURNS text IMMUTABLE
-RETURN regexp_replace(
-    ' ' || replace(lower(normalize(
-        regexp_replace(
-            normalize(regexp_replace(words COLLATE "und-x-icu", '[^[:alnum:]]{30,}', ' ', 'g'), NFD),
-            '([A-Za-z])[\u0300-\u036f]+', '\1', 'g'),
-        NFC) COLLATE "und-x-icu"), 'ς', 'σ') || ' ',
-    '[^[:alnum:]]+', ' ', 'g');
-
 -- Held until the transaction ends. store/postgres/transaction.c takes the same lock.
 CREATE FUNCTION take_write_lock() RETURNS void
 RETURN pg_advisory_xact_lock(1886614638);

@@ -237,13 +237,17 @@ CREATE TABLE note_record (
 );
 
 CREATE TABLE note_index (
-    -- A trigger puts the title and the text into search_form().
+    -- The title and the text are as store/mcp/note_index.h spells them.
     rowid bigint PRIMARY KEY,
     user_id text COLLATE "C" NOT NULL,
     title text COLLATE "C" NOT NULL,
     text text COLLATE "C" NOT NULL
 );
 CREATE INDEX note_index_by_user ON note_index (user_id);
+
+-- A long note would be compressed under the write lock, and expanded for each word of a search.
+ALTER TABLE note_record ALTER text SET STORAGE EXTERNAL;
+ALTER TABLE note_index ALTER text SET STORAGE EXTERNAL;
 
 CREATE TABLE abandoned_notebook (
     user_id text COLLATE "C" PRIMARY KEY

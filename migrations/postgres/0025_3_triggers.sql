@@ -185,12 +185,3 @@ END $$;
 CREATE TRIGGER login_removed AFTER DELETE ON connection_record
 FOR EACH ROW WHEN (old.kind = 'oauth')
 EXECUTE FUNCTION login_removed();
-
-CREATE FUNCTION note_indexed() RETURNS trigger
-LANGUAGE plpgsql SET search_path FROM CURRENT AS $$ BEGIN
-    new.title := search_form(new.title);
-    new.text := search_form(new.text);
-    RETURN new;
-END $$;
-CREATE TRIGGER note_indexed BEFORE INSERT ON note_index
-FOR EACH ROW EXECUTE FUNCTION note_indexed();

@@ -33,7 +33,7 @@ CREATE TABLE replica_record (
 );
 
 CREATE TABLE vault_key_record (
-    -- The vault key of the first replica to start.
+    -- The vault key of the replicas that run.
     id bigint PRIMARY KEY CHECK (id = 1),
     key_id text COLLATE "C" NOT NULL
 );

@@ -6,11 +6,12 @@
  * FTS5's own rank is not used: it weighs a word by how rare it is in the whole table, so the order
  * of one user's results would tell what others have written.
  *
- * In PostgreSQL, note_index holds each note's words as search_form() spells them, and the user's
+ * In PostgreSQL, note_index holds each note's words as note_words() spells them, and the user's
  * own rows are read through. Its full-text search would miss the end of a long note.
  */
 #include "core/base/memory.h"
 #include "core/base/text.h"
+#include "store/mcp/note_index.h"
 #include "store/mcp/note_rows.h"
 
 #include <ctype.h>
@@ -80,6 +81,13 @@ static bool is_prefix(struct slice word)
     return letters >= 3;
 }
 
+/* A prefix goes without its final space. */
+static json_t *spelling_of(struct arena *arena, struct slice word)
+{
+    struct slice spelling = note_words(arena, word);
+    return json_stringn(spelling.data, spelling.length - is_prefix(word));
+}
+
 /* Cuts a long query, between two words if possible. */
 static struct slice shortened(struct slice query)
 {
@@ -106,12 +114,11 @@ struct search {
     size_t limit;
     const atomic_bool *cancelled;
     struct note_page *page;
-    const char *anywhere;    /* an FTS5 query, or NULL if no word is indexed */
-    const char *in_title;    /* likewise */
-    const char *whole_words; /* a JSON array of indexed words */
-    const char *prefixes;    /* likewise */
-    const char *substrings;  /* a JSON array */
-    const char *words;       /* likewise, with the indexed words too */
+    const char *anywhere;   /* an FTS5 query, or NULL if no word is indexed */
+    const char *in_title;   /* likewise */
+    const char *spellings;  /* a JSON array of what PostgreSQL's index must hold */
+    const char *substrings; /* a JSON array */
+    const char *words;      /* likewise, with the indexed words too */
 };
 
 /* Naming the user lets the index skip others' notes. The SQL, not this, enforces access. */
@@ -143,8 +150,7 @@ static void read_query(struct search *search, struct slice rest)
     struct buffer phrases = {0};
     json_t *words = arena_json(search->arena, json_array());
     json_t *substrings = arena_json(search->arena, json_array());
-    json_t *whole_words = arena_json(search->arena, json_array());
-    json_t *prefixes = arena_json(search->arena, json_array());
+    json_t *spellings = arena_json(search->arena, json_array());
     json_t *punctuation = arena_json(search->arena, json_array());
     while (rest.length > 0) {
         struct slice word;
@@ -154,8 +160,7 @@ static void read_query(struct search *search, struct slice rest)
         if (kind == WORD_INDEXED) {
             append_quoted(&phrases, word);
             buffer_append_text(&phrases, is_prefix(word) ? "* " : " ");
-            json_array_append_new(is_prefix(word) ? prefixes : whole_words,
-                                  json_stringn(word.data, word.length));
+            json_array_append_new(spellings, spelling_of(search->arena, word));
         } else if (kind != WORD_SEPARATOR) {
             json_array_append_new(kind == WORD_SUBSTRING ? substrings : punctuation,
                                   json_stringn(word.data, word.length));
@@ -168,8 +173,7 @@ static void read_query(struct search *search, struct slice rest)
         words = substrings = punctuation;
     }
     buffer_free(&phrases);
-    search->whole_words = json_list(search->arena, whole_words);
-    search->prefixes = json_list(search->arena, prefixes);
+    search->spellings = json_list(search->arena, spellings);
     search->substrings = json_list(search->arena, substrings);
     search->words = json_list(search->arena, words);
 }
@@ -185,8 +189,7 @@ static struct row *first_match_in_postgres(struct database *database, const stru
 {
     /* clang-format off */
     static const char sql[] =
-        "WITH wanted AS MATERIALIZED (SELECT search_form(value) AS word FROM json_each(?3)"
-        " UNION ALL SELECT rtrim(search_form(value)) FROM json_each(?4)),"
+        "WITH wanted AS MATERIALIZED (SELECT value AS word FROM json_each(?3)),"
         " found AS (SELECT rowid AS id, " EACH_WORD("instr(title, word) > 0") " AS in_title"
         " FROM note_index WHERE user_id = ?1"
         " AND " EACH_WORD("instr(title, word) > 0 OR instr(text, word) > 0") ")"
@@ -196,7 +199,7 @@ static struct row *first_match_in_postgres(struct database *database, const stru
     /* clang-format on */
     return sql_first(database, sql,
                      SQL_VALUES(sql_text(search->user_id), sql_text(search->substrings),
-                                sql_text(search->whole_words), sql_text(search->prefixes)));
+                                sql_text(search->spellings)));
 }
 
 static struct row *first_match(struct database *database, const struct search *search)

@@ -1,6 +1,7 @@
 #include "store/mcp/notes.h"
 
 #include "core/crypto/random.h"
+#include "store/mcp/note_index.h"
 #include "store/mcp/note_rows.h"
 
 #include <string.h>
@@ -100,6 +101,8 @@ struct writing {
     const char *title;
     const char *text;
     int64_t notes_max;
+    struct slice title_words;
+    struct slice text_words;
     bool created;
 };
 
@@ -125,19 +128,23 @@ static enum store_result write_note(struct database *database, void *context)
                                sql_integer(sql_now_ms(database)),
                                sql_integer((int64_t)strlen(writing->text)), sql_text(writing->text),
                                sql_integer(random_serial())));
-    sql_run(database,
-            "INSERT INTO note_index (rowid, user_id, title, text)"
-            " SELECT id, user_id, title, text FROM note_record WHERE id = ?1",
-            SQL_VALUES(sql_integer(id)));
+    sql_index_note(database, id, writing->title_words, writing->text_words);
     return STORE_OK;
 }
 
 enum store_result store_write_note(struct store *store, const char *user_id, const char *title,
                                    const char *text, int64_t notes_max, bool *created)
 {
-    struct writing writing = {user_id, title, text, notes_max, false};
+    struct arena arena = {0};
+    struct writing writing = {
+        .user_id = user_id, .title = title, .text = text, .notes_max = notes_max};
+    if (store_is_remote(store)) {
+        writing.title_words = note_words(&arena, slice_of(title));
+        writing.text_words = note_words(&arena, slice_of(text));
+    }
     enum store_result result = store_write_bulk(store, write_note, &writing);
     *created = writing.created;
+    arena_free(&arena);
     return result;
 }
 

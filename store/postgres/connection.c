@@ -3,6 +3,7 @@
 #include "core/base/memory.h"
 #include "core/base/text.h"
 #include "store/postgres/dialect.h"
+#include "store/postgres/postgres.h"
 
 #include <assert.h>
 #include <endian.h>
@@ -18,12 +19,15 @@
  * Each statement is planned once and uses an index where there is one, as in SQLite. A plan that
  * was made while a table was small thus stays good. A transaction must see what was committed while
  * it waited for the write lock, and a commit must be durable before it is acknowledged. The
- * server gives up on a statement that we have left, which may hold the write lock.
+ * server gives up on a statement that we have left, which may hold the write lock, and within a
+ * minute on the connections of a machine that has died.
  */
 #define SETTINGS                                                                                   \
     "SELECT set_config(name, value, false) FROM (VALUES"                                           \
     " ('plan_cache_mode', 'force_generic_plan'), ('enable_seqscan', 'off'), ('jit', 'off'),"       \
     " ('default_transaction_isolation', 'read committed'), ('standard_conforming_strings', 'on')," \
+    " ('tcp_keepalives_idle', '30'), ('tcp_keepalives_interval', '10'),"                           \
+    " ('tcp_keepalives_count', '3'),"                                                              \
     " ('client_connection_check_interval', '250'), ('synchronous_commit',"                         \
     "  coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on')),"
 
@@ -48,7 +52,8 @@ bool connection_check_url(const char *url, struct error *error)
     }
     PQconninfoFree(options);
     return is_valid || error_set(error, "the database is not a URL like " STORE_URL_EXAMPLE
-                                        "; put a password in ~/.pgpass or PGPASSWORD");
+                                        "; check the names of any parameters after the \"?\", and "
+                                        "put a password in ~/.pgpass or PGPASSWORD");
 }
 
 void connection_drop(struct connection *connection)
@@ -128,6 +133,10 @@ bool connection_open(struct database *database)
     if (expect(database, PQsendQueryParams(handle, settings, 0, NULL, NULL, NULL, NULL, 0),
                (struct pending){0}))
         connection_collect(database);
+    if (connection->role == DATABASE_WRITER &&
+        !sql_scalar(database, "SELECT pg_try_advisory_lock_shared(" POSTGRES_PRESENCE_LOCK ")",
+                    NULL))
+        database_fail(database, FAILURE_ERROR, "a restore is replacing the database; wait for it");
     if (database->failure)
         connection_drop(connection);
     return !database->failure;
@@ -230,6 +239,13 @@ static bool await_result(struct database *database, int64_t deadline)
     return true;
 }
 
+static void refuse_role(struct database *database, const char *message)
+{
+    struct error error;
+    error_set(&error, "%s; connect as the role that owns the database", message);
+    database_fail(database, FAILURE_ERROR, error.message);
+}
+
 /* The detail of an error may quote a row, so only its first message is kept. */
 static void note_error(struct database *database, const PGresult *result)
 {
@@ -243,6 +259,8 @@ static void note_error(struct database *database, const PGresult *result)
     else if (text_equal(state, "55P03"))
         database_fail(database, FAILURE_BUSY,
                       "another process holds the write lock; is a transaction open in psql?");
+    else if (text_equal(state, "42501"))
+        refuse_role(database, message);
     else
         database_fail(database, FAILURE_ERROR, message);
 }

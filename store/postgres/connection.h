@@ -47,8 +47,7 @@ struct connection {
 
 bool connection_check_url(const char *url, struct error *error);
 
-/* These three report a failure with database_fail(). If the connection is lost, `handle` is NULL.
- */
+/* These three fail with database_fail(). If the connection is lost, `handle` is NULL. */
 bool connection_open(struct database *database);
 void connection_send(struct row *row, const struct sql_value *values);
 void connection_collect(struct database *database);

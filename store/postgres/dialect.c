@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -82,11 +83,11 @@ struct slice dialect_escape(struct arena *arena, struct slice text)
 /* Takes two hexadecimal digits. */
 static bool take_byte(struct slice *rest, char *byte)
 {
-    const char *high = rest->length >= 2 ? memchr(hex_digits, rest->data[0], 16) : NULL;
-    const char *low = high ? memchr(hex_digits, rest->data[1], 16) : NULL;
-    if (!low)
+    if (rest->length < 2 || !isxdigit((unsigned char)rest->data[0]) ||
+        !isxdigit((unsigned char)rest->data[1]))
         return false;
-    *byte = (char)((high - hex_digits) * 16 + (low - hex_digits));
+    const char digits[] = {rest->data[0], rest->data[1], '\0'};
+    *byte = (char)strtol(digits, NULL, 16);
     *rest = slice_after(*rest, 2);
     return true;
 }

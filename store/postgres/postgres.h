@@ -3,6 +3,9 @@
 
 #include "store/sql/database.h"
 
+/* An advisory lock. Each writer shares it while it is connected, and a restore takes it alone. */
+#define POSTGRES_PRESENCE_LOCK "1886614639"
+
 /*
  * A writer connects now, and again only when it begins a transaction. A reader connects whenever
  * it needs to. No error quotes the URL, which may hold a password.

@@ -90,7 +90,7 @@ static void look_up_outcome(struct database *database)
             database_fail(database, FAILURE_ERROR, "the commit did not take place");
         return;
     }
-    database->failure = FAILURE_ERROR;
+    database->failure = FAILURE_IN_DOUBT;
     error_set(&database->reason, "it is not known whether the commit took place: %s",
               database->reason.message);
 }

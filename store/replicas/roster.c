@@ -51,6 +51,7 @@ static enum store_result retire_replica(struct database *database, void *id)
     if (sql_first(database, "SELECT 1 FROM replica_record WHERE lapses_at > unixepoch()", NULL))
         return STORE_OK;
     sql_run(database, "DELETE FROM form_reply_record", NULL);
+    sql_run(database, "DELETE FROM vault_key_record", NULL);
     sql_run(database, "UPDATE setup_record SET hash = sha256(hash)", NULL);
     return STORE_OK;
 }

@@ -26,7 +26,10 @@ struct replica {
 enum store_result store_report_replica(struct store *store, const struct replica *replica,
                                        bool is_recorded);
 
-/* Queued. The setup link and the replies to forms end with the last replica, as in a restart. */
+/*
+ * Queued. The setup link, the replies to forms and the claim of a vault key end with the last
+ * replica, as in a restart.
+ */
 void store_retire_replica(struct store *store, const char *id);
 
 struct roster {

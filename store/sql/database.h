@@ -18,7 +18,8 @@ enum failure {
     FAILURE_NONE,
     FAILURE_ERROR,
     FAILURE_BUSY,
-    FAILURE_STOPPED, /* by sql_stop_when() */
+    FAILURE_IN_DOUBT, /* a commit may have taken place or not */
+    FAILURE_STOPPED,  /* by sql_stop_when() */
 };
 
 struct row {

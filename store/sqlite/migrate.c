@@ -6,7 +6,7 @@
 
 #include "core/base/embedded.h"
 #include "core/base/folder.h"
-#include "store/backup.h"
+#include "store/backup/backup.h"
 
 #include <libgen.h>
 #include <stdio.h>

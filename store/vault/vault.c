@@ -9,7 +9,7 @@
 
 #define REMEDY                                                                                     \
     "Put the right key there; nothing was deleted. If it is gone for good, run DELETE FROM "       \
-    "connections in sqlite3, and everybody connects again"
+    "connections in sqlite3 or psql, and everybody connects again"
 
 struct key_query {
     struct arena *arena;
@@ -88,6 +88,17 @@ static enum store_result claim_key(struct database *database, void *context)
 enum store_result vault_claim_key(const struct vault *vault)
 {
     return store_write(vault->store, claim_key, &(struct key_query){.key_id = vault->key_id});
+}
+
+static enum store_result find_claim(struct database *database, void *context)
+{
+    (void)context;
+    return sql_first(database, "SELECT 1 FROM vault_key_record", NULL) ? STORE_OK : STORE_NOT_FOUND;
+}
+
+enum store_result vault_find_claim(struct store *store)
+{
+    return store_read(store, find_claim, NULL);
 }
 
 static const struct digest *key_for(const struct vault *vault, struct arena *arena,

@@ -32,8 +32,12 @@ const char *vault_default_key_file(struct arena *arena, const char *data_directo
 const struct vault *vault_open(struct store *store, struct arena *arena, const char *key_file,
                                struct error *error);
 
-/* PostgreSQL only. Makes this the key of every replica, or gives STORE_CONFLICT if another is. */
+/*
+ * PostgreSQL only. Makes this the key of every replica until the last one stops, or gives
+ * STORE_CONFLICT if another is.
+ */
 enum store_result vault_claim_key(const struct vault *vault);
+enum store_result vault_find_claim(struct store *store);
 
 /* AES-256-GCM, under a key that is derived from the vault's and from every part of `binding`. */
 struct slice vault_seal(const struct vault *vault, struct arena *arena, struct strings binding,

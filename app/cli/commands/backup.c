@@ -1,5 +1,5 @@
 /* postern backup | restore */
-#include "store/backup.h"
+#include "store/backup/backup.h"
 #include "app/cli/commands.h"
 #include "app/server/restore.h"
 #include "app/server/storage.h"
@@ -68,10 +68,12 @@ static enum exit_status restore(struct invocation *invocation)
         report(&restoration);
         return EXIT_DONE;
     }
+    if (!restoration.may_have_changed && !restoration.set_aside)
+        return command_fail(EXIT_FAILED, "nothing was restored: %s", error.message);
     if (restoration.set_aside)
-        return command_fail(EXIT_FAILED, "%s. The old files are in %s", error.message,
-                            restoration.set_aside);
-    return command_fail(EXIT_FAILED, "nothing was restored: %s", error.message);
+        log_warning(restoration.log, "the old files are in %s", restoration.set_aside);
+    return command_fail(EXIT_FAILED, "the restore is incomplete, so run it again: %s",
+                        error.message);
 }
 
 const struct command command_restore = {

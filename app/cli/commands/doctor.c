@@ -27,7 +27,7 @@ static bool check_server(struct doctor *doctor, const char *directory, const cha
 {
     struct error error;
     if (!storage_exists(directory, database, &error) ||
-        !(*store = storage_open(directory, database, doctor->clock, doctor->log, &error)))
+        !(*store = storage_open(directory, database, false, doctor->clock, doctor->log, &error)))
         return verdict_fail(&doctor->verdicts, "server", error.message, start_server);
     if (store_list_services(*store, doctor->arena, &doctor->served) != STORE_OK ||
         !doctor->served.public_url || !is_serving(directory))

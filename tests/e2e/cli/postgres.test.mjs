@@ -1,7 +1,7 @@
 // --database: the schema, the keys, the password, and a connection that breaks.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { cpSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { test } from 'node:test';
@@ -9,6 +9,7 @@ import { test } from 'node:test';
 import { decodeProtectedHeader } from 'jose';
 
 import { obtainTokens } from '../support/clients/login.mjs';
+import { McpClient, PER_REQUEST } from '../support/clients/mcp.mjs';
 import { accepted, assertRefused, gateStatus, refresh, send } from '../support/clients/oauth.mjs';
 import { holdWriteLock } from '../support/limits.mjs';
 import { BINARY, execute, newDatabase, PASSWORD, Postern, run, scratch, startPostern } from '../support/postern.mjs';
@@ -68,6 +69,26 @@ test('of the directories that race to an empty database one wins, and only its k
   assert.match((await listUsers(first, database)).stderr, /written by a newer postern/);
 });
 
+test('a directory with a postern.db is refused, since a command without --database would use that', async () => {
+  const [local, database] = [new Postern({ database: null }), await newDatabase()];
+  await local.addUser('alice');
+  for (const command of [['user', 'list'], ['backup', join(scratch(), 'backup')], ['serve', '--listen', '127.0.0.1:0']]) {
+    const { status, stderr } = await local.command([...command, '--database', database]);
+    assert.deepEqual([status, /holds the postern.db of a site on SQLite/.test(stderr)], [1, true], stderr);
+  }
+  assert.equal((await listUsers(scratch(), database)).status, 0, 'the database is still free');
+});
+
+test('with vaultKeyFile, the first command or server makes no vault.key', async (t) => {
+  const config = { vaultKeyFile: join(scratch(), 'key') };
+  const [commanded, served] = [new Postern({ config, database: await newDatabase() }), new Postern({ config, database: await newDatabase() })];
+  await commanded.admin(['user', 'list', '--config', commanded.configFile]);
+  assert.deepEqual(readdirSync(commanded.data), ['mac.key']);
+  await served.start();
+  t.after(() => served.stop());
+  assert.deepEqual([readdirSync(served.data), existsSync(config.vaultKeyFile)], [['control', 'mac.key'], true]);
+});
+
 test('the password reaches no message and no child', async (t) => {
   const url = (await newDatabase()).replace('postern@', 'guarded@');
   const data = scratch();
@@ -87,6 +108,21 @@ test('the password reaches no message and no child', async (t) => {
   assert.doesNotMatch(server.stderr, new RegExp(`${GUARDED_PASSWORD}|PGPASSWORD|POSTERN_DATABASE`));
 });
 
+test('a database that cannot be used is refused with the cause', async () => {
+  const [foreign, ascii] = [await newDatabase(), await newDatabase("template0 ENCODING 'SQL_ASCII' LOCALE_PROVIDER libc LOCALE 'C'")];
+  await psql(foreign, 'REVOKE ALL ON postern_format FROM postern');
+  for (const [database, cause] of [
+    [foreign, /permission denied .* the role that owns the database/],
+    [ascii, /must be created with ENCODING 'UTF8'/],
+    [`${ascii}_not`, /does not exist/],
+    [`${ascii}?sslmod=disable`, /check the names of any parameters/],
+  ]) {
+    const data = scratch();
+    assert.match((await listUsers(data, database)).stderr, cause);
+    assert.deepEqual(readdirSync(data), []);
+  }
+});
+
 test('ACME, and a database that is no URL, are refused', async () => {
   const check = (...args) => execute(BINARY, ['check', '--data', scratch(), ...args]);
   const acme = await check('--acme', '--public-url', 'https://mcp.example.com', '--database', await newDatabase());
@@ -102,6 +138,7 @@ test('a replica needs the vault key, signing keys are sealed rows, and a rotatio
   mkdirSync(data);
   cpSync(join(first.data, 'mac.key'), join(data, 'mac.key'));
   await assert.rejects(new Postern({ database: first.database, data }).start(), /vault.key is not the vault key of this database/);
+  assert.deepEqual(readdirSync(data), ['mac.key']);
   cpSync(join(first.data, 'vault.key'), join(data, 'vault.key'));
   const second = await new Postern({ database: first.database, data }).start();
   t.after(() => second.stop());
@@ -118,10 +155,14 @@ test('a replica needs the vault key, signing keys are sealed rows, and a rotatio
   assert.deepEqual(readdirSync(first.data), ['control', 'mac.key', 'vault.key']);
 });
 
-test('a note of combining marks is indexed at once, and keeps its words', async () => {
-  const text = `'Caf' || U&'e\\0301 x' || repeat(U&'\\0301', 100000) || repeat(U&'\\0323', 100000) || ' Über'`;
-  const rows = await psql(await newDatabase(), `SET statement_timeout = '20s'; SELECT search_form(${text}) AS words`);
-  assert.deepEqual(rows, [{ words: ' cafe x uber ' }]);
+test('a long note of combining marks keeps its words', async (t) => {
+  const server = await startPostern({ database: await newDatabase() });
+  t.after(() => server.stop());
+  const client = new McpClient(server.urls[0], { token: await server.token('alice', 'notes'), version: PER_REQUEST });
+  const text = `Cafe\u0301 x${'\u0301'.repeat(100000)}${'\u0323'.repeat(100000)} Über`;
+  await (await client.call('notes_write', { title: 'Marks', text })).result();
+  const found = await (await client.call('notes_search', { query: 'café x uber' })).result();
+  assert.deepEqual(found.structuredContent.notes.map(({ title }) => title), ['Marks']);
 });
 
 test('a write in psql that cannot see a refresh fails, and does not seem to have ended access', async (t) => {

@@ -1,13 +1,14 @@
 // backup and restore take a site from SQLite to PostgreSQL and back.
 import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, readFileSync, readdirSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
 
 import { FOLDER, Site } from '../../compatibility/site.mjs';
 import { accepted } from '../support/clients/oauth.mjs';
-import { Postern, execute, run, scratch } from '../support/postern.mjs';
+import { BINARY, Postern, execute, run, scratch } from '../support/postern.mjs';
 import { eventually } from '../support/process.mjs';
 import { psql, startCluster } from '../support/servers/postgres.mjs';
 import { startReplica } from './site.mjs';
@@ -144,22 +145,54 @@ describe('a restore to PostgreSQL', () => {
     assert.match(await local.admin(['user', 'list']), /alice/);
   });
 
-  test('does not leave empty a backup that starts meanwhile', async (t) => {
-    const [{ server, file }, back] = [await restored(), newFile()];
-    const waiting = (count) => eventually(async () => (await server.sql(`SELECT 1 FROM pg_stat_activity
-      WHERE datname = current_database() AND wait_event_type = 'Lock'`)).length === count);
-    // The restore stops at its last step, with every table truncated and filled.
+  const untilWaiting = (server, count) => eventually(async () => (await server.sql(`SELECT 1 FROM pg_stat_activity
+    WHERE datname = current_database() AND wait_event_type = 'Lock'`)).length === count);
+
+  /** Stops a restore at its last step, with every table truncated and filled. The result lets it finish. */
+  async function pausedRestore(t, server, file) {
     const shell = server.shell();
     t.after(() => shell.kill());
     shell.stdin.write("BEGIN; LOCK TABLE form_reply_record; SELECT 'held';\n");
     await once(shell.stdout, 'data');
-    const restoring = server.admin(['restore', file]);
-    await waiting(1);
-    const backingUp = server.admin(['backup', back]);
-    await waiting(2);
-    shell.stdin.end();
-    await Promise.all([restoring, backingUp]);
+    const restoring = server.command(['restore', file]);
+    await untilWaiting(server, 1);
+    return () => {
+      shell.stdin.end();
+      return restoring;
+    };
+  }
+
+  test('keeps other commands out, and does not leave empty a backup that starts meanwhile', async (t) => {
+    const [{ server, file }, back] = [await restored(), newFile()];
+    const finish = await pausedRestore(t, server, file);
+    const [listing, backingUp] = [server.command(['user', 'list']), server.admin(['backup', back])];
+    assert.match((await listing).stderr, /a restore is replacing the database/);
+    await untilWaiting(server, 2);
+    assert.equal((await finish()).status, 0);
+    await backingUp;
     assert.match(await succeed('sqlite3', [back, 'SELECT name FROM users']), /alice/);
+  });
+
+  test('is refused while postern stdio runs', async (t) => {
+    const { server, file } = await restored();
+    const stdio = spawn(BINARY, ['stdio', 'notes', '--user', 'alice', '--data', server.data, '--database', server.database]);
+    t.after(() => stdio.kill());
+    stdio.stdin.write('{"jsonrpc":"2.0","id":1,"method":"ping"}\n');
+    await once(stdio.stdout, 'data');
+    assert.match((await server.command(['restore', file])).stderr, /nothing was restored: another command, or postern stdio/);
+    stdio.stdin.end();
+    await once(stdio, 'close');
+    await server.admin(['restore', file]);
+  });
+
+  test('that fails after its commit says so, and can be run again', async (t) => {
+    const { server, file } = await restored();
+    const finish = await pausedRestore(t, server, file);
+    const aside = readdirSync(server.data).find((name) => name.startsWith('before-restore-'));
+    mkdirSync(join(server.data, aside, 'mac.key'));
+    const { status, stderr } = await finish();
+    assert.deepEqual([status, /the restore is incomplete, so run it again: cannot move/.test(stderr)], [1, true], stderr);
+    await server.admin(['restore', file]);
   });
 
   test('that fails halfway changes nothing', async () => {
@@ -167,7 +200,7 @@ describe('a restore to PostgreSQL', () => {
     await server.addUser('newcomer');
     await server.sql("ALTER TABLE note_index ADD CHECK (title = '') NOT VALID");
     const { status, stderr } = await server.command(['restore', file]);
-    assert.deepEqual([status, /violates check constraint/.test(stderr)], [1, true], stderr);
+    assert.deepEqual([status, /nothing was restored.*violates check constraint/.test(stderr)], [1, true], stderr);
     assert.match(await server.admin(['user', 'list']), /newcomer/);
   });
 

@@ -1,5 +1,7 @@
 // What one process would keep in memory holds across replicas, and doctor compares them.
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { createServer } from 'node:net';
 import { after, before, describe, test } from 'node:test';
 import { setTimeout as pause } from 'node:timers/promises';
 
@@ -13,8 +15,10 @@ import { OAuthUpstream, connectUpstream } from '../support/servers/oauth-upstrea
 import { startCluster } from '../support/servers/postgres.mjs';
 import { startReplica, startReplicas } from './site.mjs';
 
-// Nothing listens at the public URL, so requests go to a replica, with this Host.
-const HOST = '127.0.0.1:9';
+// The public URL hangs up on everybody, so requests go to a replica, with its Host.
+const front = createServer((socket) => socket.destroy());
+await once(front.listen(0, '127.0.0.1').unref(), 'listening');
+const HOST = `127.0.0.1:${front.address().port}`;
 const config = { publicUrl: `http://${HOST}`, mcpServers: { notes: { builtin: 'notes' } } };
 const cluster = await startCluster();
 const newBrowser = () => new Browser({ headers: { host: HOST } });
@@ -87,8 +91,8 @@ describe('two replicas', () => {
     assert.equal((await replicas[0].sql('SELECT 1 AS one FROM browser_session_record')).length, 1);
 
     const account = await browser.send(`${replicas[1].url}/account`);
-    const { csrf, once } = account.hidden;
-    const pages = await toBoth('/account/token', { csrf, once, service: 'notes', scope: 'notes:read', label: 'twice', days: '30' });
+    const { csrf, once: serial } = account.hidden;
+    const pages = await toBoth('/account/token', { csrf, once: serial, service: 'notes', scope: 'notes:read', label: 'twice', days: '30' });
     const [first, second] = pages.map((page) => page.html.match(/postern_pat_[\w-]+/)?.[0]);
     assert.ok(first, pages[0].text);
     assert.equal(second, first);

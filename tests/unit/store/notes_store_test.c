@@ -86,6 +86,7 @@ static void finds_what_a_person_means(void **state)
     put(fixture, "ann", "Shopping", "Milk and eggs, or else NOT. :-) 🍎");
     put(fixture, "ann", "Café", "It's planning a \"new\" menu; mail e@x.org about C++");
     put(fixture, "ann", "旅", "私は東京に行く in May. Привет");
+    put(fixture, "ann", "Route", "U\u0308ber Việt: ΟΔΟΣ 66, йод");
     static const char *const cases[][2] = {
         {"MILK eggs", "Shopping"},
         {"milk & eggs ?", "Shopping"},
@@ -109,7 +110,13 @@ static void finds_what_a_person_means(void **state)
         {":-)", "Shopping"},
         {"%", ""},
         {"\"", "Café"},
-        {" ", "旅,Café,Shopping"},
+        {"uber VIET", "Route"},
+        {"ÜBER 66", "Route"},
+        {"οδος", "Route"},
+        {"ЙОД", "Route"},
+        {"иод", ""},
+        {"ber", ""},
+        {" ", "Route,旅,Café,Shopping"},
     };
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
         if (strcmp(titles(fixture, cases[index][0]), cases[index][1]) != 0)

@@ -8,9 +8,6 @@
 
 #include "store/store.h"
 
-/* Whether the directory has a database. store_open() would make one in a mistyped directory. */
-bool store_exists(const char *directory, struct error *error);
-
 struct backup_source {
     const char *directory;
     const char *database; /* the URL of PostgreSQL, or NULL */
@@ -26,23 +23,3 @@ bool store_back_up(const struct backup_source *source, const char *file, struct 
 
 /* The same bytes, prepared in the directory and then written to `descriptor`. */
 bool store_back_up_to(const struct backup_source *source, int descriptor, struct error *error);
-
-/*
- * Checks a backup, and writes its database and keys into the empty `directory`. The file "-" is
- * standard input.
- */
-bool store_unpack_backup(const char *file, const char *directory, const struct log *log,
-                         struct error *error);
-
-/*
- * Replaces all that the PostgreSQL database of `target` holds with the SQLite one in the directory
- * `stage`, or changes nothing. What it held, if anything, is first backed up to `old_file`.
- */
-bool store_fill_postgres(const struct backup_source *target, const char *stage,
-                         const char *old_file, struct error *error);
-
-/*
- * Audits the restoration, and ends the links that set passwords. With `revoke_all`, every grant,
- * code and browser session is revoked too.
- */
-enum store_result store_note_restored(struct store *store, bool revoke_all);

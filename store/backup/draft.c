@@ -1,4 +1,4 @@
-#include "store/draft.h"
+#include "store/backup/draft.h"
 
 #include "core/base/memory.h"
 

@@ -1,7 +1,7 @@
 /*
  * Copies every row between a SQLite file and PostgreSQL, which have the same tables. What only
  * running replicas need (store/replicas/) has no table in SQLite, and stays behind. Private to
- * store/.
+ * store/backup/.
  */
 #pragma once
 
@@ -17,5 +17,8 @@ bool transfer_to_postgres(struct database *sqlite, struct database *postgres, st
 /* 0 if postern has never used the database. */
 int64_t transfer_postgres_format(struct database *postgres);
 
-/* A replica would go on with the old keys after its database was replaced. */
-bool transfer_check_no_replica(struct database *postgres, struct error *error);
+/*
+ * Fails if another postern uses the database, since it would go on with the old keys. Otherwise
+ * keeps any from starting until this connection ends.
+ */
+bool transfer_claim_postgres(struct database *postgres, struct error *error);

@@ -2,10 +2,12 @@
  * SQLite's catalogue gives the tables and columns, so a migration needs no change here. Triggers
  * are off at the target, since the rows that they would derive are copied too.
  */
-#include "store/transfer.h"
+#include "store/backup/transfer.h"
 
 #include "core/base/embedded.h"
 #include "core/base/text.h"
+#include "store/mcp/note_index.h"
+#include "store/postgres/postgres.h"
 #include "store/replicas/roster.h"
 #include "store/sqlite/driver.h"
 
@@ -135,12 +137,14 @@ static bool copy_rows(const struct table *table, struct database *source, const 
 /* Note by note, so that no statement takes long. */
 static void index_notes(struct transfer *transfer, struct database *target)
 {
-    for (struct row *row = sql_first(transfer->sqlite, "SELECT id FROM note_record", NULL); row;
-         row = sql_next(row))
-        sql_run(target,
-                "INSERT INTO note_index (rowid, user_id, title, text)"
-                " SELECT id, user_id, title, text FROM note_record WHERE id = ?1",
-                SQL_VALUES(sql_integer(row_integer(row, 0))));
+    for (struct row *row =
+             sql_first(transfer->sqlite, "SELECT id, title, text FROM note_record", NULL);
+         row && !target->failure; row = sql_next(row)) {
+        struct arena arena = {0};
+        sql_index_note(target, row_integer(row, 0), note_words(&arena, row_slice(row, 1, &arena)),
+                       note_words(&arena, row_slice(row, 2, &arena)));
+        arena_free(&arena);
+    }
 }
 
 static bool conclude(struct transfer *transfer, struct error *error)
@@ -254,7 +258,8 @@ static void send_table(struct transfer *transfer, const struct table *table)
     send_last_id(transfer, table);
 }
 
-bool transfer_check_no_replica(struct database *postgres, struct error *error)
+/* The roster also knows of a replica whose connection is down for a moment. */
+static bool check_no_replica(struct database *postgres, struct error *error)
 {
     struct arena arena = {0};
     struct roster roster;
@@ -268,14 +273,28 @@ bool transfer_check_no_replica(struct database *postgres, struct error *error)
     return is_unused;
 }
 
+bool transfer_claim_postgres(struct database *postgres, struct error *error)
+{
+    if (transfer_postgres_format(postgres) && !check_no_replica(postgres, error))
+        return false;
+    bool had_failed = postgres->failure;
+    sql_first(postgres, "SELECT pg_advisory_lock(" POSTGRES_PRESENCE_LOCK ")", NULL);
+    if (!had_failed && postgres->failure == FAILURE_BUSY)
+        return error_set(error, "another command, or postern stdio, is connected to the database; "
+                                "end it first");
+    return !postgres->failure ||
+           error_set(error, "cannot use the PostgreSQL database: %s", postgres->reason.message);
+}
+
+/* The claim is made again, since begin() may have had to connect anew. */
 bool transfer_to_postgres(struct database *sqlite, struct database *postgres, struct error *error)
 {
     struct transfer transfer = {.sqlite = sqlite, .postgres = postgres};
     postgres->driver->begin(postgres);
+    if (!transfer_claim_postgres(postgres, error))
+        return false;
     sql_run(postgres, "SET LOCAL lock_timeout = '5s'", NULL);
     sql_run(postgres, "LOCK TABLE postern_format", NULL);
-    if (!transfer_check_no_replica(postgres, error))
-        return false;
     for (const struct table *table = list_tables(&transfer); table; table = table->next)
         send_table(&transfer, table);
     sql_run(postgres, "TRUNCATE note_index, form_reply_record, vault_key_record", NULL);

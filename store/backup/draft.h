@@ -1,5 +1,5 @@
 /*
- * The hidden file in which a backup is prepared. Private to store/.
+ * The hidden file in which a backup is prepared. Private to store/backup/.
  *
  * A signal that would end the process is held back until the draft is removed. A draft that a
  * crash or SIGKILL left is removed when the next one is made in its directory.
