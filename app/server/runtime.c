@@ -11,6 +11,7 @@
 #include <stdlib.h>
 
 #define LARGE_BLOCK_BYTES (1024 * 1024)
+#define KEY_REFRESH_MS 1000
 
 static void release(struct runtime *runtime)
 {
@@ -40,6 +41,13 @@ static bool start_libraries(struct runtime *runtime, struct error *error)
            error_set(error, "cannot start libcurl");
 }
 
+/* keyring_sign_at_once() reads no remote database, and so learns of a rotation from here. */
+static bool refresh_keys(struct periodic_job *job)
+{
+    keyring_refresh(job->environment->keyring);
+    return false;
+}
+
 struct runtime *runtime_open(const char *data_directory, const char *database,
                              const struct clock *clock, const struct log *log, struct error *error)
 {
@@ -61,8 +69,10 @@ struct runtime *runtime_open(const char *data_directory, const char *database,
     environment->budget = budget_new();
     environment->row_cache = row_cache_new(environment);
     runtime->backends = backends_new(environment);
-    if (database)
-        key_watcher_start(&runtime->key_watcher, environment);
+    runtime->key_refresh =
+        (struct periodic_job){environment, NULL, LANE_READ, KEY_REFRESH_MS, .run = refresh_keys};
+    if (store_is_remote(environment->store))
+        periodic_job_start(&runtime->key_refresh, KEY_REFRESH_MS);
     return runtime;
 }
 
@@ -77,7 +87,8 @@ void runtime_stop(struct runtime *runtime)
 void runtime_close(struct runtime *runtime)
 {
     assert(runtime->stopped);
-    key_watcher_close(&runtime->key_watcher);
+    if (store_is_remote(runtime->environment.store))
+        periodic_job_close(&runtime->key_refresh);
     row_cache_free(runtime->environment.row_cache);
     workers_free(runtime->environment.workers);
     uv_run(&runtime->loop, UV_RUN_DEFAULT);

@@ -1,7 +1,7 @@
 /* What `serve` and `stdio` share: the event loop, the database, the keys and the backends. */
 #pragma once
 
-#include "app/server/key_watcher.h"
+#include "app/server/periodic_job.h"
 #include "mcp/backend/backends.h"
 
 struct runtime {
@@ -9,7 +9,7 @@ struct runtime {
     struct sealer *sealer;
     struct mcp_environment environment;
     struct backends *backends;
-    struct key_watcher key_watcher;
+    struct periodic_job key_refresh; /* with a remote database only */
     bool stopped;
 };
 

@@ -4,17 +4,15 @@
 #include "app/acme/files.h"
 #include "app/console/console.h"
 #include "app/monitor/monitor.h"
+#include "app/server/cleanup.h"
 #include "app/server/control.h"
 #include "app/server/heartbeat.h"
-#include "app/server/home_sweeper.h"
 #include "app/server/keys.h"
 #include "app/server/lock.h"
 #include "app/server/reload.h"
-#include "app/server/revoker.h"
 #include "app/server/runtime.h"
 #include "app/server/shutdown.h"
 #include "app/server/status.h"
-#include "app/server/sweeper.h"
 #include "authz/login/recent_forms.h"
 #include "authz/login/setup.h"
 #include "authz/login/throttle.h"
@@ -47,9 +45,7 @@ struct server {
     struct tls *tls;
     struct acme *acme;
     struct http_server *http;
-    struct sweeper *sweeper;
-    struct home_sweeper home_sweeper;
-    struct revoker revoker;
+    struct cleanup cleanup;
     struct heartbeat heartbeat;
     struct reload reload;
     struct control control;
@@ -66,8 +62,7 @@ static void apply_policy(struct server *server)
     http_server_configure(server->http, policy);
     mcp_host_configure(server->host, policy);
     backends_configure(server->runtime->backends, policy);
-    sweeper_configure(server->sweeper, policy);
-    revoker_wake(&server->revoker);
+    cleanup_configure(&server->cleanup, policy);
     heartbeat_report(&server->heartbeat);
 }
 
@@ -199,13 +194,7 @@ static void build_parts(struct server *server)
     server->monitor.tls = server->tls;
     server->monitor.backends = server->runtime->backends;
     server->monitor.fetches = server->authz.fetches;
-    server->sweeper = sweeper_start(environment);
-    server->home_sweeper =
-        (struct home_sweeper){.environment = environment, .policy = &server->config.policy};
-    home_sweeper_start(&server->home_sweeper);
-    server->revoker =
-        (struct revoker){.environment = environment, .policy = &server->config.policy};
-    revoker_start(&server->revoker);
+    cleanup_start(&server->cleanup, environment, &server->config.policy);
     server->heartbeat = (struct heartbeat){.environment = environment, .config = &server->config};
     heartbeat_open(&server->heartbeat);
     server->reload = (struct reload){.environment = environment,
@@ -241,9 +230,7 @@ static void close_parts(struct server *server)
     if (server->http)
         http_server_stop(server->http);
     mcp_host_free(server->host);
-    sweeper_free(server->sweeper);
-    uv_close((uv_handle_t *)&server->home_sweeper.timer, NULL);
-    uv_close((uv_handle_t *)&server->revoker.timer, NULL);
+    cleanup_close(&server->cleanup);
     heartbeat_close(&server->heartbeat);
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++)
         uv_close((uv_handle_t *)&server->signals[i], NULL);
