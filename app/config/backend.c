@@ -4,7 +4,6 @@
 #include "app/config/project.h"
 #include "app/config/sandbox.h"
 #include "core/base/memory.h"
-#include "mcp/backend/sandbox/request.h"
 
 #include <errno.h>
 #include <libgen.h>
@@ -162,7 +161,6 @@ static bool read_environment_file(struct reader *reader, const struct item *item
     if (expansion->problem)
         return true;
     path = project_resolve_path(reader, project, path);
-    sandbox_list_add(reader->arena, &reader->secret_files, path);
     expansion->problem = dotenv_read(reader, path, &expansion->variables);
     return true;
 }

@@ -169,7 +169,7 @@ static const char *take_variable(struct parser *parser, struct map *seen,
 const char *dotenv_read(struct reader *reader, const char *path, struct variables *variables)
 {
     struct error failure;
-    struct slice saved = config_text_load(reader->arena, path, &failure);
+    struct slice saved = reader_load_secret(reader, path, &failure);
     if (!saved.data)
         return arena_string(reader->arena, failure.message);
     if (slice_contains(saved, '\0'))

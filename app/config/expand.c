@@ -1,8 +1,5 @@
 #include "app/config/expand.h"
 
-#include "app/config/text.h"
-#include "mcp/backend/sandbox/request.h"
-
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -75,8 +72,7 @@ static const char *contents_of_file(struct expansion *expansion, const char *pat
 {
     struct error failure;
     path = reader_resolve_path(expansion->reader, path);
-    sandbox_list_add(expansion->arena, &expansion->reader->secret_files, path);
-    struct slice text = config_text_load(expansion->arena, path, &failure);
+    struct slice text = reader_load_secret(expansion->reader, path, &failure);
     if (text.data && text_is_valid(text))
         return arena_text(expansion->arena, slice_trim(text));
     set_problem(expansion, text.data ? arena_format(expansion->arena, "%s is not text", path)

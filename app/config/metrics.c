@@ -1,11 +1,9 @@
 #include "app/config/metrics.h"
 
 #include "app/config/file.h"
-#include "core/base/file.h"
 
 /* The token must be long, because guesses at it are not throttled. */
 #define TOKEN_BYTES_MIN 20
-#define TOKEN_BYTES_MAX 1024
 
 static bool is_token(struct slice text)
 {
@@ -20,14 +18,12 @@ static bool read_token_file(struct reader *reader, const struct item *item, void
     const char *path = NULL;
     if (!read_path(reader, item, &path))
         return false;
-    struct buffer contents = {.limit = TOKEN_BYTES_MAX};
     struct error error;
-    bool found = file_read(path, &contents, &error);
-    struct slice token = arena_slice(reader->arena, slice_trim(buffer_slice(&contents)));
-    buffer_wipe(&contents);
-    if (!found)
+    struct slice text = reader_load_secret(reader, path, &error);
+    if (!text.data)
         return reader_fail(reader, item->value, "%s", error.message);
-    *(const char **)target = token.data;
+    struct slice token = slice_trim(text);
+    *(const char **)target = arena_text(reader->arena, token);
     return is_token(token) || reader_fail(reader, item->value,
                                           "%s must hold one word of %d characters or more, such as "
                                           "`openssl rand -hex 32` prints",

@@ -3,6 +3,7 @@
 #include "app/config/text.h"
 #include "core/base/map.h"
 #include "core/base/suggest.h"
+#include "mcp/backend/sandbox/request.h"
 
 #include <libgen.h>
 #include <stdarg.h>
@@ -69,6 +70,12 @@ struct slice reader_open(struct reader *reader)
         reader_fail(reader, slice_after(reader->json, problem.offset), "this is not JSON: %s",
                     problem.reason);
     return reader->root;
+}
+
+struct slice reader_load_secret(struct reader *reader, const char *path, struct error *error)
+{
+    sandbox_list_add(reader->arena, &reader->secret_files, path);
+    return config_text_load(reader->arena, path, error);
 }
 
 struct item item_member(struct slice object, const char *name)

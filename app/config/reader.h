@@ -17,7 +17,7 @@ struct reader {
     struct slice root; /* the outermost value in `json` */
     const struct log *log;
     struct error *error;
-    struct strings secret_files; /* those that the file has had read: envFile and ${file:PATH} */
+    struct strings secret_files; /* all that reader_load_secret() has read */
 };
 
 /* A member of an object, or an element of a member. */
@@ -37,6 +37,9 @@ struct setting {
 
 /* Loads and checks the file, and returns its outermost value; absent on failure. */
 struct slice reader_open(struct reader *reader);
+
+/* config_text_load() for another file, which no sandbox may then be given. */
+struct slice reader_load_secret(struct reader *reader, const char *path, struct error *error);
 
 /* Sets "FILE:LINE:COLUMN: message" for the place where `at` starts, and returns false. */
 bool reader_fail(struct reader *reader, struct slice at, const char *format, ...)

@@ -191,6 +191,7 @@ static struct strings mentioned_names(struct arena *arena, const struct config_f
     const struct slice sections[] = {file->servers.value, file->resources.value};
     struct buffer names = {0};
     struct span_member service;
+    collect_entries(arena, span_get(file->reader.root, "allow"), &names);
     for (size_t i = 0; i < COUNT_OF(sections); i++) {
         for (struct slice rest = span_inside(sections[i]); span_next_member(&rest, &service);)
             collect_service(arena, service.value, &names);

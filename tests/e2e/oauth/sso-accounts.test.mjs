@@ -137,6 +137,7 @@ test('a new name is safe, and was never used nor mentioned in the configuration'
     ['idle', 'idle-2'],
     ['remote', 'remote-3'],
     ['flagged', 'flagged-2'],
+    ['everywhere', 'everywhere-2'],
     ['--../Ada..L <x>.@corp', 'ada.l-x'],
     ['n'.repeat(200), 'n'.repeat(32)],
   ]) {

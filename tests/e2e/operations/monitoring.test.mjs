@@ -20,7 +20,9 @@ function tokenFile(text) {
 let server;
 before(async () => {
   const mcpServers = { notes: { builtin: 'notes' }, broken: { command: 'false' } };
-  server = await startPostern({ config: { mcpServers, metrics: { tokenFile: tokenFile(`${TOKEN}\n`) } } });
+  // As Windows PowerShell saves it.
+  const metrics = { tokenFile: tokenFile(Buffer.from(`\uFEFF${TOKEN}\r\n`, 'utf16le')) };
+  server = await startPostern({ config: { mcpServers, metrics } });
 });
 after(() => server.stop());
 

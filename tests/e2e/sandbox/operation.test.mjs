@@ -27,6 +27,7 @@ test('a path that would expose a secret, and a slip in the setting, are refused'
   const site = new Site(t);
   site.write('project/.env', 'A=b');
   site.shell('ln -s state shortcut');
+  const metrics = { tokenFile: site.write('monitoring/token', 'a-token-for-the-scraper') };
   for (const [config, reason] of [
     [one(python(site.path('state'))), /in "args" would expose the data directory .* narrower/],
     [one({ ...python(site.path('shortcut')), allowDataAccess: true }), /would expose the data directory/],
@@ -34,6 +35,7 @@ test('a path that would expose a secret, and a slip in the setting, are refused'
     [one({ sandbox: { read: [site.path('state/data/homes')] } }), /in "read" would expose the data directory/],
     [one({ sandbox: { write: ['.'] } }), /in "write" would expose the configuration/],
     [one({ cwd: '../project', envFile: '../project/.env' }), /in "cwd" would expose .*\.env/],
+    [one(python(site.path('monitoring')), { metrics }), /would expose .*monitoring\/token/],
     [one({}, { sandbox: { read: ['/'] } }), /would expose/],
     [one({}, { sandbox: { network: false, raed: [] } }), /did you mean "read"/],
     [one({ sandbox: 'yes' }), /is true, false, or an object/],

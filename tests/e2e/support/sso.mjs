@@ -24,6 +24,7 @@ export const configuration = (sso) => ({
     groups: { staff: ['group:/eng'], '@all': 'domain:example.com' },
     ...sso,
   },
+  allow: ['everywhere'],
   mcpServers: {
     notes: { builtin: 'notes', scopeAllow: { 'notes:write': ['scoped', '@staff'] } },
     off: { command: 'true', disabled: true, allow: 'dormant', scopeAllow: { 'off:x': ['idle'] } },
