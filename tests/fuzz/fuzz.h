@@ -38,5 +38,5 @@ void sandbox_script_fetches(struct slice *rest);
 typedef void fuzz_target(struct arena *arena, struct slice input);
 
 fuzz_target fuzz_acme, fuzz_config, fuzz_dpop, fuzz_form, fuzz_grants, fuzz_headers, fuzz_http,
-    fuzz_json, fuzz_jwt, fuzz_lines, fuzz_message, fuzz_metadata, fuzz_mirror, fuzz_redirect,
+    fuzz_json, fuzz_jwt, fuzz_lines, fuzz_message, fuzz_metadata, fuzz_param_headers, fuzz_redirect,
     fuzz_seal, fuzz_sse, fuzz_template, fuzz_webauthn;

@@ -17,12 +17,24 @@ static const struct {
     const char *name;
     fuzz_target *run;
 } targets[] = {
-    {"acme", fuzz_acme},     {"config", fuzz_config},     {"dpop", fuzz_dpop},
-    {"form", fuzz_form},     {"grants", fuzz_grants},     {"headers", fuzz_headers},
-    {"http", fuzz_http},     {"json", fuzz_json},         {"jwt", fuzz_jwt},
-    {"lines", fuzz_lines},   {"message", fuzz_message},   {"metadata", fuzz_metadata},
-    {"mirror", fuzz_mirror}, {"redirect", fuzz_redirect}, {"seal", fuzz_seal},
-    {"sse", fuzz_sse},       {"template", fuzz_template}, {"webauthn", fuzz_webauthn},
+    {"acme", fuzz_acme},
+    {"config", fuzz_config},
+    {"dpop", fuzz_dpop},
+    {"form", fuzz_form},
+    {"grants", fuzz_grants},
+    {"headers", fuzz_headers},
+    {"http", fuzz_http},
+    {"json", fuzz_json},
+    {"jwt", fuzz_jwt},
+    {"lines", fuzz_lines},
+    {"message", fuzz_message},
+    {"metadata", fuzz_metadata},
+    {"param_headers", fuzz_param_headers},
+    {"redirect", fuzz_redirect},
+    {"seal", fuzz_seal},
+    {"sse", fuzz_sse},
+    {"template", fuzz_template},
+    {"webauthn", fuzz_webauthn},
 };
 
 /* Through the sanitizer, since the server's log on stderr is thrown away. */

@@ -111,7 +111,7 @@ static void check_param_header_value(struct arena *arena, struct slice value, co
 }
 
 /* Parts: a tool's definition, its arguments, and a header's value. */
-void fuzz_mirror(struct arena *arena, struct slice input)
+void fuzz_param_headers(struct arena *arena, struct slice input)
 {
     struct slice definition = json_scan(fuzz_part(arena, &input), NULL);
     struct slice arguments = json_scan(fuzz_part(arena, &input), NULL);
