@@ -1,5 +1,6 @@
 #include "upstream/revocation.h"
 
+#include "store/vault/revocations.h"
 #include "upstream/client.h"
 #include "upstream/token.h"
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #define HTTPS_PORT 443
-#define NAME_BYTES_MAX 250 /* with ".pem", it names a file */
+#define HOST_BYTES_MAX 250 /* with ".pem", it names a file */
 #define LABEL_BYTES_MAX 63
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyz"
@@ -61,7 +61,7 @@ const char *acme_name_problem(const char *host, bool is_public_authority)
     const char *last = dot ? dot + 1 : host;
     if (host[0] == '[' || (*last && !last[strspn(last, DIGITS)]))
         return "is an address";
-    bool is_valid = strlen(host) <= NAME_BYTES_MAX && !host[strspn(host, LETTERS DIGITS "-.")];
+    bool is_valid = strlen(host) <= HOST_BYTES_MAX && !host[strspn(host, LETTERS DIGITS "-.")];
     struct slice rest = slice_of(host);
     for (struct slice label; slice_next(&rest, '.', &label);)
         is_valid &= label.length > 0 && label.length <= LABEL_BYTES_MAX &&

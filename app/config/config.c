@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "app/config/access.h"
 #include "app/config/bundle.h"
 #include "app/config/connection.h"
 #include "app/config/file.h"

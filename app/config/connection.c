@@ -1,13 +1,11 @@
 #include "app/config/connection.h"
 
 #include "app/config/oauth.h"
+#include "app/config/service.h"
 #include "core/base/suggest.h"
 #include "store/vault/vault.h"
 
 #include <string.h>
-
-#define NAME_BYTES_MAX 64
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
 static bool collect_secrets(struct reader *reader, const struct item *object,
                             const struct user_pair *pairs, size_t count,

@@ -7,7 +7,7 @@
 #define USER_VARIABLE "${user}"
 #define SECRET_OPENING "${secret:"
 #define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ_"
-#define NAME_CHARACTERS CAPITALS "abcdefghijklmnopqrstuvwxyz0123456789"
+#define VARIABLE_CHARACTERS CAPITALS "abcdefghijklmnopqrstuvwxyz0123456789"
 
 static const char *look_up(const struct expansion *expansion, const char *name)
 {
@@ -132,7 +132,8 @@ static size_t opening_length(const struct expansion *expansion, const char *text
 /* The name will be logged, so it has to be a variable's and not the end of a password. */
 static void note_bare_name(struct expansion *expansion, const char *text)
 {
-    char *name = arena_text(expansion->arena, (struct slice){text, strspn(text, NAME_CHARACTERS)});
+    char *name =
+        arena_text(expansion->arena, (struct slice){text, strspn(text, VARIABLE_CHARACTERS)});
     bool is_capitals = strspn(name, CAPITALS) && !name[strspn(name, CAPITALS "0123456789")];
     if (is_capitals || look_up(expansion, name))
         expansion->bare_name = name;

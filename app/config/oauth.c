@@ -28,10 +28,9 @@ static const struct {
 
 static bool read_scopes(struct reader *reader, const struct item *item, void *target)
 {
-    struct strings listed;
-    if (!read_strings(reader, item, &listed))
+    struct strings words;
+    if (!read_words(reader, item, &words))
         return false;
-    struct strings words = strings_split(reader->arena, strings_join(reader->arena, listed, " "));
     for (size_t i = 0; i < words.count; i++)
         if (!scope_union(reader->arena, words.items[i], NULL))
             return reader_fail(reader, item->value, "\"%s\" cannot be a scope", words.items[i]);

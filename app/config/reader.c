@@ -282,3 +282,11 @@ bool read_strings(struct reader *reader, const struct item *item, void *target)
 {
     return read_strings_with(reader, item, read_text, target);
 }
+
+bool read_words(struct reader *reader, const struct item *item, struct strings *words)
+{
+    if (!read_strings(reader, item, words))
+        return false;
+    *words = strings_split(reader->arena, strings_join(reader->arena, *words, " "));
+    return true;
+}

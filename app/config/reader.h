@@ -87,6 +87,9 @@ bool read_path(struct reader *reader, const struct item *item, void *target);   
 bool read_strings(struct reader *reader, const struct item *item,
                   void *target); /* struct strings */
 
+/* read_strings(), where each string may hold several words with spaces between them. */
+bool read_words(struct reader *reader, const struct item *item, struct strings *words);
+
 /* Does nothing. Puts a key that other code reads in a table, so that a misspelling is caught. */
 bool read_elsewhere(struct reader *reader, const struct item *item, void *target);
 

@@ -3,6 +3,10 @@
 
 #include "app/config/backend.h"
 
+/* Of the name of a service, a scope or a secret. */
+#define NAME_BYTES_MAX 64
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+
 struct stream_settings {
     int64_t stream_after_ms;
     int64_t poll_after_ms;
@@ -38,16 +42,5 @@ bool service_read(struct reader *reader, const struct item *entry,
                   const struct stream_settings *streams, struct service_draft *draft);
 bool resource_read(struct reader *reader, const struct item *entry, struct service_draft *draft);
 
-/* The target of both is a struct service_defaults. */
-setting_reader read_default_allow;
-setting_reader read_default_initial_scopes;
-
-/* The draft's service, with the defaults for what its entry left out. */
-struct service service_with_defaults(const struct service_draft *draft,
-                                     const struct service_defaults *defaults);
-
 /* What is left of `key` that is safe in a URL and a scope; NULL if nothing is. */
 const char *service_name_derive(struct arena *arena, const char *key);
-
-/* Why this is neither "*", a user nor an @group; or NULL. */
-const char *allow_entry_problem(const char *entry);

@@ -16,5 +16,5 @@ void csrf_offer(struct page_request *page, const struct user *user);
 /* Whether the form carries what csrf_offer() gave this browser for this user. */
 bool csrf_is_valid(const struct page_request *page, const struct user *user);
 
-/* Answers a POST for which that is not so with 403, and then returns false. */
+/* Answers 403 and returns false if the request is a POST that fails csrf_is_valid(). */
 bool csrf_require(struct page_request *page, const struct user *user);

@@ -1,7 +1,7 @@
 #include "core/base/hidden.h"
 #include "core/base/memory.h"
 #include "store/accounts/user_admin.h"
-#include "store/vault/values.h"
+#include "store/vault/revocations.h"
 #include "tests/unit/support.h"
 
 #include <stdlib.h>
