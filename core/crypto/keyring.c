@@ -4,6 +4,7 @@
 #include "core/base/encoding.h"
 #include "core/base/json.h"
 #include "core/base/memory.h"
+#include "core/base/text.h"
 #include "core/crypto/jwk.h"
 #include "core/crypto/private_key.h"
 #include "core/crypto/signature.h"
@@ -237,6 +238,16 @@ struct signed_token keyring_sign_at_once(struct keyring *keyring, struct arena *
     if (!keyring->source->is_remote)
         keyring_refresh(keyring);
     return sign(keyring, arena, type, claims);
+}
+
+bool keyring_signs_with(struct keyring *keyring, const char *key_id)
+{
+    if (!keyring->source->is_remote)
+        keyring_refresh(keyring);
+    struct key_set *set = retain_known(keyring);
+    bool signs = text_equal(set->newest->public.id, key_id);
+    release_set(set);
+    return signs;
 }
 
 struct public_keys keyring_public_keys(struct keyring *keyring, struct arena *arena)

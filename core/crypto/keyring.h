@@ -35,6 +35,9 @@ struct signed_token keyring_sign_at_once(struct keyring *keyring, struct arena *
                                          const char *type, struct slice claims);
 void keyring_refresh(struct keyring *keyring);
 
+/* Whether keyring_sign_at_once() would use this key. */
+bool keyring_signs_with(struct keyring *keyring, const char *key_id);
+
 struct public_key {
     const char *id;
     int64_t created_at;

@@ -1,6 +1,7 @@
 #include "mcp/backend/backends.h"
 
 #include "mcp/backend/bundle/subject.h"
+#include "mcp/backend/channel/assertions.h"
 #include "mcp/backend/channel/transfers.h"
 #include "mcp/backend/kinds/bundle.h"
 #include "mcp/backend/kinds/notes.h"
@@ -25,6 +26,7 @@ struct backends *backends_new(const struct mcp_environment *environment)
     pthread_mutex_init(&backends->health.lock, NULL);
     backends->notes = notes_new(environment, notes_backends_announce, backends);
     backends->transfers = transfers_new(environment->loop);
+    backends->assertions = assertions_new(environment);
     return backends;
 }
 
@@ -104,6 +106,7 @@ static void free_backends(uv_handle_t *idle)
     assert(backends->services.count == 0 && backends->parked.count == 0);
     pthread_mutex_destroy(&backends->health.lock);
     policy_release(backends->policy);
+    assertions_free(backends->assertions);
     free(backends->by_service);
     free(backends);
 }

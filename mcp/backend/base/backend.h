@@ -34,6 +34,7 @@ struct backends {
     struct list instances;       /* of struct instance; those that have not ended */
     struct notes *notes;
     struct transfers *transfers;
+    struct assertions *assertions;
     struct health_board health;
 };
 

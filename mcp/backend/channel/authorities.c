@@ -120,11 +120,17 @@ static struct authority_set *find(const struct authorities *authorities, const c
     return NULL;
 }
 
+void authorities_open(struct authorities *authorities, uv_loop_t *loop)
+{
+    struct slice library = slice_of(curl_version_info(CURLVERSION_NOW)->ssl_version);
+    *authorities =
+        (struct authorities){.loop = loop, .uses_openssl = slice_starts_with(library, "OpenSSL")};
+}
+
 bool authorities_apply(struct authorities *authorities, const char *ca_file,
                        struct authorities_user *user)
 {
-    /* A libcurl that is built on another TLS library cannot take OpenSSL's store. */
-    if (!slice_starts_with(slice_of(curl_version_info(CURLVERSION_NOW)->ssl_version), "OpenSSL")) {
+    if (!authorities->uses_openssl) {
         if (ca_file)
             curl_easy_setopt(user->easy, CURLOPT_CAINFO, ca_file);
         return true;

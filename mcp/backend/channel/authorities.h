@@ -10,9 +10,9 @@
 #include <stdbool.h>
 #include <uv.h>
 
-/* Ready once `loop` is set. */
 struct authorities {
     uv_loop_t *loop;
+    bool uses_openssl; /* a libcurl on another TLS library cannot take OpenSSL's store */
     struct list sets;
     unsigned loads; /* so far */
 };
@@ -26,6 +26,8 @@ struct authorities_user {
     struct authority_set *set;
 };
 
+void authorities_open(struct authorities *authorities, uv_loop_t *loop);
+
 /*
  * Makes `user->easy` trust `ca_file` alone or, if that is NULL, the system's authorities. Returns
  * true if it does so already, and otherwise calls `ready` later.
@@ -33,7 +35,7 @@ struct authorities_user {
 bool authorities_apply(struct authorities *authorities, const char *ca_file,
                        struct authorities_user *user);
 
-/* Once `easy` is gone. Cancels the wait, and does nothing for a zeroed user. */
+/* Once `easy` is done with. Cancels the wait, and does nothing for a zeroed user. */
 void authorities_release(struct authorities_user *user);
 
 /* Later connections read the files again. Afterwards `authorities` may be freed. */

@@ -73,24 +73,20 @@ void bearer_close(struct bearer *bearer)
         uv_close((uv_handle_t *)&bearer->timer, free_bearer);
 }
 
-void bearer_authorize(const struct bearer *bearer, struct curl_slist **headers)
+void bearer_authorize(const struct bearer *bearer, struct header_list *headers)
 {
-    struct arena arena = {0};
     if (bearer && bearer->held.token)
-        headers_add(headers, "Authorization",
-                    arena_format(&arena, "Bearer %s", bearer->held.token));
-    arena_free(&arena);
+        header_list_add(headers, "Authorization",
+                        arena_format(&headers->arena, "Bearer %s", bearer->held.token));
 }
 
 static void send_copy(struct stream *stream)
 {
     const struct bearer *bearer = stream->upstream->bearer;
     struct transfer_request request = stream->kept;
-    request.headers = NULL;
+    request.headers = header_list_copy(&stream->kept.headers);
     request.body = (struct buffer){0};
     request.cookies = stream->upstream->cookies; /* which may have changed while it waited */
-    for (const struct curl_slist *line = stream->kept.headers; line; line = line->next)
-        request.headers = memory_check(curl_slist_append(request.headers, line->data));
     buffer_append(&request.body, buffer_slice(&stream->kept.body));
     bearer_authorize(bearer, &request.headers);
     stream->sent_token = digest_of(slice_of(bearer->held.token));

@@ -13,7 +13,7 @@ struct bearer *bearer_new(struct upstream *upstream, const struct channel_option
 void bearer_close(struct bearer *bearer);
 
 /* Adds the last token, for a request that cannot wait. */
-void bearer_authorize(const struct bearer *bearer, struct curl_slist **headers);
+void bearer_authorize(const struct bearer *bearer, struct header_list *headers);
 
 /* Sends `stream->kept` once there is a token, or ends it with `stream->login_failure`. */
 void bearer_send(struct stream *stream);

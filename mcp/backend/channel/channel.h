@@ -74,10 +74,14 @@ struct channel_options {
     const struct mcp_environment *environment;
     struct deferred_queue *deferred_queue;
     const struct policy *policy;
-    const struct policy *const *policy_in_force; /* for an upstream */
     const struct service *service;
     const struct principal *principal; /* NULL for a warm-up and a shared backend */
     const char *const *secrets;        /* the user's, for user_pair_expand(); may be NULL */
     const struct channel_events *events;
     void *context;
+
+    /* For an upstream. */
+    const struct policy *const *policy_in_force;
+    struct transfers *transfers;
+    struct assertions *assertions;
 };

@@ -15,19 +15,12 @@
 
 static const struct transfer_events stream_events;
 
-static void free_request(struct transfer_request *request)
-{
-    curl_slist_free_all(request->headers);
-    buffer_free(&request->body);
-    *request = (struct transfer_request){0};
-}
-
 static void free_stream(uv_handle_t *timer)
 {
     struct stream *stream = CONTAINER_OF(timer, struct stream, timer);
     holding_set(&stream->holding, 0);
-    free_request(&stream->unsent);
-    free_request(&stream->kept);
+    transfer_request_free(&stream->unsent);
+    transfer_request_free(&stream->kept);
     sse_free(&stream->reader);
     message_buffer_reset(&stream->body);
     arena_free(&stream->arena);
@@ -53,7 +46,7 @@ struct stream *stream_new(struct upstream *upstream, enum purpose purpose)
     stream->purpose = purpose;
     stream->keeps_cookies = true;
     stream->reader.data.limit = stream->body.limit = upstream->message_bytes;
-    uv_timer_init(upstream->source.environment->loop, &stream->timer);
+    uv_timer_init(upstream->loop, &stream->timer);
     list_append(&upstream->streams, &stream->link);
     upstream->one_way_count += purpose == FOR_ONE_WAY;
     return stream;
@@ -67,12 +60,14 @@ struct stream *stream_of(const struct link *link)
 struct transfer_request stream_request(const struct upstream *upstream, const char *method,
                                        const struct principal *principal)
 {
-    struct curl_slist *headers = headers_new(&upstream->source, principal);
-    headers_add(&headers, "MCP-Protocol-Version", upstream->version);
-    headers_add(&headers, "Mcp-Session-Id", upstream->session);
+    struct header_list headers = headers_new(&upstream->source, principal);
+    header_list_add(&headers, "MCP-Protocol-Version", upstream->version);
+    header_list_add(&headers, "Mcp-Session-Id", upstream->session);
     return (struct transfer_request){
         .method = method,
         .url = upstream->url,
+        .is_plain_http = text_equal(upstream->source.url.scheme, "http"),
+        .is_loopback = upstream->is_loopback,
         .headers = headers,
         .ca_file = upstream->ca_file,
         .fixed_cookies = upstream->source.cookies,
@@ -105,7 +100,7 @@ static void start(struct stream *stream, struct transfer_request request)
         stream_transfer(stream, request);
         return;
     }
-    free_request(&stream->kept);
+    transfer_request_free(&stream->kept);
     stream->kept = request;
     bearer_send(stream);
 }
@@ -121,8 +116,8 @@ static void post(struct stream *stream)
 
 void stream_post(struct stream *stream, struct transfer_request request)
 {
-    headers_add(&request.headers, "Content-Type", "application/json");
-    headers_add(&request.headers, "Accept", "application/json, text/event-stream");
+    header_list_add(&request.headers, "Content-Type", "application/json");
+    header_list_add(&request.headers, "Accept", "application/json, text/event-stream");
     stream->unsent = request;
     if (stream->upstream->post_url)
         post(stream);
@@ -132,9 +127,9 @@ void stream_get(struct stream *stream)
 {
     const struct upstream *upstream = stream->upstream;
     struct transfer_request request = stream_request(upstream, "GET", upstream->principal);
-    headers_add(&request.headers, "Accept", "text/event-stream");
+    header_list_add(&request.headers, "Accept", "text/event-stream");
     if (stream->reader.last_id.length > 0)
-        headers_add(&request.headers, "Last-Event-ID", buffer_text(&stream->reader.last_id));
+        header_list_add(&request.headers, "Last-Event-ID", buffer_text(&stream->reader.last_id));
     start(stream, request);
 }
 
@@ -191,7 +186,7 @@ static void headers_received(void *context, long status)
         stream->challenge =
             transfer_header_lines(stream->transfer, &stream->arena, "WWW-Authenticate");
     if (status != 401)
-        free_request(&stream->kept);
+        transfer_request_free(&stream->kept);
     stream->was_refused &= status >= 300;
     if (status < 300)
         upstream->gateway_refusals = 0;

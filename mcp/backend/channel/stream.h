@@ -13,6 +13,7 @@ struct upstream {
     struct channel channel;
     const struct channel_events *events; /* NULL once closed */
     void *context;
+    uv_loop_t *loop;
     struct deferred_queue *deferred_queue;
     struct transfers *transfers;
     struct arena arena;
@@ -24,6 +25,7 @@ struct upstream {
 
     bool old_sse;
     const char *url;
+    bool is_loopback;
     const char *ca_file;
     const char *post_url; /* NULL until an old upstream has named it */
     const char *version;

@@ -4,6 +4,7 @@
 #include "core/base/text.h"
 #include "core/base/url.h"
 #include "mcp/backend/channel/authorities.h"
+#include "mcp/backend/channel/multi.h"
 #include "web/fetch_route.h"
 
 #include <stdlib.h>
@@ -15,12 +16,9 @@
 #define READ_BYTES ((size_t)16 * 1024 * 1024) /* more than libcurl reads in one turn */
 
 struct transfers {
-    CURLM *multi;
-    uv_timer_t timer;
-    struct list sockets;
+    struct multi multi;
     struct list eventful; /* transfers with something to report */
     struct authorities authorities;
-    size_t count;
     bool closing;
 };
 
@@ -43,13 +41,6 @@ struct transfer {
     const char *failure;
     bool reporting;
     bool cancelled;
-};
-
-struct watched_socket {
-    struct link link;
-    uv_poll_t poll;
-    struct transfers *transfers;
-    curl_socket_t descriptor;
 };
 
 const char *transfer_header(const struct transfer *transfer, const char *name)
@@ -94,9 +85,9 @@ static size_t take_header(const char *bytes, size_t size, size_t count, void *co
 {
     struct transfer *transfer = context;
     long status = 0;
-    curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
-    if (slice_trim((struct slice){bytes, size * count}).length == 0 && status >= 200 &&
-        !is_redirect(status)) {
+    if (slice_trim((struct slice){bytes, size * count}).length == 0)
+        curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
+    if (status >= 200 && !is_redirect(status)) {
         transfer->status = status;
         note_event(transfer);
     }
@@ -131,22 +122,30 @@ static int allow_one_sending(void *context, char *peer, char *local, int peer_po
     return CURL_PREREQFUNC_OK;
 }
 
-static void close_soon(struct transfers *transfers);
+static void close_if_done(struct transfers *transfers)
+{
+    if (transfers->closing && transfers->multi.taken == 0)
+        multi_close(&transfers->multi);
+}
+
+void transfer_request_free(struct transfer_request *request)
+{
+    header_list_free(&request->headers);
+    buffer_free(&request->body);
+    *request = (struct transfer_request){0};
+}
 
 static void free_transfer(struct transfer *transfer)
 {
     struct transfers *transfers = transfer->transfers;
-    curl_multi_remove_handle(transfers->multi, transfer->easy);
-    curl_easy_cleanup(transfer->easy);
+    multi_give_back(&transfers->multi, transfer->easy);
     authorities_release(&transfer->trust);
     list_remove(&transfer->link);
-    curl_slist_free_all(transfer->request.headers);
-    buffer_free(&transfer->request.body);
+    transfer_request_free(&transfer->request);
     buffer_free(&transfer->received);
     arena_free(&transfer->arena);
     free(transfer);
-    transfers->count--;
-    close_soon(transfers);
+    close_if_done(transfers);
 }
 
 void transfer_cancel(struct transfer *transfer)
@@ -183,9 +182,9 @@ static bool follow_redirect(struct transfer *transfer)
         return false;
     transfer->request.url = target;
     transfer->sent = false;
-    curl_multi_remove_handle(transfer->transfers->multi, transfer->easy);
+    curl_multi_remove_handle(transfer->transfers->multi.handle, transfer->easy);
     curl_easy_setopt(transfer->easy, CURLOPT_URL, target);
-    curl_multi_add_handle(transfer->transfers->multi, transfer->easy);
+    curl_multi_add_handle(transfer->transfers->multi.handle, transfer->easy);
     return true;
 }
 
@@ -223,92 +222,29 @@ static void note_done(CURL *easy, CURLcode result)
     note_event(transfer);
 }
 
-static void drive(struct transfers *transfers, curl_socket_t descriptor, int readiness)
+static void report_all(struct multi *multi)
 {
+    struct transfers *transfers = CONTAINER_OF(multi, struct transfers, multi);
     int left;
-    curl_multi_socket_action(transfers->multi, descriptor, readiness, &left);
-    for (const CURLMsg *message; (message = curl_multi_info_read(transfers->multi, &left));)
+    for (const CURLMsg *message; (message = curl_multi_info_read(multi->handle, &left));)
         note_done(message->easy_handle, message->data.result);
     for (struct link *link; (link = list_shift(&transfers->eventful));)
         report(CONTAINER_OF(link, struct transfer, link));
 }
 
-static void socket_ready(uv_poll_t *poll, int status, int events)
+static void free_transfers(struct multi *multi)
 {
-    const struct watched_socket *watched = CONTAINER_OF(poll, struct watched_socket, poll);
-    int readiness = ((events & UV_READABLE) ? CURL_CSELECT_IN : 0) |
-                    ((events & UV_WRITABLE) ? CURL_CSELECT_OUT : 0);
-    /* libuv tells only that something failed; libcurl finds out what by trying. */
-    drive(watched->transfers, watched->descriptor,
-          status < 0 ? CURL_CSELECT_IN | CURL_CSELECT_OUT | CURL_CSELECT_ERR : readiness);
-}
-
-static void free_socket(uv_handle_t *poll)
-{
-    free(CONTAINER_OF(poll, struct watched_socket, poll));
-}
-
-static void unwatch_socket(struct watched_socket *watched)
-{
-    list_remove(&watched->link);
-    uv_close((uv_handle_t *)&watched->poll, free_socket);
-}
-
-static int watch_socket(CURL *easy, curl_socket_t descriptor, int wanted, void *context,
-                        void *assigned)
-{
-    (void)easy;
-    struct transfers *transfers = context;
-    struct watched_socket *watched = assigned;
-    if (wanted == CURL_POLL_REMOVE) {
-        if (watched)
-            unwatch_socket(watched);
-        return 0;
-    }
-    if (!watched) {
-        watched = memory_new(sizeof(*watched));
-        if (uv_poll_init_socket(transfers->timer.loop, &watched->poll, descriptor) != 0) {
-            free(watched);
-            return 0;
-        }
-        watched->transfers = transfers;
-        watched->descriptor = descriptor;
-        list_append(&transfers->sockets, &watched->link);
-        curl_multi_assign(transfers->multi, descriptor, watched);
-    }
-    uv_poll_start(&watched->poll,
-                  ((wanted & CURL_POLL_IN) ? UV_READABLE : 0) |
-                      ((wanted & CURL_POLL_OUT) ? UV_WRITABLE : 0),
-                  socket_ready);
-    return 0;
-}
-
-static void timer_fired(uv_timer_t *timer)
-{
-    drive(CONTAINER_OF(timer, struct transfers, timer), CURL_SOCKET_TIMEOUT, 0);
-}
-
-static int set_timer(CURLM *multi, long delay_ms, void *context)
-{
-    (void)multi;
-    struct transfers *transfers = context;
-    if (delay_ms < 0)
-        uv_timer_stop(&transfers->timer);
-    else
-        uv_timer_start(&transfers->timer, timer_fired, (uint64_t)delay_ms, 0);
-    return 0;
+    struct transfers *transfers = CONTAINER_OF(multi, struct transfers, multi);
+    authorities_forget(&transfers->authorities);
+    free(transfers);
 }
 
 struct transfers *transfers_new(uv_loop_t *loop)
 {
     struct transfers *transfers = memory_new(sizeof(*transfers));
-    uv_timer_init(loop, &transfers->timer);
-    transfers->authorities.loop = loop;
-    transfers->multi = memory_check(curl_multi_init());
-    curl_multi_setopt(transfers->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
-    curl_multi_setopt(transfers->multi, CURLMOPT_SOCKETDATA, transfers);
-    curl_multi_setopt(transfers->multi, CURLMOPT_TIMERFUNCTION, set_timer);
-    curl_multi_setopt(transfers->multi, CURLMOPT_TIMERDATA, transfers);
+    authorities_open(&transfers->authorities, loop);
+    transfers->multi = (struct multi){.progressed = report_all, .closed = free_transfers};
+    multi_open(&transfers->multi, loop);
     return transfers;
 }
 
@@ -317,26 +253,10 @@ void transfers_reload(struct transfers *transfers)
     authorities_forget(&transfers->authorities);
 }
 
-static void free_transfers(uv_handle_t *timer)
-{
-    struct transfers *transfers = CONTAINER_OF(timer, struct transfers, timer);
-    curl_multi_cleanup(transfers->multi);
-    authorities_forget(&transfers->authorities);
-    LIST_EACH (link, &transfers->sockets)
-        unwatch_socket(CONTAINER_OF(link, struct watched_socket, link));
-    free(transfers);
-}
-
-static void close_soon(struct transfers *transfers)
-{
-    if (transfers->closing && transfers->count == 0)
-        uv_close((uv_handle_t *)&transfers->timer, free_transfers);
-}
-
 void transfers_close(struct transfers *transfers)
 {
     transfers->closing = true;
-    close_soon(transfers);
+    close_if_done(transfers);
 }
 
 static void configure(CURL *easy, struct transfer *transfer)
@@ -346,13 +266,15 @@ static void configure(CURL *easy, struct transfer *transfer)
     curl_easy_setopt(easy, CURLOPT_URL, request->url);
     curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
-    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, request->headers);
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, request->headers.first);
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "postern/" POSTERN_VERSION);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, REUSE_SECONDS);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, request->timeout_ms);
+    if (request->is_loopback)
+        curl_easy_setopt(easy, CURLOPT_PROXY, "");
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     /* A compressor holds events back. If the server uses one all the same, libcurl undoes it. */
     curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "identity");
@@ -384,7 +306,7 @@ static void authorities_ready(struct authorities_user *trust, const char *failur
     if (failure)
         report(transfer);
     else
-        curl_multi_add_handle(transfer->transfers->multi, transfer->easy);
+        curl_multi_add_handle(transfer->transfers->multi.handle, transfer->easy);
 }
 
 struct transfer *transfer_start(struct transfers *transfers, struct transfer_request request,
@@ -396,18 +318,12 @@ struct transfer *transfer_start(struct transfers *transfers, struct transfer_req
     transfer->context = context;
     transfer->request = request;
     transfer->request.url = arena_string(&transfer->arena, request.url);
-    transfer->easy = memory_check(curl_easy_init());
+    transfer->easy = multi_take(&transfers->multi);
     transfer->received.limit = request.message_bytes + READ_BYTES;
     transfer->trust = (struct authorities_user){.easy = transfer->easy, .ready = authorities_ready};
     configure(transfer->easy, transfer);
-
-    struct url url;
-    bool parsed = url_parse(&transfer->arena, request.url, &url);
-    if (parsed && url_host_is_loopback(url.host))
-        curl_easy_setopt(transfer->easy, CURLOPT_PROXY, "");
-    if ((parsed && text_equal(url.scheme, "http")) ||
+    if (request.is_plain_http ||
         authorities_apply(&transfers->authorities, request.ca_file, &transfer->trust))
-        curl_multi_add_handle(transfers->multi, transfer->easy);
-    transfers->count++;
+        curl_multi_add_handle(transfers->multi.handle, transfer->easy);
     return transfer;
 }

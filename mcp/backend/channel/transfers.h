@@ -4,10 +4,9 @@
  */
 #pragma once
 
-#include "core/base/arena.h"
 #include "core/base/buffer.h"
+#include "mcp/backend/channel/header_list.h"
 
-#include <curl/curl.h>
 #include <uv.h>
 
 struct transfers;
@@ -32,7 +31,9 @@ struct transfer_events {
 struct transfer_request {
     const char *method;
     const char *url;
-    struct curl_slist *headers; /* taken over */
+    bool is_plain_http;
+    bool is_loopback;           /* and so not reached through a proxy */
+    struct header_list headers; /* taken over */
     struct buffer body;         /* likewise; for POST */
     long timeout_ms;            /* 0 for none */
 
@@ -41,6 +42,9 @@ struct transfer_request {
     const struct curl_slist *cookies; /* from transfer_keep_cookies() */
     size_t message_bytes;             /* bounds what a compressed reply may expand to at once */
 };
+
+/* For one that is not started. */
+void transfer_request_free(struct transfer_request *request);
 
 /* With NULL `events` it runs to its end unobserved. */
 struct transfer *transfer_start(struct transfers *transfers, struct transfer_request request,

@@ -103,8 +103,8 @@ static void upstream_close(struct channel *channel)
     deferred_add(upstream->deferred_queue, &upstream->release, free_upstream);
 }
 
-struct channel *upstream_open(const struct channel_options *options, struct transfers *transfers,
-                              bool old_sse, struct error *error)
+struct channel *upstream_open(const struct channel_options *options, bool old_sse,
+                              struct error *error)
 {
     struct upstream *upstream = memory_new(sizeof(*upstream));
     if (!header_source_init(&upstream->source, &upstream->arena, options, error)) {
@@ -119,14 +119,16 @@ struct channel *upstream_open(const struct channel_options *options, struct tran
     };
     upstream->events = options->events;
     upstream->context = options->context;
+    upstream->loop = options->environment->loop;
     upstream->deferred_queue = options->deferred_queue;
-    upstream->transfers = transfers;
+    upstream->transfers = options->transfers;
     upstream->principal = options->principal;
     upstream->share = budget_share(options->environment->budget, options->principal);
     upstream->message_bytes = (size_t)options->policy->limits.message_bytes;
     upstream->bearer = bearer_new(upstream, options);
     upstream->old_sse = old_sse;
     upstream->url = arena_string(&upstream->arena, options->service->backend.url);
+    upstream->is_loopback = url_host_is_loopback(upstream->source.url.host);
     upstream->ca_file = arena_string(&upstream->arena, options->service->backend.ca_file);
     if (old_sse)
         stream_get(stream_new(upstream, FOR_GET));

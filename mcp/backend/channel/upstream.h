@@ -5,8 +5,7 @@
 #pragma once
 
 #include "mcp/backend/channel/channel.h"
-#include "mcp/backend/channel/transfers.h"
 
 /* NULL if the configuration is unusable. */
-struct channel *upstream_open(const struct channel_options *options, struct transfers *transfers,
-                              bool old_sse, struct error *error);
+struct channel *upstream_open(const struct channel_options *options, bool old_sse,
+                              struct error *error);

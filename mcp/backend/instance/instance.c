@@ -447,19 +447,21 @@ bool instance_connect(struct instance *instance, bool old_sse)
         .environment = backend->all->environment,
         .deferred_queue = &backend->all->deferred_queue,
         .policy = backend->policy,
-        .policy_in_force = &backend->all->policy,
         .service = backend->service,
         .principal = instance->principal,
         .secrets = instance->hidden.secrets.items,
         .events = &events,
         .context = instance,
+        .policy_in_force = &backend->all->policy,
+        .transfers = backend->all->transfers,
+        .assertions = backend->all->assertions,
     };
     close_channel(instance);
     instance->pool->events->disconnected(instance);
     health_note_launch(backend->health, clock_seconds(options.environment->clock));
     instance->channel = backend->settings->kind == BACKEND_STDIO
                             ? child_open(&options, &error)
-                            : upstream_open(&options, backend->all->transfers, old_sse, &error);
+                            : upstream_open(&options, old_sse, &error);
     if (!instance->channel)
         instance_fail(instance, error.message);
     return instance->channel != NULL;
