@@ -47,7 +47,7 @@ struct share *budget_share(struct budget *budget, const struct principal *princi
 {
     struct slice key = SLICE("*");
     if (principal)
-        key = slice_of(principal->user_id ? principal->user_id : principal->client_id);
+        key = slice_of(principal_account(principal));
     struct share *share = map_get(&budget->by_holder, key);
     if (!share) {
         share = memory_new(sizeof *share);

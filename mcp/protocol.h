@@ -1,8 +1,7 @@
 /* The parts of MCP's vocabulary that the fronts and the backends both use. */
 #pragma once
 
-#include "core/base/buffer.h"
-#include "core/json/scan.h"
+#include "mcp/message.h"
 
 enum era {
     ERA_HANDSHAKE,
@@ -43,6 +42,17 @@ const char *log_level_name(enum log_level level);
 /* A server that has MCP Apps chooses its tools by this capability of the client. */
 bool capabilities_have_apps(struct slice capabilities);
 
+bool capabilities_have_tasks(struct slice capabilities);
+
+#define CAPABILITIES_OF_TASKS "{\"extensions\":{\"" EXTENSION_TASKS "\":{}}}"
+#define NO_SUCH_TASK "There is no such task"
+
+/* For a per-request client. `lacking` is a capabilities object. */
+struct rpc_error capabilities_missing_error(struct arena *arena, struct slice lacking);
+
+/* Whether a request with this method may end in input_required. */
+bool method_may_need_input(const char *method);
+
 /* Adds the member "extensions", with those of `capabilities` that cross eras, if there are any. */
 void extensions_write_crossing(struct buffer *out, struct slice capabilities);
 
@@ -51,6 +61,8 @@ enum change {
     CHANGE_PROMPTS = 1 << 1,
     CHANGE_RESOURCES = 1 << 2,
 };
+
+#define ALL_CHANGES (CHANGE_TOOLS | CHANGE_PROMPTS | CHANGE_RESOURCES)
 
 /* The three lists that can change, and what each is called in the three places that name it. */
 struct change_kind {
@@ -62,3 +74,6 @@ struct change_kind {
 
 #define CHANGE_KINDS 3
 extern const struct change_kind change_kinds[CHANGE_KINDS];
+
+/* The change that a notification with this method announces, or 0. */
+unsigned change_announced_by(const char *method);

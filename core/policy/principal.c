@@ -19,6 +19,11 @@ struct principal principal_copy(struct arena *arena, const struct principal *pri
     };
 }
 
+const char *principal_account(const struct principal *principal)
+{
+    return principal->user_id ? principal->user_id : principal->client_id;
+}
+
 const char *principal_subject(struct arena *arena, const struct principal *principal)
 {
     return principal->user_id ? principal->user_id

@@ -13,6 +13,9 @@ struct principal {
 
 struct principal principal_copy(struct arena *arena, const struct principal *principal);
 
+/* The user's id, or a machine client's: whom a limit for one user counts against. */
+const char *principal_account(const struct principal *principal);
+
 /* The user's id, or "client:ID": the `sub` of a token. */
 const char *principal_subject(struct arena *arena, const struct principal *principal);
 

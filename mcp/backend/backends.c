@@ -32,31 +32,15 @@ struct backends *backends_new(const struct mcp_environment *environment)
 
 static bool serves(const struct backend *backend, const struct service *service)
 {
-    return !backend->stopped && !backend->superseded &&
-           (backend->service == service ||
-            (text_equal(backend->service->name, service->name) &&
-             text_equal(backend->settings->fingerprint, service->backend.fingerprint)));
+    return backend->service == service ||
+           text_equal(backend->settings->fingerprint, service->backend.fingerprint);
 }
 
-static struct backend *search(const struct backends *backends, const struct service *service)
-{
-    LIST_EACH (link, &backends->services) {
-        struct backend *backend = CONTAINER_OF(link, struct backend, link);
-        if (serves(backend, service))
-            return backend;
-    }
-    return NULL;
-}
-
-/* Nearly every caller has the policy in force, and then no search is needed. */
+/* NULL for a caller of an earlier policy, if a reload has since changed its service's backend. */
 static struct backend *backend_of(const struct backends *backends, const struct caller *caller)
 {
-    const struct policy *policy = backends->policy;
-    size_t index =
-        ((uintptr_t)caller->service - (uintptr_t)policy->services) / sizeof(struct service);
-    struct backend *backend = index < policy->service_count ? backends->by_service[index] : NULL;
-    return backend && serves(backend, caller->service) ? backend
-                                                       : search(backends, caller->service);
+    struct backend *backend = map_get(&backends->by_name, slice_of(caller->service->name));
+    return backend && serves(backend, caller->service) ? backend : NULL;
 }
 
 static const char *problem_of(const struct backend *backend)
@@ -69,24 +53,25 @@ void backends_configure(struct backends *backends, const struct policy *policy)
     const struct policy *former = backends->policy;
     backends->policy = policy_retain(policy);
     backends->policy_count++;
-    free(backends->by_service);
-    backends->by_service = memory_new(policy->service_count * sizeof(struct backend *));
+    map_free(&backends->by_name);
     policy_release(former);
     budget_configure(backends->environment->budget, &policy->limits);
     transfers_reload(backends->transfers);
     LIST_EACH (link, &backends->services) {
         struct backend *backend = CONTAINER_OF(link, struct backend, link);
         const struct service *service = policy_service_named(policy, backend->service->name);
-        if (service && serves(backend, service))
-            backend_adopt(backend, policy, service);
-        else
-            backend->superseded = true;
+        backend->superseded |= !service || !serves(backend, service);
+        if (backend->superseded)
+            continue;
+        backend_adopt(backend, policy, service);
+        map_put(&backends->by_name, slice_of(service->name), backend);
     }
     for (size_t i = 0; i < policy->service_count; i++) {
         const struct service *service = &policy->services[i];
-        if (kinds[service->backend.kind] && !search(backends, service))
-            backend_start(backends, kinds[service->backend.kind], policy, service);
-        backends->by_service[i] = search(backends, service);
+        const struct backend_operations *kind = kinds[service->backend.kind];
+        if (kind && !map_get(&backends->by_name, slice_of(service->name)))
+            map_put(&backends->by_name, slice_of(service->name),
+                    backend_start(backends, kind, policy, service));
     }
     /* Stopping comes last, because it calls back into the fronts. */
     LIST_EACH (link, &backends->services) {
@@ -107,7 +92,6 @@ static void free_backends(uv_handle_t *idle)
     pthread_mutex_destroy(&backends->health.lock);
     policy_release(backends->policy);
     assertions_free(backends->assertions);
-    free(backends->by_service);
     free(backends);
 }
 
@@ -120,8 +104,7 @@ static void release(struct deferred *deferred)
 
 void backends_close(struct backends *backends)
 {
-    for (size_t i = 0; backends->policy && i < backends->policy->service_count; i++)
-        backends->by_service[i] = NULL;
+    map_free(&backends->by_name);
     LIST_EACH (link, &backends->services)
         backend_stop(CONTAINER_OF(link, struct backend, link), "postern is stopping");
     notes_free(backends->notes);
@@ -161,14 +144,10 @@ void backends_call(struct backends *backends, struct call *call, const struct ca
     struct backend *backend = backend_of(backends, &call->caller);
     call->backend = backend;
     call->backend_state = NULL;
-    if (!problem_of(backend)) {
+    if (problem_of(backend))
+        backend_fail_call(call, problem_of(backend));
+    else
         backend->operations->call(backend, call, catalogue);
-        return;
-    }
-    struct arena arena = {0};
-    struct rpc_error error = backend_error(&arena, call->caller.service, problem_of(backend));
-    call->finish(call, &(struct outcome){.error = error});
-    arena_free(&arena);
 }
 
 void backends_cancel(struct call *call)

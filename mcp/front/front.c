@@ -34,7 +34,7 @@ void front_close(struct front *front)
 
 struct account *front_account(struct front *front, const struct principal *principal)
 {
-    struct slice key = slice_of(principal->user_id ? principal->user_id : principal->client_id);
+    struct slice key = slice_of(principal_account(principal));
     struct account *account = map_get(&front->accounts, key);
     if (!account) {
         account = memory_new(sizeof *account);

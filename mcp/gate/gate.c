@@ -199,8 +199,7 @@ bool gate_admit(struct reading *reading, const struct http_request *request,
     if (token) {
         auth->token = digest_of(slice_of(token));
         verdict = auth_context_check(reading, request->arena, auth);
-        reading->subject =
-            auth->principal.user_id ? auth->principal.user_id : auth->principal.client_id;
+        reading->subject = principal_account(&auth->principal);
     }
 
     enum origin_check origin = check_origin(reading, request, auth, verdict);

@@ -1,5 +1,6 @@
 #include "mcp/backend/base/backend.h"
 
+#include "core/json/write.h"
 #include "store/oauth/step_up.h"
 
 #include <assert.h>
@@ -50,6 +51,28 @@ void backend_fail_lookup(struct lookup *lookup, const char *why)
     struct rpc_error error = backend_error(&arena, lookup->caller->service, why);
     lookup->ready(lookup, NULL, &error);
     arena_free(&arena);
+}
+
+void backend_fail_call(struct call *call, const char *why)
+{
+    assert(!call->backend_state);
+    struct arena arena = {0};
+    call->finish(call,
+                 &(struct outcome){.error = backend_error(&arena, call->caller.service, why)});
+    arena_free(&arena);
+}
+
+struct slice backend_server_info(struct arena *arena, const struct service *service,
+                                 const char *version)
+{
+    struct buffer out = {0};
+    write_object(&out, NULL);
+    write_text(&out, "name", service->name);
+    write_text(&out, "version", version);
+    write_object_end(&out);
+    struct slice info = arena_slice(arena, buffer_slice(&out));
+    buffer_free(&out);
+    return info;
 }
 
 void backend_write_owner(struct buffer *out, const struct principal *principal)
@@ -105,8 +128,8 @@ void backend_adopt(struct backend *backend, const struct policy *policy,
         policy_release(previous);
 }
 
-void backend_start(struct backends *all, const struct backend_operations *operations,
-                   const struct policy *policy, const struct service *service)
+struct backend *backend_start(struct backends *all, const struct backend_operations *operations,
+                              const struct policy *policy, const struct service *service)
 {
     const struct mcp_environment *environment = all->environment;
     struct backend *backend = memory_new(operations->size);
@@ -120,6 +143,7 @@ void backend_start(struct backends *all, const struct backend_operations *operat
         health_note_failure(backend->health, service->backend.problem,
                             clock_seconds(environment->clock));
     operations->start(backend);
+    return backend;
 }
 
 static void free_backend(uv_handle_t *tick)

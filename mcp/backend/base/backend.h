@@ -12,6 +12,7 @@
  */
 #pragma once
 
+#include "core/base/map.h"
 #include "mcp/backend/base/deferred.h"
 #include "mcp/backend/base/health.h"
 #include "mcp/call.h"
@@ -28,10 +29,10 @@ struct backends {
     unsigned policy_count;       /* of those that have been in force */
     struct deferred_queue deferred_queue;
     struct deferred release;
-    struct list services;        /* of struct backend */
-    struct backend **by_service; /* of those, the one for each service of `policy`, or NULL */
-    struct list parked;          /* of struct parking */
-    struct list instances;       /* of struct instance; those that have not ended */
+    struct list services;  /* of struct backend */
+    struct map by_name;    /* of those, the ones for the services of `policy` */
+    struct list parked;    /* of struct parking */
+    struct list instances; /* of struct instance; those that have not ended */
     struct notes *notes;
     struct transfers *transfers;
     struct assertions *assertions;
@@ -92,8 +93,8 @@ struct backend {
     struct deferred release;
 };
 
-void backend_start(struct backends *all, const struct backend_operations *operations,
-                   const struct policy *policy, const struct service *service);
+struct backend *backend_start(struct backends *all, const struct backend_operations *operations,
+                              const struct policy *policy, const struct service *service);
 
 /* Moves to a policy in which the service's fingerprint is the same. */
 void backend_adopt(struct backend *backend, const struct policy *policy,
@@ -122,8 +123,13 @@ void backend_record_tools(const struct backend *backend, const char *user_id,
 /* The error that a client gets when its backend, rather than its request, is at fault. */
 struct rpc_error backend_error(struct arena *arena, const struct service *service, const char *why);
 
-/* Answers a look-up with backend_error(). */
+/* Each answers with backend_error(). The backend must no longer have the look-up or the call. */
 void backend_fail_lookup(struct lookup *lookup, const char *why);
+void backend_fail_call(struct call *call, const char *why);
+
+/* A serverInfo, for a service whose server gives none. */
+struct slice backend_server_info(struct arena *arena, const struct service *service,
+                                 const char *version);
 
 /* Appends a key that is different for each pair of a user and a client. */
 void backend_write_owner(struct buffer *out, const struct principal *principal);

@@ -60,14 +60,10 @@ static struct slice take_written(struct arena *arena, struct buffer *out)
 void unconnected_look_up(struct lookup *lookup)
 {
     struct arena arena = {0};
-    struct buffer info = {0};
-    write_object(&info, NULL);
-    write_text(&info, "name", lookup->caller->service->name);
-    write_text(&info, "version", "0");
     struct catalogue_tool tool = {CONNECT_TOOL, true, SLICE(CONNECT_TOOL_DEFINITION)};
     struct catalogue catalogue = {
         .era = lookup->caller->era,
-        .server_info = take_written(&arena, &info),
+        .server_info = backend_server_info(&arena, lookup->caller->service, "0"),
         .capabilities = SLICE(CAPABILITIES),
         .tools = &tool,
         .tool_count = 1,
@@ -148,9 +144,7 @@ static const char *next_question(const struct call *call)
 static bool may_elicit(const struct call *call)
 {
     struct slice declared = span_get(span_get(call->caller.capabilities, "elicitation"), "url");
-    return span_type(declared) == SPAN_OBJECT &&
-           (text_equal(call->method, "tools/call") || text_equal(call->method, "prompts/get") ||
-            text_equal(call->method, "resources/read"));
+    return span_type(declared) == SPAN_OBJECT && method_may_need_input(call->method);
 }
 
 static const char *usual_reason(struct arena *arena, const struct call *call)

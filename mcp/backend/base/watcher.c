@@ -85,10 +85,10 @@ void watcher_unsubscribe(struct watch *watch, const char *uri)
         report_uris_changed(watcher->watchers);
 }
 
-void watcher_note_change(struct watcher *watcher, enum change change)
+void watcher_note_change(struct watcher *watcher, unsigned changes)
 {
     struct backend *backend = watcher->watchers->backend;
-    if (!watcher->watch || !(watcher->watch->changes & change))
+    if (!watcher->watch || !(watcher->watch->changes & changes))
         return;
     if (backend->announcing.count == 0) {
         backend->announce_at = backend_now(backend) + COALESCE_MS;
@@ -96,13 +96,13 @@ void watcher_note_change(struct watcher *watcher, enum change change)
     }
     if (!watcher->in_announcing.list)
         list_append(&backend->announcing, &watcher->in_announcing);
-    watcher->changes |= change;
+    watcher->changes |= watcher->watch->changes & changes;
 }
 
-void watchers_note_change(struct watchers *watchers, enum change change)
+void watchers_note_change(struct watchers *watchers, unsigned changes)
 {
     LIST_EACH (link, &watchers->list)
-        watcher_note_change(watcher_of(link), change);
+        watcher_note_change(watcher_of(link), changes);
 }
 
 void watchers_announce(struct backend *backend)

@@ -39,8 +39,8 @@ void watcher_unsubscribe(struct watch *watch, const char *uri);
 
 /*
  * Changes in quick succession become one notification of each kind. The backend's tick sends them,
- * by calling watchers_announce().
+ * by calling watchers_announce(). `changes` is a set of enum change.
  */
-void watchers_note_change(struct watchers *watchers, enum change change);
-void watcher_note_change(struct watcher *watcher, enum change change);
+void watchers_note_change(struct watchers *watchers, unsigned changes);
+void watcher_note_change(struct watcher *watcher, unsigned changes);
 void watchers_announce(struct backend *backend);

@@ -9,7 +9,8 @@
 
 struct bundle {
     struct backend backend;
-    struct buffer server_info;
+    struct arena arena;
+    struct slice server_info;
     struct list fanouts;
     struct map clients_by_owner;
     struct list clients;

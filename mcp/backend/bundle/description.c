@@ -17,7 +17,7 @@ struct catalogue description_fixed(const struct bundle *bundle, const struct cal
 {
     return (struct catalogue){
         .era = caller->era,
-        .server_info = buffer_slice(&bundle->server_info),
+        .server_info = bundle->server_info,
         .capabilities = SLICE(CAPABILITIES),
     };
 }
@@ -45,12 +45,11 @@ static void write_capabilities(struct buffer *out, const struct fanout *fanout)
         const struct catalogue *member = part_of(link)->data;
         if (!member)
             continue;
-        struct slice extensions = span_get(member->capabilities, "extensions");
         if (!apps.data)
-            apps = span_get(extensions, EXTENSION_APPS);
+            apps = span_get(span_get(member->capabilities, "extensions"), EXTENSION_APPS);
         if (member->era == fanout->caller->era) {
             has_tasks |= catalogue_declares(member, "tasks", NULL);
-            has_task_extension |= span_get(extensions, EXTENSION_TASKS).data != NULL;
+            has_task_extension |= capabilities_have_tasks(member->capabilities);
         }
     }
     write_object(out, NULL);
@@ -65,8 +64,7 @@ static void write_capabilities(struct buffer *out, const struct fanout *fanout)
     write_object_end(out);
 }
 
-/* A member's instructions use its own names for its tools, so the heading says what they are here.
- */
+/* A member's instructions use its own names for its tools, so the heading gives the bundle's. */
 static void write_instructions(struct buffer *out, struct fanout *fanout)
 {
     struct buffer text = {0};

@@ -91,12 +91,6 @@ uint64_t fanout_age_ms(const struct fanout *fanout)
     return backend_now(&fanout->bundle->backend) - fanout->started_at;
 }
 
-void fanout_fail_call(struct fanout *fanout, const char *why)
-{
-    struct rpc_error error = backend_error(&fanout->arena, fanout->caller->service, why);
-    fanout->call->finish(fanout->call, &(struct outcome){.error = error});
-}
-
 static struct fanout *first_due(struct bundle *bundle)
 {
     LIST_EACH (link, &bundle->fanouts) {

@@ -77,9 +77,6 @@ void fanout_stop(struct fanout *fanout);
 
 uint64_t fanout_age_ms(const struct fanout *fanout);
 
-/* Answers the client's call with a failure of the bundle itself. */
-void fanout_fail_call(struct fanout *fanout, const char *why);
-
 void fanouts_tick(struct bundle *bundle);
 
 struct part *part_of(const struct link *link);

@@ -204,7 +204,7 @@ static struct slice write_entries(struct buffer *out, struct fanout *fanout)
 static void answer(struct fanout *fanout, const char *why)
 {
     if (why) {
-        fanout_fail_call(fanout, why);
+        backend_fail_call(fanout->call, why);
         return;
     }
     struct buffer result = {0};

@@ -147,15 +147,13 @@ static struct rpc_error unknown(struct arena *arena, const struct caller *caller
     static const char *const words[] = {
         [SUBJECT_PROMPT] = "Unknown prompt",
         [SUBJECT_RESOURCE] = "Resource not found",
-        [SUBJECT_TASK] = "There is no such task",
+        [SUBJECT_TASK] = NO_SUCH_TASK,
     };
     if (routing->kind == SUBJECT_TOOL)
         return (struct rpc_error){0};
     if (routing->kind == SUBJECT_TASK && caller->era == ERA_PER_REQUEST &&
-        !span_get(span_get(caller->capabilities, "extensions"), EXTENSION_TASKS).data)
-        return (struct rpc_error){
-            RPC_MISSING_CAPABILITY, "The server needs the client's extension " EXTENSION_TASKS,
-            SLICE("{\"requiredCapabilities\":{\"extensions\":{\"" EXTENSION_TASKS "\":{}}}}")};
+        !capabilities_have_tasks(caller->capabilities))
+        return capabilities_missing_error(arena, SLICE(CAPABILITIES_OF_TASKS));
     bool is_read = routing->name && text_equal(routing->message->method, "resources/read");
     return (struct rpc_error){
         .code = is_read ? RPC_RESOURCE_NOT_FOUND : RPC_INVALID_PARAMS,

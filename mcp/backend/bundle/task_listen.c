@@ -7,7 +7,7 @@
 static void ended(struct fanout *fanout, const char *why)
 {
     if (why)
-        fanout_fail_call(fanout, why);
+        backend_fail_call(fanout->call, why);
     else
         fanout->call->finish(fanout->call, fanout->data);
 }
@@ -53,7 +53,7 @@ static bool add_task(struct fanout *fanout, struct slice id)
 void task_listen_serve(struct bundle *bundle, struct call *call)
 {
     static const struct outcome unknown = {
-        .error = {.code = RPC_INVALID_PARAMS, .message = "There is no such task"}};
+        .error = {.code = RPC_INVALID_PARAMS, .message = NO_SUCH_TASK}};
     struct fanout *fanout = fanout_new(bundle, &call->caller, ended);
     fanout->call = call;
     call->backend_state = fanout;

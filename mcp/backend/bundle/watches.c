@@ -6,8 +6,6 @@
 
 #include <stdlib.h>
 
-#define ALL_CHANGES (CHANGE_TOOLS | CHANGE_PROMPTS | CHANGE_RESOURCES)
-
 struct bundle_watch {
     struct bundle *bundle;
     struct bundle_client *client;
@@ -81,9 +79,7 @@ static void route_all(struct bundle_watch *whole)
 
 static void note_changes(struct bundle_watch *whole, unsigned changes)
 {
-    for (size_t i = 0; i < CHANGE_KINDS; i++)
-        if (changes & change_kinds[i].change)
-            watcher_note_change(whole->watcher, change_kinds[i].change);
+    watcher_note_change(whole->watcher, changes);
     if (changes & CHANGE_RESOURCES)
         want_survey(whole);
 }
@@ -97,15 +93,13 @@ static struct sink *client_sink(struct sink *sink)
 static void notify(struct sink *sink, const char *method, struct slice params)
 {
     struct member_watch *member = CONTAINER_OF(sink, struct member_watch, watch.sink);
-    for (size_t i = 0; i < CHANGE_KINDS; i++) {
-        if (!text_equal(method, change_kinds[i].notification))
-            continue;
-        if (change_kinds[i].change == CHANGE_RESOURCES)
-            member->record->surveyed_at = 0;
-        note_changes(member->whole, change_kinds[i].change);
-        return;
-    }
-    client_sink(sink)->notify(client_sink(sink), method, params);
+    unsigned change = change_announced_by(method);
+    if (change == CHANGE_RESOURCES)
+        member->record->surveyed_at = 0;
+    if (change)
+        note_changes(member->whole, change);
+    else
+        client_sink(sink)->notify(client_sink(sink), method, params);
 }
 
 static void ask(struct sink *sink, struct question *question)

@@ -6,9 +6,12 @@
 
 #define ERROR_BYTES 4096 /* of a body; the rest is not looked at */
 
+/* Every answer comes this way, so one without the word is spared the scan. */
 static struct slice error_in(struct slice body)
 {
-    return body.length <= ERROR_BYTES ? span_get(json_scan(body, NULL), "error") : SLICE_ABSENT;
+    if (body.length > ERROR_BYTES || !memmem(body.data, body.length, "error", strlen("error")))
+        return SLICE_ABSENT;
+    return span_get(json_scan(body, NULL), "error");
 }
 
 static bool mentions_session(const char *text)
@@ -34,8 +37,7 @@ static const char *words_of(struct arena *arena, const struct stream *stream, st
     return arena_text(arena, slice_first(body, ERROR_BYTES));
 }
 
-/* A page of HTML tells a client nothing, and the credential that was refused is not the client's.
- */
+/* A page of HTML tells a client nothing, and a credential that was refused is not the client's. */
 static const char *quote(struct arena *arena, const struct stream *stream, const char *words)
 {
     if (!words || words[0] == '<' ||

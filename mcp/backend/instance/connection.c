@@ -10,8 +10,7 @@ static bool has_connections(const struct pool *pool)
 
 static void announce(struct isolation_group *group)
 {
-    for (size_t i = 0; i < CHANGE_KINDS; i++)
-        watchers_note_change(&group->watchers, change_kinds[i].change);
+    watchers_note_change(&group->watchers, ALL_CHANGES);
     /* The failures may have come from a wrong key, and the new one deserves a launch at once. */
     group->failures = 0;
     group->retry_at = 0;

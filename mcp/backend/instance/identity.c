@@ -16,9 +16,7 @@ struct identity {
 
 static const char *subject_of(const struct principal *principal)
 {
-    if (!principal)
-        return "";
-    return principal->user_id ? principal->user_id : principal->client_id;
+    return principal ? principal_account(principal) : "";
 }
 
 static struct identity *find(const struct pool *pool, const struct principal *principal,
@@ -92,27 +90,16 @@ static struct slice kept(struct instance *instance, struct slice value, enum spa
     return span_type(value) == type ? arena_slice(&instance->startup.arena, value) : SLICE_ABSENT;
 }
 
-static struct slice server_info_or_name(struct instance *instance, struct slice server_info)
-{
-    if (span_type(server_info) == SPAN_OBJECT)
-        return arena_slice(&instance->startup.arena, server_info);
-    struct buffer made = {0};
-    write_object(&made, NULL);
-    write_text(&made, "name", instance->backend->service->name);
-    write_text(&made, "version", "0");
-    write_object_end(&made);
-    server_info = arena_slice(&instance->startup.arena, buffer_slice(&made));
-    buffer_free(&made);
-    return server_info;
-}
-
 void identity_take(struct instance *instance, struct slice result, struct slice server_info)
 {
     struct catalogue *catalogue = &instance->catalogue;
     arena_free(&instance->startup.arena);
     struct slice capabilities = kept(instance, span_get(result, "capabilities"), SPAN_OBJECT);
     catalogue->era = instance->era;
-    catalogue->server_info = server_info_or_name(instance, server_info);
+    catalogue->server_info = kept(instance, server_info, SPAN_OBJECT);
+    if (!catalogue->server_info.data)
+        catalogue->server_info =
+            backend_server_info(&instance->startup.arena, instance->backend->service, "0");
     catalogue->capabilities = capabilities.data ? capabilities : SLICE("{}");
     catalogue->instructions = kept(instance, span_get(result, "instructions"), SPAN_STRING);
     remember(instance->pool, instance->principal, catalogue);

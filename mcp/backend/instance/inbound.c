@@ -1,6 +1,8 @@
 #include "mcp/backend/instance/inbound.h"
 
-#include "mcp/backend/instance/instance.h"
+#include "mcp/backend/base/unconnected.h"
+#include "mcp/backend/instance/lookups.h"
+#include "mcp/backend/instance/redact.h"
 #include "mcp/message_buffer.h"
 
 #include <inttypes.h>
@@ -28,8 +30,8 @@ static void take_unreadable(struct instance *instance, struct slice text, const 
     }
     /* A server that fails may say why on stdout. */
     bool is_log = envelope.data && !span_get(envelope, "jsonrpc").data;
-    instance_log_output(instance, "skipped", buffer_slice(&outline.bytes),
-                        is_log ? health_note_stdout : NULL);
+    redact_and_log(instance, "skipped", buffer_slice(&outline.bytes),
+                   is_log ? health_note_stdout : NULL);
     message_buffer_reset(&outline);
 }
 
@@ -59,7 +61,7 @@ static void take_response(struct instance *instance, const struct message *messa
         error_set(&error, "it sent error %" PRId64 " with no id: %.200s", reply.outcome.error.code,
                   reply.outcome.error.message);
         reply.failure = (struct delivery_failure){.why = error.message, .status = 200};
-        instance_log_output(instance, "an error with no id", text, NULL);
+        redact_and_log(instance, "an error with no id", text, NULL);
     }
     if (request) {
         instance->last_answered_id = request->id;
@@ -76,7 +78,7 @@ static void take_value(struct instance *instance, struct slice value, int64_t st
         take_unreadable(instance, value, error.message);
     } else if (message.kind == MESSAGE_RESPONSE) {
         struct rpc_error *refusal = &message.outcome.error;
-        refusal->message = instance_hide_secrets(instance, &arena, refusal->message);
+        refusal->message = redact_error(instance, &arena, refusal->message);
         take_response(instance, &message, value, stream);
     } else {
         instance->pool->events->message(instance, &arena, &message, pending_find(instance, stream));
@@ -98,12 +100,12 @@ static bool take_first_answer(struct instance *instance, struct slice line)
     struct slice value = json_scan(slice_after(line, banner_length), NULL);
     if (!value.data || span_get(value, "method").data)
         return false;
-    instance_log_output(instance, "skipped", slice_first(line, banner_length), NULL);
+    redact_and_log(instance, "skipped", slice_first(line, banner_length), NULL);
     take_value(instance, value, 0);
     return true;
 }
 
-void inbound_receive(void *context, struct slice text, bool oversized, int64_t stream)
+static void channel_received(void *context, struct slice text, bool oversized, int64_t stream)
 {
     struct instance *instance = context;
     struct scan_error error = {.reason = "it is larger than limits.messageBytes"};
@@ -121,6 +123,79 @@ void inbound_receive(void *context, struct slice text, bool oversized, int64_t s
     } else if (slice_starts_with(slice_trim(text), "{")) {
         take_unreadable(instance, text, error.reason);
     } else if (slice_trim(text).length > 0 && (oversized || !take_first_answer(instance, text))) {
-        instance_log_output(instance, "skipped", text, health_note_stdout);
+        redact_and_log(instance, "skipped", text, health_note_stdout);
     }
 }
+
+/* One user's login says nothing of the server, so it decides no era and delays no launch. */
+static void login_failed(struct instance *instance, int64_t id,
+                         const struct delivery_failure *failure)
+{
+    struct arena arena = {0};
+    struct reply reply = {.failure = *failure};
+    reply.login_reason = reply.failure.why = arena_string(&arena, failure->why);
+    if (failure->login != LOGIN_FUTILE)
+        reply.failure.why =
+            arena_format(&arena, "%s. %s again at %s", failure->why,
+                         failure->login == LOGIN_STALE ? "If this lasts, connect" : "Connect",
+                         unconnected_link(&arena, instance->backend));
+    if (failure->login == LOGIN_ENDED)
+        lookups_restart(instance);
+    /* Counted first, since a callback may add another. */
+    for (size_t left = instance->state == INSTANCE_STARTING ? instance->waiting.count : 0;
+         left > 0 && instance->waiting.first; left--)
+        pending_settle(pending_first(&instance->waiting), &reply);
+    struct pending *request = pending_find(instance, id);
+    if (instance->state == INSTANCE_STARTING)
+        instance_end(instance, reply.failure.why);
+    else if (request)
+        pending_settle(request, &reply);
+    arena_free(&arena);
+}
+
+static void channel_lost(void *context, int64_t id, const struct delivery_failure *failure)
+{
+    struct instance *instance = context;
+    if (failure->login) {
+        login_failed(instance, id, failure);
+        return;
+    }
+    if (failure->session_lost)
+        instance_renew(instance, failure->why);
+    struct pending *request = pending_find(instance, id);
+    struct arena arena = {0};
+    struct reply reply = {.failure = *failure};
+    reply.failure.why = redact_error(instance, &arena, failure->why);
+    if (failure->status == 401 && instance->state == INSTANCE_READY)
+        reply.failure.why = instance_suggest_new_secret(instance, &arena, reply.failure.why);
+    if (request)
+        pending_settle(request, &reply);
+    arena_free(&arena);
+}
+
+static void channel_uncongested(void *context)
+{
+    instance_advance_soon(context);
+}
+
+static void channel_stderr_line(void *context, struct slice line)
+{
+    redact_and_log(context, "stderr", line, health_note_stderr);
+}
+
+static void channel_ended(void *context, const char *why)
+{
+    struct instance *instance = context;
+    if (instance->state == INSTANCE_STARTING)
+        startup_channel_ended(instance, why);
+    else
+        instance_fail(instance, why);
+}
+
+const struct channel_events inbound_events = {
+    .received = channel_received,
+    .lost = channel_lost,
+    .uncongested = channel_uncongested,
+    .stderr_line = channel_stderr_line,
+    .ended = channel_ended,
+};

@@ -1,7 +1,7 @@
-/* Reads what an instance sends: settles requests, and reports all other messages. */
+/* What an instance makes of all that its channel brings: messages, failures and stderr. */
 #pragma once
 
-#include "core/base/slice.h"
+#include "mcp/backend/channel/channel.h"
 
-/* The `received` event of the instance's channel. */
-void inbound_receive(void *context, struct slice text, bool oversized, int64_t stream);
+/* Their context is the instance. */
+extern const struct channel_events inbound_events;

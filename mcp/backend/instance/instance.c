@@ -8,14 +8,14 @@
 #include "mcp/backend/instance/connection.h"
 #include "mcp/backend/instance/inbound.h"
 #include "mcp/backend/instance/lookups.h"
+#include "mcp/backend/instance/redact.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
 #define RENEWAL_SECONDS 2
 #define PING_SECONDS 10
-#define STABLE_MS 60000     /* after a run this long, earlier failures no longer count */
-#define SEARCHED_BYTES 8192 /* for secrets, of a line or an error; the rest is dropped */
+#define STABLE_MS 60000 /* after a run this long, earlier failures no longer count */
 #define SESSION_LOST "it lost our session"
 
 static void enter_queue(struct instance *instance)
@@ -180,34 +180,8 @@ void instance_end(struct instance *instance, const char *why)
     lookups_fail(instance, why);
 }
 
-static struct slice hide(const struct instance *instance, struct arena *arena, struct slice text)
-{
-    if (instance->channel)
-        text = hidden_apply(&instance->channel->token, arena, text);
-    return hidden_apply(&instance->hidden, arena, text);
-}
-
-void instance_log_output(const struct instance *instance, const char *kind, struct slice text,
-                         void (*keep)(struct health_record *record, struct slice line))
-{
-    struct arena arena = {0};
-    text = hide(instance, &arena, slice_first(text, SEARCHED_BYTES));
-    if (keep && instance->backend->settings->kind == BACKEND_STDIO)
-        keep(instance->backend->health, text);
-    pool_log_output(instance->pool, kind, text);
-    arena_free(&arena);
-}
-
-const char *instance_hide_secrets(const struct instance *instance, struct arena *arena,
-                                  const char *text)
-{
-    if (!text || !instance->backend->settings->connection.destination)
-        return text;
-    return hide(instance, arena, slice_first(slice_of(text), SEARCHED_BYTES)).data;
-}
-
-static const char *suggest_new_secret(const struct instance *instance, struct arena *arena,
-                                      const char *why)
+const char *instance_suggest_new_secret(const struct instance *instance, struct arena *arena,
+                                        const char *why)
 {
     if (!instance->hidden.secrets.count)
         return why;
@@ -218,7 +192,7 @@ static const char *suggest_new_secret(const struct instance *instance, struct ar
 /* Adds what to try. */
 static const char *explain(const struct instance *instance, struct arena *arena, const char *why)
 {
-    why = suggest_new_secret(instance, arena, instance_hide_secrets(instance, arena, why));
+    why = instance_suggest_new_secret(instance, arena, redact_error(instance, arena, why));
     if (instance->backend->settings->sandbox.enabled)
         why = arena_format(arena,
                            "%s (it is sandboxed: if it lacks a path, add that to \"read\" or "
@@ -245,8 +219,7 @@ void instance_fail(struct instance *instance, const char *why)
     arena_free(&arena);
 }
 
-/* Starts a new session once the requests that were sent in the lost one have ended. */
-static void instance_renew(struct instance *instance, const char *why)
+void instance_renew(struct instance *instance, const char *why)
 {
     if (instance->state != INSTANCE_READY)
         return;
@@ -366,79 +339,6 @@ void instance_tick(struct instance *instance)
         finish_renewal(instance);
 }
 
-/* One user's login says nothing of the server, so it decides no era and delays no launch. */
-static void login_failed(struct instance *instance, int64_t id,
-                         const struct delivery_failure *failure)
-{
-    struct arena arena = {0};
-    struct reply reply = {.failure = *failure};
-    reply.login_reason = reply.failure.why = arena_string(&arena, failure->why);
-    if (failure->login != LOGIN_FUTILE)
-        reply.failure.why =
-            arena_format(&arena, "%s. %s again at %s", failure->why,
-                         failure->login == LOGIN_STALE ? "If this lasts, connect" : "Connect",
-                         unconnected_link(&arena, instance->backend));
-    if (failure->login == LOGIN_ENDED)
-        lookups_restart(instance);
-    /* Counted first, since a callback may add another. */
-    for (size_t left = instance->state == INSTANCE_STARTING ? instance->waiting.count : 0;
-         left > 0 && instance->waiting.first; left--)
-        pending_settle(pending_first(&instance->waiting), &reply);
-    struct pending *request = pending_find(instance, id);
-    if (instance->state == INSTANCE_STARTING)
-        instance_end(instance, reply.failure.why);
-    else if (request)
-        pending_settle(request, &reply);
-    arena_free(&arena);
-}
-
-static void channel_lost(void *context, int64_t id, const struct delivery_failure *failure)
-{
-    struct instance *instance = context;
-    if (failure->login) {
-        login_failed(instance, id, failure);
-        return;
-    }
-    if (failure->session_lost)
-        instance_renew(instance, failure->why);
-    struct pending *request = pending_find(instance, id);
-    struct arena arena = {0};
-    struct reply reply = {.failure = *failure};
-    reply.failure.why = instance_hide_secrets(instance, &arena, failure->why);
-    if (failure->status == 401 && instance->state == INSTANCE_READY)
-        reply.failure.why = suggest_new_secret(instance, &arena, reply.failure.why);
-    if (request)
-        pending_settle(request, &reply);
-    arena_free(&arena);
-}
-
-static void channel_uncongested(void *context)
-{
-    instance_advance_soon(context);
-}
-
-static void channel_stderr_line(void *context, struct slice line)
-{
-    instance_log_output(context, "stderr", line, health_note_stderr);
-}
-
-static void channel_ended(void *context, const char *why)
-{
-    struct instance *instance = context;
-    if (instance->state == INSTANCE_STARTING)
-        startup_channel_ended(instance, why);
-    else
-        instance_fail(instance, why);
-}
-
-static const struct channel_events events = {
-    .received = inbound_receive,
-    .lost = channel_lost,
-    .uncongested = channel_uncongested,
-    .stderr_line = channel_stderr_line,
-    .ended = channel_ended,
-};
-
 bool instance_connect(struct instance *instance, bool old_sse)
 {
     struct backend *backend = instance->backend;
@@ -450,7 +350,7 @@ bool instance_connect(struct instance *instance, bool old_sse)
         .service = backend->service,
         .principal = instance->principal,
         .secrets = instance->hidden.secrets.items,
-        .events = &events,
+        .events = &inbound_events,
         .context = instance,
         .policy_in_force = &backend->all->policy,
         .transfers = backend->all->transfers,

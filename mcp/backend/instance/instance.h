@@ -88,13 +88,12 @@ struct instance *instance_new(struct isolation_group *group, const struct caller
 void instance_end(struct instance *instance, const char *why);
 void instance_fail(struct instance *instance, const char *why);
 
-/* Logs what the server wrote outside its messages. `keep`, if not NULL, has it shown to admins. */
-void instance_log_output(const struct instance *instance, const char *kind, struct slice text,
-                         void (*keep)(struct health_record *record, struct slice line));
+/* Starts a new session once the requests that were sent in the lost one have ended. */
+void instance_renew(struct instance *instance, const char *why);
 
-/* The words of an error that came from the server, without its user's secrets. NULL for NULL. */
-const char *instance_hide_secrets(const struct instance *instance, struct arena *arena,
-                                  const char *text);
+/* Adds to `why` where to change the user's secrets, if the instance has any. */
+const char *instance_suggest_new_secret(const struct instance *instance, struct arena *arena,
+                                        const char *why);
 
 /* Replaces its channel. False, having failed it, if there can be none. */
 bool instance_connect(struct instance *instance, bool old_sse);

@@ -159,12 +159,6 @@ static void count_in(struct usage *usage, struct instance *instance)
         usage->longest_idle = instance;
 }
 
-static bool is_same_user(const struct principal *a, const struct principal *b)
-{
-    return a->user_id ? text_equal(a->user_id, b->user_id)
-                      : !b->user_id && text_equal(a->client_id, b->client_id);
-}
-
 static bool evict(struct isolation_group *group, struct usage usage, const char *limit,
                   struct error *error)
 {
@@ -204,7 +198,8 @@ static bool make_room(struct isolation_group *group, const struct principal *pri
         if (instance->state == INSTANCE_ENDED || instance_is_warm_up(instance))
             continue;
         count_in(&all, instance);
-        if (instance->principal && is_same_user(instance->principal, principal))
+        if (instance->principal &&
+            text_equal(principal_account(instance->principal), principal_account(principal)))
             count_in(&of_user, instance);
         if (instance->group == group)
             count_in(&own, instance);

@@ -10,8 +10,7 @@
 #define FRESH_MS 300000 /* for servers that change their tools and do not announce it */
 #define PAGES_MAX 1000
 #define RESTARTS_MAX 3
-#define UNDECLARED_SECONDS                                                                         \
-    5 /* for a server that did not declare tools, and may ignore the request */
+#define UNDECLARED_SECONDS 5 /* for a server that declared no tools, and may never answer */
 
 static void request_page(struct instance *instance, struct slice cursor);
 

@@ -113,8 +113,7 @@ static void fall_back(struct instance *instance, const char *why)
         trial_failed(instance);
     } else if (is_child(instance) && startup->sent_discover &&
                may_attempt(instance, ATTEMPT_INITIALIZE)) {
-        /* Some children exit or hang on server/discover, and work in a process that never got it.
-         */
+        /* Some children exit or hang on server/discover, but work if they never get it. */
         attempt(instance, ATTEMPT_INITIALIZE);
     } else if (!startup->discover_refused && may_attempt(instance, ATTEMPT_DISCOVER)) {
         attempt(instance, ATTEMPT_DISCOVER);

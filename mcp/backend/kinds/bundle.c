@@ -5,7 +5,6 @@
  */
 #include "mcp/backend/kinds/bundle.h"
 
-#include "core/json/write.h"
 #include "mcp/backend/backends.h"
 #include "mcp/backend/bundle/claims.h"
 #include "mcp/backend/bundle/description.h"
@@ -25,11 +24,8 @@ static struct bundle *bundle_of(struct backend *backend)
 
 static void start(struct backend *backend)
 {
-    struct buffer *info = &bundle_of(backend)->server_info;
-    write_object(info, NULL);
-    write_text(info, "name", backend->service->name);
-    write_text(info, "version", POSTERN_VERSION);
-    write_object_end(info);
+    struct bundle *bundle = bundle_of(backend);
+    bundle->server_info = backend_server_info(&bundle->arena, backend->service, POSTERN_VERSION);
 }
 
 static void reconfigured(struct backend *backend)
@@ -132,7 +128,7 @@ static void stop(struct backend *backend, const char *why)
 static void release(struct backend *backend)
 {
     bundle_forget_clients(bundle_of(backend));
-    buffer_free(&bundle_of(backend)->server_info);
+    arena_free(&bundle_of(backend)->arena);
 }
 
 const struct backend_operations bundle_operations = {

@@ -206,13 +206,11 @@ void notification_route(const struct notification *notification)
             return;
         }
     }
-    for (size_t i = 0; i < CHANGE_KINDS; i++) {
-        if (!text_equal(method, change_kinds[i].notification))
-            continue;
-        if (change_kinds[i].change == CHANGE_TOOLS)
-            listing_invalidate(notification->instance);
-        watchers_note_change(&notification->instance->group->watchers, change_kinds[i].change);
-        return;
-    }
-    route_unaddressed(notification, LEVEL_NONE);
+    unsigned change = change_announced_by(method);
+    if (change == CHANGE_TOOLS)
+        listing_invalidate(notification->instance);
+    if (change)
+        watchers_note_change(&notification->instance->group->watchers, change);
+    else
+        route_unaddressed(notification, LEVEL_NONE);
 }

@@ -17,13 +17,6 @@ struct relay *relay_of(struct link *request_link)
     return CONTAINER_OF(request_link, struct relay, request.link);
 }
 
-bool relay_may_need_input(const struct relay *relay)
-{
-    const char *method = relay->call->method;
-    return text_equal(method, "tools/call") || text_equal(method, "resources/read") ||
-           text_equal(method, "prompts/get");
-}
-
 bool relay_token_has_expired(const struct relay *relay)
 {
     return relay->call &&

@@ -112,9 +112,6 @@ void relay_wake_in(struct relay *relay, uint64_t delay_ms);
  */
 bool relay_token_has_expired(const struct relay *relay);
 
-/* Whether the method is one that may end in input_required. */
-bool relay_may_need_input(const struct relay *relay);
-
 /* Each ends the relay, telling the backend if it still has the request, and the client. */
 void relay_finish(struct relay *relay, const struct outcome *outcome);
 void relay_refuse(struct relay *relay, enum rpc_code code, const char *message);

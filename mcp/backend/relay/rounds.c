@@ -34,18 +34,7 @@ static void finish_with(struct relay *relay, struct buffer *result)
 void rounds_refuse_missing_capability(struct relay *relay, struct slice lacking)
 {
     struct arena arena = {0};
-    struct buffer data = {0};
-    write_object(&data, NULL);
-    write_span(&data, "requiredCapabilities", lacking);
-    write_object_end(&data);
-    struct rpc_error error = {
-        .code = RPC_MISSING_CAPABILITY,
-        .message = arena_format(&arena, "The server needs the client capabilities %s",
-                                arena_text(&arena, lacking)),
-        .data = buffer_slice(&data),
-    };
-    relay_finish(relay, &(struct outcome){.error = error});
-    buffer_free(&data);
+    relay_finish(relay, &(struct outcome){.error = capabilities_missing_error(&arena, lacking)});
     arena_free(&arena);
 }
 
@@ -197,12 +186,13 @@ bool rounds_take_outcome(struct relay *relay, const struct outcome *outcome)
     bool needs_input = relay->era == ERA_PER_REQUEST &&
                        span_is(span_get(outcome->result, "resultType"), "input_required");
     bool needs_steps = outcome->error.code == RPC_URL_ELICITATION && steps.data &&
-                       relay->call->caller.era == ERA_PER_REQUEST && relay_may_need_input(relay);
+                       relay->call->caller.era == ERA_PER_REQUEST &&
+                       method_may_need_input(relay->call->method);
     if (!needs_input && !needs_steps)
         return false;
 
     struct arena arena = {0};
-    if (!relay_may_need_input(relay))
+    if (!method_may_need_input(relay->call->method))
         relay_abort(relay, "it asked for input in a request that allows none");
     else if (++relay->rounds > ROUNDS_MAX)
         relay_abort(relay, TOO_MANY_ROUNDS);

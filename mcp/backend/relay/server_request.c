@@ -1,11 +1,12 @@
 #include "mcp/backend/relay/server_request.h"
 
+#include "mcp/backend/base/task_ids.h"
 #include "mcp/backend/instance/instance.h"
 #include "mcp/backend/relay/outbound.h"
 #include "mcp/backend/relay/parking.h"
 #include "mcp/backend/relay/question_rules.h"
+#include "mcp/backend/relay/recipient.h"
 #include "mcp/backend/relay/rounds.h"
-#include "mcp/backend/relay/tasks.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -136,38 +137,6 @@ static void ask(struct server_request *request, const struct caller *caller, str
     question->params = own;
 }
 
-static bool may_be_asked(const struct caller *caller, const struct question *question)
-{
-    return !capabilities_lacking(caller->capabilities, question->method, question->params).data;
-}
-
-/*
- * Unless it came on a call's stream, a request may be about any call or task of its instance. Roots
- * apply to all of them, whichever asked.
- */
-static bool may_see(const struct server_request *request, const struct caller *caller)
-{
-    if (instance_may_address(request->instance, caller))
-        return true;
-    if (text_equal(request->question.method, "roots/list"))
-        return false;
-    struct slice related = span_get(span_get(request->question.params, "_meta"), META_RELATED_TASK);
-    return request->came_on_call_stream ||
-           task_is_usable(request->relays, request->instance, caller, span_get(related, "taskId"));
-}
-
-static bool can_answer(const struct relay *relay, const struct server_request *request)
-{
-    const struct question *question = &request->question;
-    const struct call *call = relay->call;
-    if (call ? !may_see(request, &call->caller) : !parking_covers(relay, request->instance->scope))
-        return false;
-    if (call && call->caller.era == ERA_HANDSHAKE)
-        return call->sink.ask && may_be_asked(&call->caller, question);
-    return question_is_common(question->method) &&
-           (!call || (relay_may_need_input(relay) && may_be_asked(&call->caller, question)));
-}
-
 static void give_to_relay(struct server_request *request, struct relay *relay)
 {
     request->relay = relay;
@@ -180,45 +149,14 @@ static void give_to_relay(struct server_request *request, struct relay *relay)
         parking_park_soon(relay);
 }
 
-static struct relay *choose_among(const struct server_request *request, bool expired)
-{
-    struct relay *oldest = NULL;
-    struct relay *parked = NULL;
-    LIST_EACH (link, &request->instance->calls) {
-        struct relay *relay = relay_of(link);
-        if (relay_token_has_expired(relay) != expired || !can_answer(relay, request))
-            continue;
-        if (!relay->call)
-            parked = relay;
-        else if (!relay->server_requests.first)
-            return relay;
-        else if (!oldest)
-            oldest = relay;
-    }
-    return oldest ? oldest : parked;
-}
-
-static struct relay *choose_call(const struct server_request *request)
-{
-    struct relay *relay = choose_among(request, false);
-    return relay ? relay : choose_among(request, true);
-}
-
 static bool give_to_session(struct server_request *request)
 {
-    /* The newest session is the likeliest to be still in use. */
-    for (struct link *link = request->instance->group->watchers.list.last; link;
-         link = link->previous) {
-        struct watcher *watcher = watcher_of(link);
-        struct watch *watch = watcher->watch;
-        if (watch && watch->sink.ask && may_see(request, &watch->caller) &&
-            may_be_asked(&watch->caller, &request->question)) {
-            give_to(request, &watcher->server_requests, request->backend->settings->call_seconds);
-            ask(request, &watch->caller, &watch->sink);
-            return true;
-        }
-    }
-    return false;
+    struct watcher *watcher = recipient_choose_session(request);
+    if (!watcher)
+        return false;
+    give_to(request, &watcher->server_requests, request->backend->settings->call_seconds);
+    ask(request, &watcher->watch->caller, &watcher->watch->sink);
+    return true;
 }
 
 static bool serves_handshake_call(const struct instance *instance)
@@ -234,7 +172,7 @@ static bool serves_handshake_call(const struct instance *instance)
 static void route(struct server_request *request)
 {
     struct instance *instance = request->instance;
-    struct relay *relay = choose_call(request);
+    struct relay *relay = recipient_choose_call(request);
     bool call_is_coming = instance->tool_lookups.first || instance->waiting.first;
     if (relay)
         give_to_relay(request, relay);
@@ -279,7 +217,7 @@ void server_request_from_backend(struct relays *relays, struct instance *instanc
         refuse(request, RPC_INTERNAL_ERROR, "Too many requests are waiting for the client");
     else if (!relay)
         route(request);
-    else if (can_answer(relay, request))
+    else if (recipient_can_answer(relay, request))
         give_to_relay(request, relay);
     else
         refuse(request, RPC_INVALID_REQUEST, NO_WAY_TO_ASK);
@@ -374,7 +312,7 @@ void server_requests_offer_held(struct instance *instance)
     for (size_t left = instance->held.count; left > 0 && instance->held.first; left--) {
         struct link *link = list_shift(&instance->held);
         struct server_request *request = CONTAINER_OF(link, struct server_request, in_recipient);
-        struct relay *relay = choose_call(request);
+        struct relay *relay = recipient_choose_call(request);
         if (relay)
             give_to_relay(request, relay);
         else

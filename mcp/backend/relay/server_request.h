@@ -1,12 +1,6 @@
 /*
  * Something that a backend wants from a client: a request of a handshake backend, or one input
- * request of a per-request backend.
- *
- * A request over stdio names no call. It goes to the oldest open call that can answer it and has
- * no question yet, so that calls which each ask in turn each get their own; failing that, to the
- * oldest that can answer, to a parked call, to a call whose token has expired, or to a session.
- * Whoever gets it is the same user and client, and holds every scope that the instance has been
- * used with. Every request is answered, if only with an error.
+ * request of a per-request backend. Every request is answered, if only with an error.
  */
 #pragma once
 

@@ -129,20 +129,15 @@ bool tasks_are_usable(const struct relay *relay, const struct instance *instance
     return usable;
 }
 
-static bool declares_extension(struct slice capabilities)
-{
-    return span_get(span_get(capabilities, "extensions"), EXTENSION_TASKS).data != NULL;
-}
-
 void tasks_refuse(struct relay *relay, const struct catalogue *catalogue)
 {
     const struct caller *caller = &relay->call->caller;
     if (caller->era == ERA_PER_REQUEST && catalogue &&
-        declares_extension(catalogue->capabilities) && !declares_extension(caller->capabilities))
-        rounds_refuse_missing_capability(relay,
-                                         SLICE("{\"extensions\":{\"" EXTENSION_TASKS "\":{}}}"));
+        capabilities_have_tasks(catalogue->capabilities) &&
+        !capabilities_have_tasks(caller->capabilities))
+        rounds_refuse_missing_capability(relay, SLICE(CAPABILITIES_OF_TASKS));
     else
-        relay_refuse(relay, RPC_INVALID_PARAMS, "There is no such task");
+        relay_refuse(relay, RPC_INVALID_PARAMS, NO_SUCH_TASK);
 }
 
 static void set_live_until(struct task *task, uint64_t until)
@@ -197,7 +192,7 @@ void tasks_note_status(const struct relays *relays, struct instance *instance, s
 
 static struct list *tasks_of(struct task_table *table, const struct principal *principal)
 {
-    struct slice key = slice_of(principal->user_id ? principal->user_id : principal->client_id);
+    struct slice key = slice_of(principal_account(principal));
     struct user_tasks *user = map_get(&table->by_user, key);
     if (!user) {
         user = memory_new(sizeof(*user));

@@ -65,8 +65,7 @@ struct strings installation_of_file(struct arena *arena, const char *path)
     return search.found;
 }
 
-/* What follows `start` on the file's first line. A file that a child may have written is not read.
- */
+/* What follows `start` on the file's first line. NULL if a child may have written the file. */
 static const char *first_line_after(struct search *search, const char *path, const char *start)
 {
     char line[PATH_MAX] = "";
