@@ -1,7 +1,5 @@
 // Each user's login at an upstream that demands OAuth: how it begins, is refreshed, and ends.
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { test } from 'node:test';
 import { Client } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
@@ -281,7 +279,7 @@ test('no upstream token shows in the database, log, audit, pages or errors', asy
   for (const path of ['/account', '/connect/up', '/admin', '/admin/user?name=alice', '/admin/audit']) {
     places.pages += (await browsers.alice.get(path)).html;
   }
-  places.database = ['postern.db', 'postern.db-wal'].map((name) => readFileSync(join(server.data, name), 'latin1')).join();
+  places.database = await server.storedBytes();
   places.log = server.stderr;
   const markers = { errors: 'bad Bearer [hidden]', pages: 'invalid_request', database: 'upstream.registered', log: 'bad Bearer [hidden]' };
   const verifiers = upstream.at('/token').flatMap(({ form }) => form.code_verifier ?? []);

@@ -49,7 +49,7 @@ test('the connect page follows consent, and leads back to the app', async () => 
   assert.equal(await keySeen(await redeem(done)), key);
   assert.match((await bob.open(skipLink(page))).text, /The app has received your answer/);
   assert.ok((await consent(bob)).page.location.searchParams.has('code'), 'it is not asked for twice');
-  assert.deepEqual(await auditLines(server, "event GLOB 'connection.*'"), ['connection.added secret key, by bob']);
+  assert.deepEqual(await auditLines(server, "event LIKE 'connection.%'"), ['connection.added secret key, by bob']);
 });
 
 test('the step can be skipped, follows a remembered consent too, and never a silent one', async () => {
@@ -129,7 +129,7 @@ test('a user disconnects only themselves, and an admin anyone', async () => {
   assert.match((await alice.get('/admin/user?name=bob')).text, /wiki Connected Wiki <key>/);
   await alice.post('/admin/disconnect', { name: 'bob', service: 'wiki' });
   assert.deepEqual(await stored(), ['alice wiki key']);
-  assert.deepEqual((await auditLines(server, "event GLOB 'connection.*' AND user = 'bob'")).slice(-3), [
+  assert.deepEqual((await auditLines(server, "event LIKE 'connection.%' AND user = 'bob'")).slice(-3), [
     'connection.removed secret key, by bob',
     'connection.added secret key, on the command line',
     'connection.removed secret key, by alice',

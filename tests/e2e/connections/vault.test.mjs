@@ -89,7 +89,7 @@ test('postern secret sets, lists and removes, and explains what it refuses', asy
   assert.equal((await secretCommand(server, 'remove', 'alice', 'wiki')).status, 1);
   await setKey(server, 'alice', 'wiki');
   await server.sql('DELETE FROM connections');
-  assert.deepEqual(await auditLines(server, "event GLOB 'connection.*'"), [
+  assert.deepEqual(await auditLines(server, "event LIKE 'connection.%'"), [
     ...['added', 'changed', 'removed', 'added'].map((what) => `connection.${what} secret key, on the command line`),
     'connection.removed secret key, in SQL',
   ]);
@@ -185,6 +185,11 @@ for (const isOutside of [false, true]) {
   test(`a backup restores the connections, with the key ${isOutside ? 'kept out by vaultKeyFile' : 'in it'}`, async (t) => {
     const config = isOutside ? { vaultKeyFile: join(scratch(), 'key') } : {};
     const { server, client } = await startWiki(t, 'http', { config });
+    if (isOutside && server.database) {
+      // The first command had no --config, and so made the usual key.
+      await server.waitFor('stderr', /vault\.key is still there/);
+      fs.rmSync(join(server.data, 'vault.key'));
+    }
     const key = await setKey(server, 'alice', 'wiki');
     const vaultKey = fs.readFileSync(config.vaultKeyFile ?? join(server.data, 'vault.key'));
     const file = join(scratch(), 'backup');
@@ -245,7 +250,7 @@ test("no value shows in the database, log, audit, metrics, pages, command lines 
   const scraping = { method: 'GET', headers: { authorization: `Bearer ${fs.readFileSync(tokenFile)}` } };
   places.metrics = await (await send(`${server.url}/metrics`, scraping)).text();
   for (const command of ['audit', 'status', 'doctor']) places[command] = (await server.command([command])).stdout;
-  places.database = ['postern.db', 'postern.db-wal'].map((name) => fs.readFileSync(join(server.data, name), 'latin1')).join();
+  places.database = await server.storedBytes();
   await server.stop();
   places.log = server.stderr;
 

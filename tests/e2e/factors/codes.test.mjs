@@ -238,6 +238,7 @@ test('an app works after a restore, and recovery codes even without mac.key', as
   assert.doesNotMatch((await copy.command(['doctor'])).stdout, /another mac\.key/);
 
   writeFileSync(join(copy.data, 'mac.key'), randomBytes(32));
+  if (copy.database) await copy.sql('UPDATE continuity_record SET mac_fingerprint = NULL; DELETE FROM sealed_key_record');
   await copy.restart();
   pass(30);
   assert.deepEqual([await admits(await codeOf(secret)), await admits(codes[0])], [false, true]);

@@ -123,7 +123,7 @@ test('refused passkeys, which no throttle holds back, leave only anonymous audit
   await signsInAlone(passkey, { key: new SoftPasskey().privateKey });
   await server.admin(['user', 'disable', 'hal']);
   await signsInAlone(passkey);
-  const rows = () => server.sql("SELECT user FROM audit WHERE event = 'signin.failed' AND detail GLOB 'passkey for hal: *'");
+  const rows = () => server.sql("SELECT user FROM audit WHERE event = 'signin.failed' AND detail LIKE 'passkey for hal: %'");
   await eventually(async () => (await rows()).length === 2);
   assert.deepEqual(await rows(), [{ user: null }, { user: null }]);
 });

@@ -48,7 +48,7 @@ after(() => stopLimited(server));
 const browser = await signIn(server, 'alice');
 
 const count = async (rows) => (await server.sql(`SELECT count(*) AS n FROM ${rows}`))[0].n;
-const UNUSED_ROWS = "client_record WHERE NOT used AND kind != 'preregistered'";
+const UNUSED_ROWS = "client_record WHERE used = 0 AND kind != 'preregistered'";
 
 async function keyedClient() {
   const key = await signingKey();
@@ -240,8 +240,9 @@ test('a flood of refusals is counted in full, in few rows', async (t) => {
   await stopLimited(own);
 
   const [{ single, counted, others }] = await own.sql(`SELECT
-    count(*) FILTER (WHERE event = 'token.refused' AND detail NOT GLOB '* more, *') AS single,
-    sum(CAST(detail AS INTEGER)) FILTER (WHERE event = 'token.refused') AS counted,
+    count(*) FILTER (WHERE event = 'token.refused' AND detail NOT LIKE '% more, %') AS single,
+    sum(CAST(substr(detail, 1, instr(detail, ' ') - 1) AS INTEGER))
+      FILTER (WHERE event = 'token.refused' AND detail LIKE '% more, %') AS counted,
     count(*) FILTER (WHERE event = 'revocation.refused') AS others FROM audit`);
   assert.ok(single >= 1000 && single <= 1000 * minutes, `${single} rows`);
   assert.deepEqual([single + counted, others], [10000, 1]);

@@ -9,7 +9,7 @@ import { after, test } from 'node:test';
 import { signIn } from '../support/clients/console.mjs';
 import { connect, ERAS, PER_REQUEST } from '../support/clients/mcp.mjs';
 import { holdWriteLock, times } from '../support/limits.mjs';
-import { execute, startPostern } from '../support/postern.mjs';
+import { execute, ON_POSTGRES, startPostern } from '../support/postern.mjs';
 
 // A call's headers come as soon as it is queued, so a test knows that it is.
 const mcpServers = { notes: { builtin: 'notes', streamAfterMs: 1 } };
@@ -22,9 +22,10 @@ const use = async (client, ...call) => (await (await client.call(...call)).resul
 
 // Each word of this query is found only at the end of each note, which takes seconds in all.
 const SLOW = { query: '東 '.repeat(64) };
+const DOTS = ON_POSTGRES ? "repeat('.', 1000000)" : "printf('%.1000000c', '.')";
 await server.sql(`INSERT INTO note_record (user_id, title, revision, updated_at_ms, size, text)
-  SELECT id, value, 1, 0, 1000003, printf('%.1000000c', '.') || '東'
-  FROM user_record, generate_series(1, 16) WHERE name = 'alice'`);
+  SELECT id, value, 1, 0, 1000003, ${DOTS} || '東'
+  FROM user_record, generate_series(1, 16) AS value WHERE name = 'alice'`);
 await use(bob, 'notes_write', { title: 'own', text: 'word' });
 
 const processorSeconds = () => {
@@ -47,8 +48,9 @@ test("reads, searches and sign-ins go ahead of another user's searches, on one c
   await use(alice, 'notes_search', { query: '' });
 });
 
+// On PostgreSQL, this process does not do the search's work. notes_store_test.c cancels one there.
 for (const version of ERAS) {
-  test(`a search stops when its ${version} client has left for good`, async () => {
+  test(`a search stops when its ${version} client has left for good`, { skip: ON_POSTGRES }, async () => {
     const client = await open('alice', version);
     const leaving = new AbortController();
     const options = { signal: leaving.signal, headers: { accept: 'application/json' } };
@@ -76,7 +78,7 @@ test("a write goes ahead of another user's import", async (t) => {
   assert.deepEqual([order.length, order[1].title], [21, 'late']);
 });
 
-test('a reader that makes the WAL grow is logged, and so is the end of that', async (t) => {
+test('a reader that makes the WAL grow is logged, and so is the end of that', { skip: ON_POSTGRES }, async (t) => {
   const shell = spawn('sqlite3', [join(server.data, 'postern.db')]);
   t.after(() => shell.stdin.end());
   shell.stdin.write('BEGIN; SELECT count(*) FROM users;\n');

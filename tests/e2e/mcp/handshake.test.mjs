@@ -183,7 +183,7 @@ test('DELETE ends one session for good, with its calls and streams', async (t) =
 test('the record of ended sessions is bounded for each user, and drops the expired', async () => {
   await server.sql(`DELETE FROM ended_session;
     INSERT INTO ended_session SELECT 'old' || value, id, value, unixepoch() + 60
-    FROM generate_series(1, 10000), users WHERE name = 'alice';
+    FROM generate_series(1, 10000) AS value, users WHERE name = 'alice';
     INSERT INTO ended_session
     VALUES ('kept', 'other', 1, unixepoch() + 60), ('past', 'other', 2, 1)`);
   await (await connect(url, { token })).delete();
