@@ -131,11 +131,23 @@ static void on_deadline(uv_timer_t *timer)
     }
 }
 
+static void make_room(struct http_server *server, const struct holder *holder)
+{
+    struct http_socket *loser = longest_waiting(holder);
+    if (loser)
+        evict(server, loser, BARE_REPLY("503 Service Unavailable"));
+}
+
+/* A connection is in no list while it is served. It then needs room, as a new one does. */
 void capacity_wait(struct http_server *server, struct http_socket *socket)
 {
     struct capacity *capacity = &server->capacity;
     if (socket->closing)
         return;
+    size_t anonymous_limit = (size_t)server->policy->limits.anonymous_connections;
+    if (!socket->wait.list && !socket->authenticated &&
+        capacity->anonymous.waiting.count >= anonymous_limit)
+        make_room(server, &capacity->anonymous);
     list_remove(&socket->wait);
     list_append(&holder_of(capacity, socket)->waiting, &socket->wait);
     socket->waiting_since = uv_now(server->parts.loop);
@@ -145,15 +157,9 @@ void capacity_wait(struct http_server *server, struct http_socket *socket)
 
 void capacity_open(struct http_server *server, struct http_socket *socket)
 {
-    struct capacity *capacity = &server->capacity;
     server->connections++;
-    bool is_crowded =
-        capacity->anonymous.waiting.count >= (size_t)server->policy->limits.anonymous_connections;
-    struct http_socket *loser = is_crowded || capacity_is_exceeded(server)
-                                    ? longest_waiting(first_to_lose_connection(capacity))
-                                    : NULL;
-    if (loser)
-        evict(server, loser, BARE_REPLY("503 Service Unavailable"));
+    if (capacity_is_exceeded(server))
+        make_room(server, first_to_lose_connection(&server->capacity));
     capacity_wait(server, socket);
 }
 

@@ -67,6 +67,21 @@ test('strangers who hold connections open give way, and shut nobody out', async 
   assert.ok(!kept.socket.destroyed);
 });
 
+test('strangers who were being served as others arrived still count against the limit', async (t) => {
+  const { server, dial, call } = await stage(t, { anonymousConnections: 20 });
+  const strangers = [];
+  process.kill(server.pid, 'SIGSTOP');
+  try {
+    while (strangers.length < 64) strangers.push(await dial(call('whoami', {}, 'made-up')));
+  } finally {
+    process.kill(server.pid, 'SIGCONT');
+  }
+  await Promise.all(strangers.map(({ status, closed }) => Promise.race([status, closed])));
+  const open = () => strangers.filter(({ socket }) => !socket.closed);
+  while (open().length > 20) await Promise.race(open().map(({ closed }) => closed));
+  assert.equal(open().length, 20);
+});
+
 test('a server that is full of streams refuses at once, and recovers', async (t) => {
   const { client, dial, call } = await stage(t, { connections: 10 });
   const streams = [];
