@@ -22,7 +22,7 @@ struct admitted {
     struct mcp_host *host;
     struct http_exchange *exchange;
     struct reading reading;
-    bool covers_body;    /* `reading` is no older than the end of the body */
+    bool has_seen_body;  /* current_auth() has kept `reading`, or begun it anew */
     struct holding body; /* while it waits for the proof's check or for the reading */
 };
 
@@ -116,15 +116,15 @@ static void admit(void *host, struct http_exchange *exchange, const struct servi
 
 /*
  * A client decides how slowly its body comes, and must not outlast a revocation that way. So the
- * token is checked again unless the body came with the headers.
+ * token is checked again unless the body was in by the millisecond in which the headers passed.
  */
 static enum verdict current_auth(struct admitted *admitted, struct auth_context *auth)
 {
     struct reading *reading = &admitted->reading;
     const struct policy *policy = leases_policy(admitted->host->front.leases);
     *auth = admitted->auth;
-    if (!admitted->covers_body) {
-        admitted->covers_body = true;
+    if (!admitted->has_seen_body) {
+        admitted->has_seen_body = true;
         reading->shares_epoch = false;
         if (auth->policy == policy && uv_now(reading->environment->loop) == admitted->at)
             return VERDICT_VALID;

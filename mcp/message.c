@@ -3,6 +3,7 @@
 #include "core/base/memory.h"
 #include "core/json/write.h"
 #include "mcp/keys.h"
+#include "mcp/protocol.h"
 
 enum {
     KEY_JSONRPC,
@@ -34,11 +35,11 @@ static const char *const params_keys[] = {
 
 static const char *const meta_keys[] = {
     "progressToken",
-    "io.modelcontextprotocol/protocolVersion",
-    "io.modelcontextprotocol/clientCapabilities",
-    "io.modelcontextprotocol/clientInfo",
-    "io.modelcontextprotocol/logLevel",
-    "io.modelcontextprotocol/subscriptionId",
+    META_VERSION,
+    META_CAPABILITIES,
+    META_CLIENT_INFO,
+    META_LOG_LEVEL,
+    META_SUBSCRIPTION_ID,
     "io.modelcontextprotocol/related-task",
     NULL,
 };

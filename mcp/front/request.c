@@ -112,8 +112,7 @@ static void audit_tool_call(const struct request *request, const char *outcome)
     buffer_free(&detail);
 }
 
-/* A batch's answers are held until the last one, so the limit on one message applies to their sum.
- */
+/* A batch's answers are held until the last, so the limit on one message applies to their sum. */
 static const char *batch_problem(const struct submission *submission, const struct outcome *outcome)
 {
     size_t length = outcome->result.length + outcome->error.data.length;

@@ -5,8 +5,7 @@
 #include "mcp/front/submission.h"
 #include "mcp/param_headers.h"
 
-/* Room for the envelope and the members that are added, so that a large result is copied once and
- * never moved. */
+/* Room for the envelope and the added members, so that a large result is copied only once. */
 #define ADDED_BYTES 256
 
 static bool is_handshake(const struct submission *submission)

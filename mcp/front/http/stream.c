@@ -1,10 +1,9 @@
 #include "mcp/front/http/stream.h"
 
 #include "core/policy/scope.h"
+#include "mcp/front/http/event_id.h"
 
 #include <assert.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #define KEPT_MS 300000
@@ -21,8 +20,6 @@
 
 /* How many events are kept for a client that has not opened its GET stream. Many never do. */
 #define EARLY_EVENTS 16
-
-#define EVENT_ID_BYTES 72
 
 struct stream {
     struct streams *streams;
@@ -110,14 +107,14 @@ static void expiry_passed(struct deadline *deadline)
 
 static void write_event(struct stream *stream, int64_t position, struct slice message)
 {
-    char id[EVENT_ID_BYTES];
-    int length = snprintf(id, sizeof id, "%s%" PRId64 "-%" PRId64, is_standalone(stream) ? "g" : "",
-                          stream->number, position);
-    struct stream_event event = {.id = id, .data = message};
+    char text[EVENT_ID_BYTES];
+    struct event_id id = {is_standalone(stream), stream->number, position, 0};
+    struct stream_event event = {.id = text, .data = message};
     if (message.length == 0) {
-        snprintf(id + length, sizeof id - (size_t)length, "-%" PRId64, ++stream->empty_events);
+        id.empty_count = ++stream->empty_events;
         event.retry_ms = stream->retry_ms;
     }
+    event_id_write(&id, text);
     http_exchange_send_event(stream->exchange, &event);
     if (position > stream->sent_position)
         stream->sent_position = position;
@@ -306,32 +303,14 @@ void streams_hang_up_standalone(struct streams *streams)
         hang_up_as_unreachable(streams->standalone);
 }
 
-struct cursor {
-    bool standalone;
-    int64_t number;
-    int64_t position;
-};
-
-static bool read_event_id(struct slice id, struct cursor *cursor)
-{
-    struct slice number;
-    struct slice position;
-    int64_t marker;
-    cursor->standalone = slice_starts_with(id, "g");
-    id = slice_after(id, cursor->standalone);
-    return slice_next(&id, '-', &number) && slice_to_integer(number, &cursor->number) &&
-           slice_next(&id, '-', &position) && slice_to_integer(position, &cursor->position) &&
-           (!id.data || slice_to_integer(id, &marker));
-}
-
-static struct stream *stream_at(struct streams *streams, const struct cursor *cursor)
+static struct stream *stream_at(struct streams *streams, const struct event_id *last)
 {
     LIST_EACH (link, &streams->all) {
         struct stream *stream = CONTAINER_OF(link, struct stream, link);
-        if (stream->number != cursor->number || is_standalone(stream) != cursor->standalone)
+        if (stream->number != last->stream || is_standalone(stream) != last->standalone)
             continue;
         int64_t last_start = stream->finished ? stream->last_position - 1 : stream->last_position;
-        return cursor->position <= last_start ? stream : NULL;
+        return last->position <= last_start ? stream : NULL;
     }
     return NULL;
 }
@@ -367,16 +346,16 @@ enum stream_refusal streams_connect(struct streams *streams, struct http_exchang
                                     const struct auth_context *auth, const char *last_event_id)
 {
     if (last_event_id) {
-        struct cursor cursor;
-        if (!read_event_id(slice_of(last_event_id), &cursor))
+        struct event_id last;
+        if (!event_id_read(slice_of(last_event_id), &last))
             return STREAM_UNKNOWN;
-        struct stream *stream = stream_at(streams, &cursor);
+        struct stream *stream = stream_at(streams, &last);
         if (stream && may_resume(stream, auth)) {
-            attach_get(stream, exchange, auth, cursor.position);
+            attach_get(stream, exchange, auth, last.position);
             return STREAM_OPENED;
         }
         /* A session survives a restart and its events do not: its client gets a new stream. */
-        if (!cursor.standalone)
+        if (!last.standalone)
             return STREAM_UNKNOWN;
     }
     struct stream *standalone = standalone_of(streams);

@@ -1,10 +1,6 @@
 /*
  * A session's event streams, which outlast their connections (MCP 2025-11-25, "Resumability").
  *
- * An event's id is "STREAM-POSITION": the stream's number, led by "g" for the one that GET opens,
- * and the event's place in it. An event with no message, which only gives the client an id to come
- * back with, has "-" and a count after the position that it stands at.
- *
  * Events are kept for a few minutes, and those of a call for as long as it is open.
  */
 #pragma once
