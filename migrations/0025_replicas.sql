@@ -12,3 +12,6 @@ ALTER TABLE continuity_record ADD COLUMN audit_batches INTEGER NOT NULL DEFAULT 
 
 DROP INDEX assertion_unapproved;
 CREATE INDEX assertion_unapproved ON assertion_record (expires_at) WHERE unapproved = 1;
+
+-- A grant's current refresh token is its newest, which token_by_grant finds.
+DROP INDEX refresh_by_grant;

@@ -268,15 +268,10 @@ enum store_result store_write_bulk(struct store *store, store_operation *operati
 }
 
 struct write *store_write_begin(struct store *store, store_operation *operation, void *context,
-                                struct arena *arena)
+                                struct arena *arena, struct waker waker)
 {
     assert_may_wait(store);
-    return writer_begin(store->writer, operation, context, arena);
-}
-
-enum store_result store_write_await(struct write *write)
-{
-    return writer_await(write);
+    return writer_begin(store->writer, operation, context, arena, waker);
 }
 
 void store_write_later(struct store *store, store_operation *operation, void *context,

@@ -9,7 +9,6 @@
 struct backlog {
     struct list waiting;
     size_t running;
-    size_t demand; /* its part of the queue's */
     bool is_anonymous;
     struct link in_queue;
     struct link turn;
@@ -33,12 +32,7 @@ static struct backlog *backlog_of(struct fair_queue *queue, struct sender sender
 /* After any change to a backlog. */
 static void settle(struct fair_queue *queue, struct backlog *backlog)
 {
-    size_t jobs = backlog->waiting.count + backlog->running;
-    queue->demand -= backlog->demand;
-    backlog->demand = jobs < queue->running_max ? jobs : queue->running_max;
-    queue->demand += backlog->demand;
-
-    if (backlog->demand == backlog->running)
+    if (backlog->waiting.count == 0 || backlog->running >= queue->running_max)
         list_remove(&backlog->turn);
     else if (!backlog->turn.list)
         list_append(&queue->turns[backlog->is_anonymous], &backlog->turn);
@@ -47,7 +41,7 @@ static void settle(struct fair_queue *queue, struct backlog *backlog)
 static void settle_or_free(struct fair_queue *queue, struct backlog *backlog)
 {
     settle(queue, backlog);
-    if (backlog->demand > 0)
+    if (backlog->waiting.count > 0 || backlog->running > 0)
         return;
     map_remove(&queue->by_name, slice_of(backlog->name));
     list_remove(&backlog->in_queue);

@@ -24,7 +24,6 @@ struct fair_queue {
     size_t capacity;    /* of waiting jobs */
     size_t running_max; /* for one sender */
     size_t waiting;
-    size_t demand; /* jobs that are running or could be, given enough threads */
     struct map by_name;
     struct list backlogs;
     struct list turns[2]; /* of backlogs that could start a job, by `is_anonymous` */

@@ -64,12 +64,7 @@ struct http_response {
     bool broken; /* a header was refused, so a 500 is sent instead */
     bool moved;  /* see http_move_to_lane() */
     enum lane lane;
-    /*
-     * A handler on a worker that has begun a write may leave the waiting, and what follows it, to
-     * this function. The function is always called, perhaps on another worker, before the response
-     * is sent.
-     */
-    void (*continuation)(void *context);
+    void (*continuation)(void *context); /* see http_defer() */
     void *continuation_context;
 };
 
@@ -136,3 +131,11 @@ char *http_description(struct arena *arena, const char *text);
  */
 bool http_move_to_lane(const struct http_request *request, struct http_response *response,
                        enum lane lane);
+
+/*
+ * For a handler on a worker that begins a write, and returns without waiting for it. Once the waker
+ * has been called, `continuation` runs on the event loop and answers. It too may move to a lane,
+ * where it alone is run again.
+ */
+struct waker http_defer(struct http_response *response, void (*continuation)(void *context),
+                        void *context);

@@ -19,41 +19,47 @@
 #define STACK_BYTES ((size_t)512 * 1024)
 #endif
 
+enum priority {
+    PRIORITY_NORMAL,
+    PRIORITY_BATCH,    /* it interrupts no running thread, so on a busy core jobs run in bursts */
+    PRIORITY_YIELDING, /* its work is long computation */
+};
+
 /*
- * Token workers mostly wait for one shared commit, so more of them make that commit cheaper.
- * Jobs come nearly in the order of their commits, so one thread can wait for many in turn.
+ * Token workers do not wait for their tokens to be committed, but they do wait for revocations,
+ * used assertions and the reads of a remote database.
  * With one write of a user at a time, no user has more than one in front of another's.
  */
 static const struct lane_size {
     size_t threads;
     size_t threads_per_sender;
     size_t queue;
-    bool yields; /* its work is long computation */
+    enum priority priority;
 } lane_sizes[LANE_LOOP] = {
-    [LANE_TOKEN] = {32, 28, 1536, false},
-    [LANE_PAGE] = {8, 6, 384, false},
-    [LANE_PASSWORD] = {2, 2, 96, true},
-    [LANE_OUTBOUND] = {THREADS_MAX, 48, 384, false},
-    [LANE_SERVICE] = {8, 1, 4096, false},
-    [LANE_READ] = {8, 4, 4096, false},
-    [LANE_SEARCH] = {8, 1, 4096, true},
-    [LANE_GATE] = {4, 2, 4096, false},
-    [LANE_EPOCH] = {1, 1, 1, false},
-    [LANE_FILES] = {3, 3, 3, false},
-    [LANE_PROOF] = {4, 2, 4096, true},
-    [LANE_COMMIT] = {1, 1, 256, false},
-    [LANE_UPSTREAM] = {THREADS_MAX, 16, 4096, false},
+    [LANE_TOKEN] = {32, 28, 1536, PRIORITY_BATCH},
+    [LANE_PAGE] = {8, 6, 384, PRIORITY_NORMAL},
+    [LANE_PASSWORD] = {2, 2, 96, PRIORITY_YIELDING},
+    [LANE_OUTBOUND] = {THREADS_MAX, 48, 384, PRIORITY_NORMAL},
+    [LANE_SERVICE] = {8, 1, 4096, PRIORITY_NORMAL},
+    [LANE_READ] = {8, 4, 4096, PRIORITY_NORMAL},
+    [LANE_SEARCH] = {8, 1, 4096, PRIORITY_YIELDING},
+    [LANE_GATE] = {4, 2, 4096, PRIORITY_NORMAL},
+    [LANE_EPOCH] = {1, 1, 1, PRIORITY_NORMAL},
+    [LANE_FILES] = {3, 3, 3, PRIORITY_NORMAL},
+    [LANE_PROOF] = {4, 2, 4096, PRIORITY_YIELDING},
+    [LANE_UPSTREAM] = {THREADS_MAX, 16, 4096, PRIORITY_NORMAL},
 };
 
 /* Threads start as they are needed. All lanes share the mutex of their `workers`. */
 struct lane_state {
     struct workers *workers;
+    const struct lane_size *size;
     sem_t wake;
     struct fair_queue queue;
     pthread_t threads[THREADS_MAX];
     size_t thread_count;
     size_t idle_count;
-    bool waking; /* `wake` was posted, and the thread that it wakes has not yet run */
+    bool waking; /* a thread was woken or started, and has not yet run */
 };
 
 struct workers {
@@ -61,26 +67,68 @@ struct workers {
     struct lane_state lanes[LANE_LOOP];
     struct list finished;
     uv_async_t async;
+    size_t deferred; /* jobs whose work has returned, and that wait for their waker */
+    pthread_cond_t none_deferred;
     bool stopping;
 };
 
+static void *run_lane(void *argument);
+
+/* With the mutex held. */
+static bool add_thread(struct lane_state *lane)
+{
+    if (lane->workers->stopping || lane->thread_count == lane->size->threads)
+        return false;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    bool added = !pthread_create(&lane->threads[lane->thread_count], &attributes, run_lane, lane);
+    pthread_attr_destroy(&attributes);
+    lane->thread_count += added;
+    return added;
+}
+
 /*
  * With the mutex held. Threads wake one another, one at a time, so that on a busy core one of
- * them gets through many jobs without a switch.
+ * them gets through many jobs without a switch. A thread is added only if all others have a job.
  */
 static void wake_one(struct lane_state *lane)
 {
-    if (lane->waking || !lane->idle_count || !fair_queue_can_start(&lane->queue))
+    if (lane->waking || !fair_queue_can_start(&lane->queue))
         return;
-    lane->waking = true;
-    sem_post(&lane->wake);
+    lane->waking = lane->idle_count ? sem_post(&lane->wake) == 0 : add_thread(lane);
 }
 
-/* With the mutex held. */
+/* With the mutex held, which it releases while it wakes the loop, since the loop will want it. */
 static void hand_back(struct workers *workers, struct job *job)
 {
     list_append(&workers->finished, &job->link);
+    if (workers->finished.count > 1)
+        return;
+    pthread_mutex_unlock(&workers->mutex);
     uv_async_send(&workers->async);
+    pthread_mutex_lock(&workers->mutex);
+}
+
+static void end_deferral(void *context)
+{
+    struct job *job = context;
+    struct workers *workers = job->workers;
+    pthread_mutex_lock(&workers->mutex);
+    job->is_deferred = false;
+    if (!job->is_working) {
+        hand_back(workers, job);
+        if (--workers->deferred == 0)
+            pthread_cond_signal(&workers->none_deferred);
+    }
+    pthread_mutex_unlock(&workers->mutex);
+}
+
+struct waker workers_defer(struct job *job)
+{
+    assert(job->is_working && !job->is_deferred);
+    job->is_deferred = true;
+    return (struct waker){end_deferral, job};
 }
 
 /* With the mutex held. NULL once the lane is stopping and has nothing for this thread. */
@@ -100,37 +148,35 @@ static struct job *next_job(struct lane_state *lane, struct backlog **backlog)
     return link ? CONTAINER_OF(link, struct job, link) : NULL;
 }
 
-/* False if the job has moved on. When too many wait for a commit, this thread waits as well. */
-static bool run_job(struct workers *workers, struct job *job)
+/* A thread inherits its starter's niceness, which may be raised already. */
+static void set_priority(enum priority priority)
 {
-    job->work(job);
-    if (!job->continuation)
-        return true;
-    job->work = job->continuation;
-    job->continuation = NULL;
-    job->sender =
-        (struct sender){0}; /* so that continuations keep their order and never give way */
-    if (workers_submit(workers, LANE_COMMIT, job))
-        return false;
-    job->work(job);
-    return true;
+    int niceness = getpriority(PRIO_PROCESS, (id_t)getpid());
+    if (priority == PRIORITY_YIELDING)
+        setpriority(PRIO_PROCESS, (id_t)gettid(), niceness + YIELDING_NICENESS);
+    if (priority == PRIORITY_BATCH)
+        pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
 }
 
 static void *run_lane(void *argument)
 {
     struct lane_state *lane = argument;
     struct workers *workers = lane->workers;
-    if (lane_sizes[lane - workers->lanes].yields)
-        setpriority(PRIO_PROCESS, (id_t)gettid(), getpriority(PRIO_PROCESS, 0) + YIELDING_NICENESS);
+    set_priority(lane->size->priority);
 
     pthread_mutex_lock(&workers->mutex);
+    lane->waking = false;
     struct backlog *backlog = NULL;
     for (struct job *job; (job = next_job(lane, &backlog));) {
+        job->is_working = true;
         pthread_mutex_unlock(&workers->mutex);
-        bool is_finished = run_job(workers, job);
+        job->work(job);
         pthread_mutex_lock(&workers->mutex);
+        job->is_working = false;
         fair_queue_finish(&lane->queue, backlog);
-        if (is_finished)
+        if (job->is_deferred)
+            workers->deferred++;
+        else
             hand_back(workers, job);
     }
     pthread_mutex_unlock(&workers->mutex);
@@ -155,8 +201,10 @@ struct workers *workers_start(uv_loop_t *loop)
 {
     struct workers *workers = memory_new(sizeof *workers);
     pthread_mutex_init(&workers->mutex, NULL);
+    pthread_cond_init(&workers->none_deferred, NULL);
     for (size_t i = 0; i < COUNT_OF(workers->lanes); i++) {
         workers->lanes[i].workers = workers;
+        workers->lanes[i].size = &lane_sizes[i];
         workers->lanes[i].queue.capacity = lane_sizes[i].queue;
         workers->lanes[i].queue.running_max = lane_sizes[i].threads_per_sender;
         sem_init(&workers->lanes[i].wake, 0, 0);
@@ -166,20 +214,11 @@ struct workers *workers_start(uv_loop_t *loop)
     return workers;
 }
 
-static void add_thread(struct lane_state *lane)
-{
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    if (pthread_create(&lane->threads[lane->thread_count], &attributes, run_lane, lane) == 0)
-        lane->thread_count++;
-    pthread_attr_destroy(&attributes);
-}
-
 /* With the mutex held. A job that gives way is handed back as displaced. */
 static bool enqueue(struct lane_state *lane, struct job *job)
 {
     job->displaced = false;
+    job->workers = lane->workers;
     struct link *loser = fair_queue_add(&lane->queue, job->sender, &job->link);
     if (loser == &job->link)
         return false;
@@ -196,12 +235,9 @@ bool workers_submit(struct workers *workers, enum lane which, struct job *job)
     assert(which < LANE_LOOP);
     struct lane_state *lane = &workers->lanes[which];
     pthread_mutex_lock(&workers->mutex);
-    if (!workers->stopping && lane->thread_count == 0)
-        add_thread(lane);
+    if (lane->thread_count == 0)
+        lane->waking = add_thread(lane);
     bool accepted = !workers->stopping && lane->thread_count > 0 && enqueue(lane, job);
-    if (accepted && lane->thread_count < lane->queue.demand &&
-        lane->thread_count < lane_sizes[which].threads)
-        add_thread(lane);
     wake_one(lane);
     pthread_mutex_unlock(&workers->mutex);
     return accepted;
@@ -227,6 +263,10 @@ void workers_stop(struct workers *workers)
         while (lane->thread_count)
             pthread_join(lane->threads[--lane->thread_count], NULL);
     }
+    pthread_mutex_lock(&workers->mutex);
+    while (workers->deferred)
+        pthread_cond_wait(&workers->none_deferred, &workers->mutex);
+    pthread_mutex_unlock(&workers->mutex);
     deliver_finished(&workers->async);
 }
 
@@ -235,6 +275,7 @@ static void release(uv_handle_t *handle)
     struct workers *workers = handle->data;
     for (size_t i = 0; i < COUNT_OF(workers->lanes); i++)
         sem_destroy(&workers->lanes[i].wake);
+    pthread_cond_destroy(&workers->none_deferred);
     pthread_mutex_destroy(&workers->mutex);
     free(workers);
 }

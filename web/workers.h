@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "core/base/waker.h"
 #include "web/fair_queue.h"
 
 #include <stdbool.h>
@@ -23,26 +24,35 @@ enum lane {
     LANE_GATE,     /* reads a remote database for the event loop, which may not */
     LANE_EPOCH,    /* likewise, the one number that every request to a service waits for */
     LANE_FILES,    /* reads the configuration and the certificate again */
-    LANE_COMMIT,   /* the continuations of jobs, which wait for a commit */
     LANE_LOOP,     /* no worker: a route that never blocks runs on the event loop itself */
 };
 
+struct workers;
+
 /* Embedded in the caller's own structure, which must live until `done` is called. */
 struct job {
-    void (*work)(struct job *job);         /* on a worker */
-    void (*continuation)(struct job *job); /* if `work` set it: next, as a rule on LANE_COMMIT */
-    void (*done)(struct job *job);         /* afterwards, on the event loop */
+    void (*work)(struct job *job); /* on a worker */
+    void (*done)(struct job *job); /* afterwards, on the event loop */
     struct sender sender;
     bool displaced; /* it gave way to another sender's job, so only `done` is called */
+
+    /* Private. */
+    bool is_deferred; /* its waker has yet to be called */
+    bool is_working;
+    struct workers *workers;
     struct link link;
 };
-
-struct workers;
 
 struct workers *workers_start(uv_loop_t *loop);
 
 /* False if the lane has no room for this sender, or is stopping; no function is then called. */
 bool workers_submit(struct workers *workers, enum lane which, struct job *job);
+
+/*
+ * For `work` that begins something which ends on another thread, such as a commit. `work` returns
+ * and frees its thread, and `done` is called only when the waker has been called as well.
+ */
+struct waker workers_defer(struct job *job);
 
 /* How many jobs have yet to start. */
 size_t workers_waiting(struct workers *workers, enum lane which);

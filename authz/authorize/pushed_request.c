@@ -29,8 +29,7 @@ static const char *request_uri(const struct page_request *page,
 static struct oauth_error spend_proof(const struct client_request *request)
 {
     struct single_use use = client_proof_anonymous_use(request->proof);
-    enum spend_outcome spent =
-        store_await_spend(store_begin_spend(request->authz->store, request->arena, &use));
+    enum spend_outcome spent = store_spend(request->authz->store, &use);
     if (spent == SPEND_REPEATED)
         return client_proof_refuse(request->arena, DPOP_REPLAYED);
     return spent == SPEND_UNAVAILABLE ? oauth_store_unavailable() : OAUTH_OK;

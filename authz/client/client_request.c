@@ -5,8 +5,6 @@
 #include "store/audit/audit.h"
 #include "web/dpop.h"
 
-#include <assert.h>
-
 /* RFC 6749 §3.2. RFC 8707 §2 lets "resource" repeat. */
 static struct oauth_error read_form(struct client_request *request)
 {
@@ -95,12 +93,10 @@ static void finish(void *context)
         refuse(&deferred->request, error);
 }
 
-void client_request_defer(const struct client_request *request,
-                          client_request_continuation *continuation, void *context)
+struct waker client_request_defer(const struct client_request *request,
+                                  client_request_continuation *continuation, void *context)
 {
-    assert(!request->response->continuation);
     struct deferred_request *deferred = arena_new(request->arena, sizeof *deferred);
     *deferred = (struct deferred_request){*request, continuation, context};
-    request->response->continuation = finish;
-    request->response->continuation_context = deferred;
+    return http_defer(request->response, finish, deferred);
 }

@@ -37,9 +37,6 @@ void client_request_serve(struct authz *authz, const struct http_request *http,
 typedef struct oauth_error client_request_continuation(const struct client_request *request,
                                                        void *context);
 
-/*
- * A handler that has begun a write calls this and returns no error. `continuation` then waits for
- * the write and answers.
- */
-void client_request_defer(const struct client_request *request,
-                          client_request_continuation *continuation, void *context);
+/* http_defer() for a handler here, which then returns no error. The continuation may return one. */
+struct waker client_request_defer(const struct client_request *request,
+                                  client_request_continuation *continuation, void *context);

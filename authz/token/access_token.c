@@ -72,7 +72,7 @@ static struct oauth_error bind_to_key(const struct client_request *request,
     record->proof = (struct single_use){
         .id = proof->id,
         .expires_at = proof->expires_at,
-        .holder = principal_subject(request->arena, &record->grant->principal),
+        .holder = principal_subject(request->arena, &record->grant.principal),
         .limit = request->policy->limits.proofs_per_user,
     };
     return OAUTH_OK;
@@ -84,7 +84,7 @@ static struct oauth_error sign(const struct client_request *request, const struc
 {
     struct arena *arena = request->arena;
     struct new_tokens *record = &minted->record;
-    const struct principal *principal = &record->grant->principal;
+    const struct principal *principal = &record->grant.principal;
     /* The writer leaves an absent claim out. */
     if (!request->policy->issuer || !service->url || !principal->client_id)
         return temporarily_unavailable("the token would lack its issuer, audience or client");
@@ -134,13 +134,14 @@ struct oauth_error access_token_mint(const struct client_request *request,
         return invalid_scope(
             arena_format(request->arena, "the grant reaches no further than %s", grant->scope));
 
-    minted->resource = NULL;
+    *minted = (struct minted){0};
     minted->record = (struct new_tokens){
-        .grant = grant,
+        .grant = *grant,
         .scope = scope_names(request->arena, service, scopes),
         .issued_at = request->now,
         .access_expires_at = request->now + policy->tokens.access_seconds,
         .refresh_expires_at = request->now + policy->tokens.refresh_idle_seconds,
+        .grace_seconds = policy->tokens.refresh_grace_seconds,
         .limits = &policy->limits,
     };
     error = bind_to_key(request, service, &minted->record);

@@ -1,6 +1,7 @@
 /* OAuth 2.1 §4.1.3. */
 #include "authz/authorize/pkce.h"
 #include "authz/client/redirect_uri.h"
+#include "authz/refresh_token.h"
 #include "authz/token/token.h"
 #include "store/oauth/codes.h"
 
@@ -28,8 +29,7 @@ static struct oauth_error check_code(const struct client_request *request,
     return OAUTH_OK;
 }
 
-/* A client removes a redirect URI when it has lost control of it, along with the codes sent there.
- */
+/* A client removes a redirect URI that it has lost control of, and so the codes sent there. */
 static struct oauth_error check_redirect_uri(const struct client_request *request, const char *uri)
 {
     struct client client = request->client;
@@ -41,6 +41,23 @@ static struct oauth_error check_redirect_uri(const struct client_request *reques
     if (!redirect_uri_is_registered(request->arena, client.redirect_uris, uri))
         return invalid_grant("the code's redirect URI is no longer registered for this client");
     return OAUTH_OK;
+}
+
+struct oauth_error token_redeem_code(const struct client_request *request,
+                                     const struct digest *hash, const struct grant *grant,
+                                     const char *what)
+{
+    const struct sealer *sealer = request->authz->sealer;
+    struct minted minted;
+    struct oauth_error error = access_token_mint(request, grant, NULL, &minted);
+    if (error.code)
+        return error;
+    minted.record.presented = *hash;
+    if (request->client.refreshes) {
+        minted.refresh_token = refresh_token_first(sealer, request->arena);
+        minted.record.refresh = refresh_token_hashes(sealer, request->arena, minted.refresh_token);
+    }
+    return token_issue(request, FROM_CODE, &minted, what);
 }
 
 struct oauth_error grant_authorization_code(const struct client_request *request)

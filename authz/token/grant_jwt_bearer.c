@@ -94,10 +94,7 @@ static struct oauth_error issue_for(const struct client_request *request, const 
         return error;
     minted.resource = service->url;
     minted.record.basis = "for an ID-JAG";
-    enum issue_outcome outcome = store_issue_for_id_jag(request->authz->store, &minted.record);
-    if (outcome == ISSUE_DONE)
-        token_send(request, &minted, NULL);
-    return token_check_outcome(request->arena, outcome, "the account or the client");
+    return token_issue(request, FROM_ID_JAG, &minted, "the account or the client");
 }
 
 static struct oauth_error grant_id_jag(const struct client_request *request)

@@ -39,18 +39,8 @@ struct oauth_error grant_refresh_token(const struct client_request *request)
     if (error.code)
         return error;
 
-    const char *successor = refresh_token_next(sealer, arena, token);
-    struct token_hashes hashes = {.hash = digest_of(slice_of(successor))};
-    minted.record.refresh = &hashes;
-    struct digest current;
-    enum issue_outcome outcome = store_rotate_refresh(request->authz->store, &presented.hash,
-                                                      request->policy->tokens.refresh_grace_seconds,
-                                                      &minted.record, &current);
-    if (outcome != ISSUE_DONE)
-        return token_check_outcome(arena, outcome, "the refresh token");
-    const char *latest = refresh_token_seek(sealer, arena, successor, &current);
-    if (!latest)
-        return invalid_grant("the refresh token is too far behind the current one");
-    token_send(request, &minted, latest);
-    return OAUTH_OK;
+    minted.refresh_token = refresh_token_next(sealer, arena, token);
+    minted.record.presented = presented.hash;
+    minted.record.refresh.hash = digest_of(slice_of(minted.refresh_token));
+    return token_issue(request, FROM_REFRESH_TOKEN, &minted, "the refresh token");
 }

@@ -12,9 +12,12 @@ struct oauth_error grant_jwt_bearer(const struct client_request *request);
 /* Their names, as a new array. */
 json_t *token_grant_types(void);
 
-/* The error, if any, that an outcome means. `what` was presented: "the code". */
-struct oauth_error token_check_outcome(struct arena *arena, enum issue_outcome outcome,
-                                       const char *what);
+/*
+ * Every grant type ends here. Once the tokens are durable they are sent, or else the reason why
+ * not, which names `what` was presented: "the code".
+ */
+struct oauth_error token_issue(const struct client_request *request, enum token_source source,
+                               const struct minted *minted, const char *what);
 
 /* Turns an authorization code or an allowed device code into `grant`, and sends its tokens. */
 struct oauth_error token_redeem_code(const struct client_request *request,
@@ -24,7 +27,3 @@ struct oauth_error token_redeem_code(const struct client_request *request,
 /* Sends a machine client its token, unless `last_check`, which may be NULL, refuses. */
 struct oauth_error token_issue_to_machine(const struct client_request *request,
                                           client_request_handler *last_check);
-
-/* OAuth 2.1 §3.2.3. `refresh_token` may be NULL. */
-void token_send(const struct client_request *request, const struct minted *minted,
-                const char *refresh_token);

@@ -34,10 +34,9 @@ static void postpone(struct proof_check *check, unsigned status, const char *des
     check->problem.description = description;
 }
 
-static void await_spending(struct job *job)
+static void judge_spending(struct proof_check *check)
 {
-    struct proof_check *check = CONTAINER_OF(job, struct proof_check, job);
-    enum spend_outcome spent = store_await_spend(check->spending);
+    enum spend_outcome spent = store_spend_outcome(check->spending);
     if (spent == SPEND_DONE)
         check->status = 200;
     else if (spent == SPEND_REPEATED)
@@ -58,8 +57,8 @@ static void verify(struct job *job)
         refuse(check, reason);
         return;
     }
-    check->spending = store_begin_spend(check->store, &check->arena, &check->use);
-    job->continuation = await_spending;
+    check->spending =
+        store_begin_spend(check->store, &check->arena, &check->use, workers_defer(job));
 }
 
 static void free_if_unused(struct proof_check *check)
@@ -72,6 +71,8 @@ static void job_done(struct job *job)
 {
     struct proof_check *check = CONTAINER_OF(job, struct proof_check, job);
     check->is_running = false;
+    if (check->spending)
+        judge_spending(check);
     if (check->has_request && check->finished)
         check->finished(check->context);
     else

@@ -52,7 +52,7 @@ enum store_result store_enter_user_code(struct store *store, struct arena *arena
 
 /*
  * The first answer before the request expires counts, and any other is STORE_CONFLICT. Allowing is
- * otherwise store_create_code() for the device code, which store_redeem_code() then takes.
+ * otherwise store_create_code() for the device code, which store_begin_issue() then takes.
  */
 enum store_result store_allow_device(struct store *store, struct arena *arena, const char *id,
                                      const struct approval *approval);

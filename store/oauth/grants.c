@@ -49,8 +49,8 @@ static struct row *refresh_grant_row(struct database *database, const struct tok
                      "SELECT g.id, " GRANT_COLUMNS ", u.disabled, g.added_scope"
                      " FROM grant_record g JOIN user_record u ON u.id = g.user_id"
                      " WHERE g.id = coalesce("
-                     "  (SELECT grant_id FROM token_record WHERE hash = ?1 AND kind = 'refresh'),"
-                     "  (SELECT id FROM grant_record WHERE family = ?2))",
+                     "  (SELECT id FROM grant_record WHERE family = ?2),"
+                     "  (SELECT grant_id FROM token_record WHERE hash = ?1 AND kind = 'refresh'))",
                      SQL_VALUES(sql_digest(&token->hash), sql_digest(token->family)));
 }
 

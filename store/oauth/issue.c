@@ -1,65 +1,30 @@
 #include "store/oauth/issue.h"
 
 #include "store/oauth/eviction.h"
+#include "store/oauth/issue_steps.h"
 #include "store/oauth/signing_keys.h"
 
-struct issue {
-    enum issue_outcome (*step)(struct database *database, struct issue *issue);
-    /* If set, it comes first, and may refuse before the proof counts against the grant's user. */
-    enum issue_outcome (*check)(struct database *database, struct issue *issue);
-    const struct new_tokens *tokens;
-    struct grant grant;
-    const struct digest *presented; /* the hash of the code or refresh token */
-    bool is_refresh;
-    int64_t grace_seconds;
-    struct digest current;
-    int64_t position; /* of the new access token among its grant's */
-    enum issue_outcome outcome;
-    struct write *write; /* if it is awaited in a second step */
-};
-
-static enum issue_outcome spend_proof(struct database *database, const struct new_tokens *tokens)
+enum issue_outcome sql_admit_issue(struct database *database, const struct issue *issue)
 {
-    enum spend_outcome spent = tokens->dpop_jkt ? sql_spend(database, &tokens->proof) : SPEND_DONE;
-    if (spent == SPEND_NO_ROOM)
-        return ISSUE_TOO_MANY_PROOFS;
-    return spent == SPEND_DONE ? ISSUE_DONE : ISSUE_PROOF_REPLAYED;
-}
-
-static enum store_result run_step(struct database *database, void *context)
-{
-    struct issue *issue = context;
     const struct new_tokens *tokens = issue->tokens;
-    issue->grant = *tokens->grant;
-    issue->outcome = issue->check ? issue->check(database, issue) : ISSUE_DONE;
-    if (issue->outcome == ISSUE_DONE)
-        issue->outcome = spend_proof(database, tokens);
-    if (issue->outcome != ISSUE_DONE)
-        return STORE_OK;
-    issue->outcome = sql_claim_key(database, tokens->key_id, tokens->access_expires_at)
-                         ? issue->step(database, issue)
-                         : ISSUE_KEY_DROPPED;
-    return STORE_OK;
+    enum spend_outcome spent = tokens->dpop_jkt ? sql_spend(database, &tokens->proof) : SPEND_DONE;
+    if (spent != SPEND_DONE)
+        return spent == SPEND_NO_ROOM ? ISSUE_TOO_MANY_PROOFS : ISSUE_PROOF_REPLAYED;
+    return sql_claim_key(database, tokens->key_id, tokens->access_expires_at) ? ISSUE_DONE
+                                                                              : ISSUE_KEY_DROPPED;
 }
 
-static enum issue_outcome run(struct store *store, struct issue *issue)
+/* It looks at four tokens, so that an excess shrinks though each issue adds one. */
+void sql_prune_tokens(struct database *database, const struct issue *issue, const char *kind,
+                      int64_t position, int64_t by_ms)
 {
-    return store_write(store, run_step, issue) == STORE_OK ? issue->outcome : ISSUE_UNAVAILABLE;
-}
-
-/* Numbers the new access token, and deletes the grant's access tokens beyond `limit`. */
-static void take_position(struct database *database, struct issue *issue, int64_t limit)
-{
-    issue->position = 1 + sql_scalar(database,
-                                     "SELECT position FROM token_record WHERE grant_id = ?1"
-                                     " AND kind = 'access' ORDER BY id DESC LIMIT 1",
-                                     SQL_VALUES(sql_integer(issue->grant.id)));
-    if (issue->position > limit)
-        sql_run(database,
-                "DELETE FROM token_record WHERE position <= ?2 AND id IN ("
-                " SELECT id FROM token_record WHERE grant_id = ?1"
-                " AND kind = 'access' ORDER BY id LIMIT 4)",
-                SQL_VALUES(sql_integer(issue->grant.id), sql_integer(issue->position - limit)));
+    static const char sql[] = "DELETE FROM token_record WHERE grant_id = ?1 AND kind = ?2"
+                              " AND id <= (SELECT max(id) FROM (SELECT id" TOKENS_IN_ORDER(
+                                  "?1", "?2", "ASC") " LIMIT 4) AS oldest)"
+                                                     " AND (position <= ?3 OR used_at_ms <= ?4)";
+    sql_run(database, sql,
+            SQL_VALUES(sql_integer(issue->grant.id), sql_text(kind), sql_integer(position),
+                       sql_integer(by_ms)));
 }
 
 /* A machine client's grant has no refresh token to bind, and serves all of the client's keys. */
@@ -72,20 +37,24 @@ static void bind_grant(struct database *database, const struct issue *issue)
             " was_unbound = CASE WHEN dpop_jkt IS NULL THEN ?3 ELSE was_unbound END"
             " WHERE id = ?1 AND coalesce(dpop_jkt, '') != ?2",
             SQL_VALUES(sql_integer(issue->grant.id), sql_text(issue->tokens->dpop_jkt),
-                       sql_integer(issue->is_refresh)));
+                       sql_integer(issue->source == FROM_REFRESH_TOKEN)));
 }
 
-static void add_access_token(struct database *database, const struct issue *issue,
-                             const char *event)
+void sql_add_access_token(struct database *database, const struct issue *issue, int64_t position,
+                          const char *event)
 {
     const struct new_tokens *tokens = issue->tokens;
+    int64_t limit = issue->source == FROM_MACHINE ? tokens->limits->tokens_per_machine
+                                                  : tokens->limits->tokens_per_grant;
+    if (position > limit)
+        sql_prune_tokens(database, issue, "access", position - limit, 0);
     sql_run(database,
             "INSERT INTO token_record (hash, kind, grant_id, scope, key_id, issued_at, expires_at,"
             " position, dpop_jkt) VALUES (?1, 'access', ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
             SQL_VALUES(sql_digest(&tokens->access_hash), sql_integer(issue->grant.id),
                        sql_text(tokens->scope), sql_text(tokens->key_id),
                        sql_integer(tokens->issued_at), sql_integer(tokens->access_expires_at),
-                       sql_integer(issue->position), sql_text(tokens->dpop_jkt)));
+                       sql_integer(position), sql_text(tokens->dpop_jkt)));
     struct arena arena = {0};
     const char *detail = tokens->scope;
     if (tokens->basis)
@@ -100,10 +69,10 @@ static void add_access_token(struct database *database, const struct issue *issu
 
 /*
  * The new token is never dated before its predecessor, so a clock that is behind cannot shorten its
- * life. Its `position` counts the grant's rotations.
+ * life.
  */
-static void add_refresh_token(struct database *database, const struct issue *issue,
-                              int64_t position, int64_t predecessor_issued_at)
+void sql_add_refresh_token(struct database *database, const struct issue *issue, int64_t position,
+                           int64_t predecessor_issued_at)
 {
     const struct new_tokens *tokens = issue->tokens;
     int64_t issued_at =
@@ -112,17 +81,17 @@ static void add_refresh_token(struct database *database, const struct issue *iss
     sql_run(database,
             "INSERT INTO token_record (hash, kind, grant_id, scope, issued_at, expires_at,"
             " position) VALUES (?1, 'refresh', ?2, ?3, ?4, ?5, ?6)",
-            SQL_VALUES(sql_digest(&tokens->refresh->hash), sql_integer(issue->grant.id),
+            SQL_VALUES(sql_digest(&tokens->refresh.hash), sql_integer(issue->grant.id),
                        sql_text(issue->grant.scope), sql_integer(issued_at),
                        sql_integer(issued_at + lifetime), sql_integer(position)));
 }
 
 static enum issue_outcome redeem_code(struct database *database, struct issue *issue)
 {
-    const struct token_hashes *refresh = issue->tokens->refresh;
+    const struct new_tokens *tokens = issue->tokens;
     struct row *code =
         sql_first(database, "SELECT grant_id, expires_at, resent FROM code_record WHERE hash = ?1",
-                  SQL_VALUES(sql_digest(issue->presented)));
+                  SQL_VALUES(sql_digest(&tokens->presented)));
     if (!code)
         return ISSUE_GONE;
     bool expired = row_integer(code, 1) <= sql_now(database);
@@ -144,146 +113,26 @@ static enum issue_outcome redeem_code(struct database *database, struct issue *i
         " SELECT user_id, client_id, service, binding, scope, nullif(redirect_uri, ''), ?2, ?3,"
         " CASE redirect_uri WHEN '' THEN 'device' END"
         " FROM code_record WHERE hash = ?1 RETURNING id",
-        SQL_VALUES(sql_digest(issue->presented), sql_integer(issue->tokens->issued_at),
-                   sql_digest(refresh ? refresh->family : NULL)));
+        SQL_VALUES(sql_digest(&tokens->presented), sql_integer(issue->tokens->issued_at),
+                   sql_digest(tokens->refresh.family)));
     sql_run(database, "UPDATE code_record SET grant_id = ?2 WHERE hash = ?1",
-            SQL_VALUES(sql_digest(issue->presented), sql_integer(issue->grant.id)));
+            SQL_VALUES(sql_digest(&tokens->presented), sql_integer(issue->grant.id)));
     sql_make_room_for_grant(database, &issue->grant, issue->tokens->limits->grants_per_user);
-    issue->position = 1;
-    add_access_token(database, issue, "token.issued");
-    if (refresh)
-        add_refresh_token(database, issue, 1, 0);
+    sql_add_access_token(database, issue, 1, "token.issued");
+    if (tokens->refresh.family)
+        sql_add_refresh_token(database, issue, 1, 0);
     return ISSUE_DONE;
 }
 
-enum issue_outcome store_redeem_code(struct store *store, const struct digest *code_hash,
-                                     const struct new_tokens *tokens)
+/* `row` has a grant's id and LAST_POSITION, or is NULL if the user or the client is gone. */
+static enum issue_outcome add_to_grant(struct database *database, struct issue *issue,
+                                       struct row *row)
 {
-    return run(store,
-               &(struct issue){.step = redeem_code, .tokens = tokens, .presented = code_hash});
-}
-
-/*
- * A retired token needs its row only during the grace period. After that, its family identifies it.
- */
-static void retire_current(struct database *database, const struct issue *issue, int64_t position,
-                           int64_t now_ms)
-{
-    if (position > GRACE_ROTATIONS_MAX)
-        sql_run(
-            database,
-            "DELETE FROM token_record WHERE position <= ?2 AND id IN ("
-            " SELECT id FROM token_record WHERE grant_id = ?1"
-            " AND kind = 'refresh' ORDER BY id LIMIT 4)",
-            SQL_VALUES(sql_integer(issue->grant.id), sql_integer(position - GRACE_ROTATIONS_MAX)));
-    sql_run(database,
-            "DELETE FROM token_record WHERE id IN (SELECT id FROM token_record"
-            " WHERE grant_id = ?1 AND kind = 'refresh' AND used_at_ms <= ?2 LIMIT 16)",
-            SQL_VALUES(sql_integer(issue->grant.id),
-                       sql_integer(now_ms - issue->grace_seconds * 1000)));
-    sql_run(database, "UPDATE token_record SET used_at_ms = ?2 WHERE hash = ?1",
-            SQL_VALUES(sql_digest(issue->presented), sql_integer(now_ms)));
-}
-
-/* The distance is absolute, or a clock that was put back would lengthen the grace period. */
-static bool is_in_grace(struct database *database, const struct issue *issue, int64_t now_ms)
-{
-    return sql_scalar(database,
-                      "SELECT abs(?2 - used_at_ms) < ?3 FROM token_record WHERE hash = ?1",
-                      SQL_VALUES(sql_digest(issue->presented), sql_integer(now_ms),
-                                 sql_integer(issue->grace_seconds * 1000)));
-}
-
-/*
- * RFC 9449 §5. Once a grant is bound it yields no bearer token, in the grace period or out of it.
- *
- * Whoever lacks the key cannot get the grant revoked for reuse, with one exception. A thief may
- * have bound a stolen bearer token to a key of their own. Its owner's attempt is then the only
- * sign.
- */
-static enum issue_outcome check_refresh_key(struct database *database, struct issue *issue)
-{
-    const struct new_tokens *tokens = issue->tokens;
-    struct row *bound =
-        sql_first(database,
-                  "SELECT dpop_jkt = ?2, was_unbound = 1 AND NOT EXISTS (SELECT 1 FROM token_record"
-                  " WHERE hash = ?3 AND used_at_ms IS NULL) FROM grant_record"
-                  " WHERE id = ?1 AND dpop_jkt IS NOT NULL",
-                  SQL_VALUES(sql_integer(issue->grant.id), sql_text(tokens->dpop_jkt),
-                             sql_digest(issue->presented)));
-    if (!bound || row_integer(bound, 0) || (tokens->dpop_jkt && tokens->may_change_key))
-        return ISSUE_DONE;
-    if (!row_integer(bound, 1))
-        return ISSUE_WRONG_KEY;
-    sql_end_grant(database, &issue->grant, "a retired refresh token came without its DPoP key");
-    return ISSUE_REPLAYED;
-}
-
-/*
- * A token that was rotated with no proof and comes back with one is not the same client racing. If
- * it bound the grant, the owner's current token would be refused and never show as reused.
- */
-static bool would_bind_grant(struct database *database, const struct issue *issue)
-{
-    return issue->tokens->dpop_jkt &&
-           sql_first(database, "SELECT 1 FROM grant_record WHERE id = ?1 AND dpop_jkt IS NULL",
-                     SQL_VALUES(sql_integer(issue->grant.id)));
-}
-
-static enum issue_outcome rotate_refresh(struct database *database, struct issue *issue)
-{
-    int64_t now_ms = sql_now_ms(database);
-    struct row *current = sql_first(database,
-                                    "SELECT hash, expires_at, issued_at, position FROM token_record"
-                                    " INDEXED BY refresh_by_grant"
-                                    " WHERE grant_id = ?1 AND kind = 'refresh'"
-                                    " AND used_at_ms IS NULL",
-                                    SQL_VALUES(sql_integer(issue->grant.id)));
-    if (!current)
+    if (!row)
         return ISSUE_GONE;
-    issue->current = row_digest(current, 0);
-    bool is_retired = !digest_equal(&issue->current, issue->presented);
-    if (is_retired &&
-        (!is_in_grace(database, issue, now_ms) || would_bind_grant(database, issue))) {
-        sql_end_grant(database, &issue->grant, "a retired refresh token was reused");
-        return ISSUE_REPLAYED;
-    }
-    if (row_integer(current, 1) <= now_ms / 1000)
-        return ISSUE_EXPIRED;
-    if (!sql_scalar(database, "SELECT scope = ?2 FROM grant_record WHERE id = ?1",
-                    SQL_VALUES(sql_integer(issue->grant.id), sql_text(issue->grant.scope))))
-        return ISSUE_SCOPE_CHANGED;
-
-    take_position(database, issue, issue->tokens->limits->tokens_per_grant);
-    if (!is_retired) {
-        int64_t issued_at = row_integer(current, 2);
-        int64_t position = row_integer(current, 3);
-        retire_current(database, issue, position, now_ms);
-        add_refresh_token(database, issue, position + 1, issued_at);
-        issue->current = issue->tokens->refresh->hash;
-    }
-    add_access_token(database, issue, is_retired ? "token.refreshed_in_grace" : "token.refreshed");
-    /* For a resource hosted elsewhere, this is the only sign of use that we see. */
-    sql_run(database,
-            "UPDATE grant_record SET last_used_at = ?2 WHERE id = ?1 AND last_used_at IS DISTINCT "
-            "FROM ?2",
-            SQL_VALUES(sql_integer(issue->grant.id), sql_integer(now_ms / 1000)));
+    issue->grant.id = row_integer(row, 0);
+    sql_add_access_token(database, issue, row_integer(row, 1) + 1, "token.issued");
     return ISSUE_DONE;
-}
-
-enum issue_outcome store_rotate_refresh(struct store *store, const struct digest *presented,
-                                        int64_t grace_seconds, const struct new_tokens *tokens,
-                                        struct digest *current)
-{
-    struct issue issue = {.step = rotate_refresh,
-                          .check = check_refresh_key,
-                          .tokens = tokens,
-                          .presented = presented,
-                          .is_refresh = true,
-                          .grace_seconds = grace_seconds};
-    enum issue_outcome outcome = run(store, &issue);
-    *current = issue.current;
-    return outcome;
 }
 
 static enum issue_outcome issue_for_id_jag(struct database *database, struct issue *issue)
@@ -291,71 +140,87 @@ static enum issue_outcome issue_for_id_jag(struct database *database, struct iss
     struct grant *grant = &issue->grant;
     const struct sql_value user = sql_text(grant->principal.user_id);
     const struct sql_value client = sql_text(grant->principal.client_id);
-    grant->id = sql_scalar(database,
-                           "SELECT id FROM grant_record WHERE user_id = ?1 AND client_id = ?2"
-                           " AND binding = ?3 AND scope = ?4 AND flow = 'id-jag'"
-                           " AND coalesce(dpop_jkt, '') = coalesce(?5, '')",
-                           SQL_VALUES(user, client, sql_text(grant->binding),
-                                      sql_text(grant->scope), sql_text(issue->tokens->dpop_jkt)));
-    if (!grant->id) {
-        grant->id =
-            sql_scalar(database,
-                       "INSERT INTO grant_record"
-                       " (user_id, client_id, service, binding, scope, created_at, flow)"
-                       " SELECT u.id, c.client_id, ?3, ?4, ?5, ?6, 'id-jag'"
-                       " FROM user_record u, client_record c WHERE u.id = ?1 AND c.client_id = ?2"
-                       " RETURNING id",
-                       SQL_VALUES(user, client, sql_text(grant->service), sql_text(grant->binding),
-                                  sql_text(grant->scope), sql_integer(issue->tokens->issued_at)));
-        if (!grant->id)
-            return ISSUE_GONE;
+    struct row *row =
+        sql_first(database,
+                  "SELECT id, " LAST_POSITION " FROM grant_record g"
+                  " WHERE user_id = ?1 AND client_id = ?2 AND binding = ?3 AND scope = ?4"
+                  " AND flow = 'id-jag' AND coalesce(dpop_jkt, '') = coalesce(?5, '')",
+                  SQL_VALUES(user, client, sql_text(grant->binding), sql_text(grant->scope),
+                             sql_text(issue->tokens->dpop_jkt)));
+    if (row)
+        return add_to_grant(database, issue, row);
+    row = sql_first(database,
+                    "INSERT INTO grant_record"
+                    " (user_id, client_id, service, binding, scope, created_at, flow)"
+                    " SELECT u.id, c.client_id, ?3, ?4, ?5, ?6, 'id-jag'"
+                    " FROM user_record u, client_record c WHERE u.id = ?1 AND c.client_id = ?2"
+                    " RETURNING id, 0",
+                    SQL_VALUES(user, client, sql_text(grant->service), sql_text(grant->binding),
+                               sql_text(grant->scope), sql_integer(issue->tokens->issued_at)));
+    if (row) {
+        grant->id = row_integer(row, 0);
         sql_make_room_for_grant(database, grant, issue->tokens->limits->grants_per_user);
     }
-    take_position(database, issue, issue->tokens->limits->tokens_per_grant);
-    add_access_token(database, issue, "token.issued");
-    return ISSUE_DONE;
-}
-
-enum issue_outcome store_issue_for_id_jag(struct store *store, const struct new_tokens *tokens)
-{
-    return run(store, &(struct issue){.step = issue_for_id_jag, .tokens = tokens});
+    return add_to_grant(database, issue, row);
 }
 
 static enum issue_outcome issue_to_machine(struct database *database, struct issue *issue)
 {
-    struct grant *grant = &issue->grant;
-    grant->id =
-        sql_scalar(database,
-                   "SELECT id FROM grant_record"
-                   " WHERE user_id IS NULL AND client_id = ?1 AND binding = ?2",
-                   SQL_VALUES(sql_text(grant->principal.client_id), sql_text(grant->binding)));
-    if (!grant->id) {
-        grant->id =
-            sql_scalar(database,
-                       "INSERT INTO grant_record (client_id, service, binding, scope, created_at,"
-                       " flow) SELECT client_id, service, ?2, scope, ?3,"
-                       " CASE WHEN workload_issuer IS NOT NULL THEN 'workload' END"
-                       " FROM client_record WHERE client_id = ?1 RETURNING id",
-                       SQL_VALUES(sql_text(grant->principal.client_id), sql_text(grant->binding),
-                                  sql_integer(issue->tokens->issued_at)));
-        if (!grant->id)
-            return ISSUE_GONE;
-    }
-    take_position(database, issue, issue->tokens->limits->tokens_per_machine);
-    add_access_token(database, issue, "token.issued");
-    return ISSUE_DONE;
+    const struct sql_value client = sql_text(issue->grant.principal.client_id);
+    const struct sql_value binding = sql_text(issue->grant.binding);
+    struct row *row = sql_first(database,
+                                "SELECT id, " LAST_POSITION " FROM grant_record g"
+                                " WHERE user_id IS NULL AND client_id = ?1 AND binding = ?2",
+                                SQL_VALUES(client, binding));
+    if (!row)
+        row = sql_first(database,
+                        "INSERT INTO grant_record (client_id, service, binding, scope, created_at,"
+                        " flow) SELECT client_id, service, ?2, scope, ?3,"
+                        " CASE WHEN workload_issuer IS NOT NULL THEN 'workload' END"
+                        " FROM client_record WHERE client_id = ?1 RETURNING id, 0",
+                        SQL_VALUES(client, binding, sql_integer(issue->tokens->issued_at)));
+    return add_to_grant(database, issue, row);
 }
 
-struct issue *store_begin_issue_to_machine(struct store *store, struct arena *arena,
-                                           const struct new_tokens *tokens)
+/* A rotation may refuse before its proof counts against the grant's user, so it admits itself. */
+static enum issue_outcome record(struct database *database, struct issue *issue)
+{
+    if (issue->source == FROM_REFRESH_TOKEN)
+        return sql_rotate_refresh_token(database, issue);
+    enum issue_outcome admitted = sql_admit_issue(database, issue);
+    if (admitted != ISSUE_DONE)
+        return admitted;
+    if (issue->source == FROM_CODE)
+        return redeem_code(database, issue);
+    return issue->source == FROM_ID_JAG ? issue_for_id_jag(database, issue)
+                                        : issue_to_machine(database, issue);
+}
+
+static enum store_result write_issue(struct database *database, void *context)
+{
+    struct issue *issue = context;
+    issue->grant = issue->tokens->grant;
+    issue->is_behind = false;
+    issue->outcome = record(database, issue);
+    return STORE_OK;
+}
+
+const struct issue *store_begin_issue(struct store *store, struct arena *arena,
+                                      enum token_source source, const struct new_tokens *tokens,
+                                      struct waker waker)
 {
     struct issue *issue = arena_new(arena, sizeof *issue);
-    *issue = (struct issue){.step = issue_to_machine, .tokens = tokens};
-    issue->write = store_write_begin(store, run_step, issue, arena);
+    *issue = (struct issue){.source = source, .tokens = tokens};
+    issue->write = store_write_begin(store, write_issue, issue, arena, waker);
     return issue;
 }
 
-enum issue_outcome store_await_issue(struct issue *issue)
+enum issue_outcome store_issue_outcome(const struct issue *issue)
 {
-    return store_write_await(issue->write) == STORE_OK ? issue->outcome : ISSUE_UNAVAILABLE;
+    return store_write_result(issue->write) == STORE_OK ? issue->outcome : ISSUE_UNAVAILABLE;
+}
+
+const struct digest *store_later_refresh_token(const struct issue *issue)
+{
+    return issue->is_behind ? &issue->current : NULL;
 }

@@ -1,6 +1,6 @@
 /*
  * Recording new tokens. The caller has read and checked what they descend from, and has minted
- * them; each function here is one atomic write that settles what a race could have changed since.
+ * them; one atomic write then settles what a race could have changed since.
  */
 #pragma once
 
@@ -11,20 +11,35 @@
 /* A retired refresh token loses its grace once it is more than this many rotations behind. */
 #define GRACE_ROTATIONS_MAX 1000
 
+enum token_source {
+    /* It creates the grant. An allowed device code is stored as a code too. */
+    FROM_CODE,
+    /*
+     * The presented token is retired in favour of the new one. If it was retired less than
+     * `grace_seconds` ago, only the access token is recorded.
+     */
+    FROM_REFRESH_TOKEN,
+    /* A person has one grant for each client, service, scope and DPoP key of their ID-JAGs. */
+    FROM_ID_JAG,
+    /* A machine client has one grant for its service, made when it is first needed. */
+    FROM_MACHINE,
+};
+
 struct new_tokens {
-    const struct grant *grant;
+    struct grant grant;
+    struct digest presented; /* the hash of the code or refresh token */
     struct digest access_hash;
     const char *scope; /* of the access token */
     const char *key_id;
     const char *basis; /* what it was issued for, to add to the audit row; or NULL */
     int64_t issued_at;
     int64_t access_expires_at;
-    const struct token_hashes *refresh; /* NULL if the client does not refresh */
+    struct token_hashes refresh; /* a code yields one only if this has a family */
     int64_t refresh_expires_at;
+    int64_t grace_seconds;
     const char *dpop_jkt;    /* the key to bind them to, or NULL */
     struct single_use proof; /* of that key, which the same write spends */
-    bool may_change_key; /* RFC 9449 §5: a confidential client's refresh token is tied to no one key
-                          */
+    bool may_change_key;     /* RFC 9449 §5: a confidential client's grant is tied to no one key */
     const struct limits *limits; /* past them, the oldest grants and tokens are deleted */
 };
 
@@ -42,28 +57,13 @@ enum issue_outcome {
     ISSUE_DONE,
 };
 
-/* Creates the grant. */
-enum issue_outcome store_redeem_code(struct store *store, const struct digest *code_hash,
-                                     const struct new_tokens *tokens);
-
-/*
- * Retires `presented` in favour of `tokens->refresh`. If it was retired less than `grace_seconds`
- * ago, only the access token is recorded. Either way `current` becomes the hash of the grant's
- * one live refresh token.
- */
-enum issue_outcome store_rotate_refresh(struct store *store, const struct digest *presented,
-                                        int64_t grace_seconds, const struct new_tokens *tokens,
-                                        struct digest *current);
-
-/* A person has one grant for each client, service, scope and DPoP key of their ID-JAGs. */
-enum issue_outcome store_issue_for_id_jag(struct store *store, const struct new_tokens *tokens);
-
 struct issue;
 
-/*
- * A machine client has one grant for its service, made when it is first needed. This returns at
- * once, and `tokens` and `arena` must last until store_await_issue() has returned, on any thread.
- */
-struct issue *store_begin_issue_to_machine(struct store *store, struct arena *arena,
-                                           const struct new_tokens *tokens);
-enum issue_outcome store_await_issue(struct issue *issue);
+/* `tokens` and `arena` must last until `waker` is called. The outcome is then final. */
+const struct issue *store_begin_issue(struct store *store, struct arena *arena,
+                                      enum token_source source, const struct new_tokens *tokens,
+                                      struct waker waker);
+enum issue_outcome store_issue_outcome(const struct issue *issue);
+
+/* The hash of the grant's current refresh token, if that is past the one in `tokens`; or NULL. */
+const struct digest *store_later_refresh_token(const struct issue *issue);

@@ -79,17 +79,23 @@ static struct spending *spending_new(struct arena *arena, const struct single_us
     return spending;
 }
 
+enum spend_outcome store_spend(struct store *store, const struct single_use *use)
+{
+    struct spending spending = {.use = *use};
+    return store_write(store, spend, &spending) == STORE_OK ? spending.outcome : SPEND_UNAVAILABLE;
+}
+
 struct spending *store_begin_spend(struct store *store, struct arena *arena,
-                                   const struct single_use *use)
+                                   const struct single_use *use, struct waker waker)
 {
     struct spending *spending = spending_new(arena, use);
-    spending->write = store_write_begin(store, spend, spending, arena);
+    spending->write = store_write_begin(store, spend, spending, arena, waker);
     return spending;
 }
 
-enum spend_outcome store_await_spend(struct spending *spending)
+enum spend_outcome store_spend_outcome(const struct spending *spending)
 {
-    return store_write_await(spending->write) == STORE_OK ? spending->outcome : SPEND_UNAVAILABLE;
+    return store_write_result(spending->write) == STORE_OK ? spending->outcome : SPEND_UNAVAILABLE;
 }
 
 void store_spend_later(struct store *store, const struct single_use *use)

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "core/base/arena.h"
+#include "core/base/waker.h"
 #include "core/crypto/digest.h"
 #include "store/store.h"
 
@@ -28,12 +29,15 @@ enum spend_outcome {
 /* STORE_CONFLICT if it has been used. */
 enum store_result store_check_unspent(struct store *store, const struct digest *id);
 
+enum spend_outcome store_spend(struct store *store, const struct single_use *use);
+
 struct spending;
 
-/* Returns at once. `arena` must last until store_await_spend() has returned. */
+/* The same without the wait. `arena` must last until `waker` is called; the outcome is then final.
+ */
 struct spending *store_begin_spend(struct store *store, struct arena *arena,
-                                   const struct single_use *use);
-enum spend_outcome store_await_spend(struct spending *spending);
+                                   const struct single_use *use, struct waker waker);
+enum spend_outcome store_spend_outcome(const struct spending *spending);
 
 /* Queued, and so ahead of every later write. */
 void store_spend_later(struct store *store, const struct single_use *use);

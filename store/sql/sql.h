@@ -14,6 +14,7 @@
 #pragma once
 
 #include "core/base/arena.h"
+#include "core/base/waker.h"
 #include "core/crypto/digest.h"
 #include "store/store.h"
 
@@ -45,14 +46,14 @@ enum store_result store_write(struct store *store, store_operation *operation, v
 enum store_result store_write_bulk(struct store *store, store_operation *operation, void *context);
 
 /*
- * The same as store_write() in two steps, and cheaper for many. The operation must be repeatable:
- * it may be undone and run again, so it reads nothing from its context that an earlier run wrote
- * there. Every write that is begun is awaited once, on any thread, before `context` or `arena`
- * goes.
+ * store_write() without the wait, unless the writer is far behind. `waker` is called once the
+ * result is final, and `context` and `arena` must last until then. The operation must be
+ * repeatable: it may be undone and run again, so it reads nothing from its context that an earlier
+ * run wrote there.
  */
 struct write *store_write_begin(struct store *store, store_operation *operation, void *context,
-                                struct arena *arena);
-enum store_result store_write_await(struct write *write);
+                                struct arena *arena, struct waker waker);
+enum store_result store_write_result(const struct write *write);
 
 /*
  * Queues a repeatable operation and returns at once. It runs within a moment, and before any

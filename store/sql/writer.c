@@ -1,10 +1,7 @@
 /*
  * Group commit. The thread takes the write lock, then runs every waiting operation in one
- * transaction, inside savepoints so that one failure undoes only its own changes. Callers
- * hear their results after the commit, so one fsync makes the whole group durable.
- *
- * A savepoint copies every page that is changed under it. So neighbours that can be repeated share
- * one, and only if one of them fails are they all undone and run again, each under its own.
+ * transaction (group.c). Callers hear their results after the commit, so one fsync makes the whole
+ * group durable.
  *
  * Operations run in the order of their arrival. Queued ones, which nobody waits for, linger for a
  * moment to share a commit. While another process holds the lock or the database is away, waiting
@@ -16,13 +13,14 @@
  */
 #include "store/sql/writer.h"
 
-#include "core/base/list.h"
 #include "core/base/memory.h"
+#include "store/sql/group.h"
 
 #include <assert.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -32,18 +30,8 @@
 #define QUEUED_MAX 50000
 #define REQUEUES_MAX 3
 
-struct write {
-    struct link link;
-    store_operation *operation;
-    void *context;
-    enum store_result result;
-    bool repeatable;
-    bool awaited;
-    int requeues;
-    int64_t deadline;   /* if awaited */
-    sem_t finished;     /* likewise */
-    struct arena arena; /* if not: holds the context and this structure */
-};
+/* Past this many, writer_begin() waits. That bounds what a write can have in front of it. */
+#define AWAITED_MAX 128
 
 struct writer {
     struct database *database;
@@ -55,18 +43,10 @@ struct writer {
     pthread_cond_t wake;
     struct list pending;
     struct list bulk;
-    size_t awaited; /* how many of `pending` have a caller waiting */
-    size_t dropped; /* queued operations refused since that was last logged */
+    atomic_size_t awaited; /* how many of `pending` have a caller waiting */
+    size_t dropped;        /* queued operations refused since that was last logged */
     bool stopping;
 };
-
-static void complete(struct write *write)
-{
-    if (write->awaited)
-        sem_post(&write->finished);
-    else
-        arena_free(&write->arena);
-}
 
 /* False once the writer is stopping and nothing is left. */
 static bool wait_for_work(struct writer *writer)
@@ -138,74 +118,6 @@ static void take_group(struct writer *writer, struct list *group, enum store_res
                   dropped);
 }
 
-static enum store_result run_statement(struct database *database, const char *sql)
-{
-    sql_run(database, sql, NULL);
-    return database_move_on(database, STORE_OK);
-}
-
-static enum store_result begin(struct database *database)
-{
-    database->driver->begin(database);
-    if (database->failure != FAILURE_BUSY)
-        return database_finish(database, STORE_OK);
-    database->failure = FAILURE_NONE; /* not worth a log line until somebody gives up */
-    return database_finish(database, STORE_BUSY);
-}
-
-enum attempt {
-    ATTEMPT_KEPT,
-    ATTEMPT_UNDONE,
-    ATTEMPT_FATAL, /* the whole transaction is lost, as after a full disk or an I/O error */
-};
-
-/* Runs the operations from `first` up to `end`, and undoes them all if one fails. */
-static enum attempt attempt(struct database *database, struct link *first, const struct link *end)
-{
-    if (run_statement(database, "SAVEPOINT attempt") != STORE_OK)
-        return ATTEMPT_FATAL;
-    bool failed = false;
-    for (struct link *link = first; link != end && !failed; link = link->next) {
-        struct write *write = CONTAINER_OF(link, struct write, link);
-        enum store_result result = write->operation(database, write->context);
-        bool is_last = link->next == end || store_is_unavailable(result) || database->failure;
-        write->result =
-            is_last ? database_finish(database, result) : database_move_on(database, result);
-        if (!database->driver->is_in_transaction(database))
-            return ATTEMPT_FATAL;
-        failed = store_is_unavailable(write->result);
-    }
-    if ((failed && run_statement(database, "ROLLBACK TO attempt") != STORE_OK) ||
-        run_statement(database, "RELEASE attempt") != STORE_OK)
-        return ATTEMPT_FATAL;
-    return failed ? ATTEMPT_UNDONE : ATTEMPT_KEPT;
-}
-
-static bool is_repeatable(struct link *link)
-{
-    return link && CONTAINER_OF(link, struct write, link)->repeatable;
-}
-
-/* False if the transaction is lost. */
-static bool run_group(struct database *database, const struct list *group)
-{
-    struct link *end = NULL;
-    for (struct link *first = group->first; first; first = end) {
-        for (end = first->next; is_repeatable(first) && is_repeatable(end);)
-            end = end->next;
-        enum attempt together = attempt(database, first, end);
-        if (together == ATTEMPT_FATAL)
-            return false;
-        if (together == ATTEMPT_KEPT || first->next == end)
-            continue;
-        for (struct link *link = first; link != end; link = link->next) {
-            if (attempt(database, link, link->next) == ATTEMPT_FATAL)
-                return false;
-        }
-    }
-    return true;
-}
-
 /* Lets short bulk operations share the commit. False if the transaction is lost. */
 static bool run_more_bulk(struct writer *writer, struct list *group, int64_t until)
 {
@@ -216,7 +128,7 @@ static bool run_more_bulk(struct writer *writer, struct list *group, int64_t unt
         if (!link)
             break;
         list_append(group, link);
-        if (attempt(writer->database, link, NULL) == ATTEMPT_FATAL)
+        if (!group_run(writer->database, link))
             return false;
     }
     return true;
@@ -226,15 +138,8 @@ static enum store_result commit_group(struct writer *writer, struct list *group)
 {
     struct database *database = writer->database;
     int64_t until = clock_monotonic_ms() + BULK_GROUP_MS;
-    if (run_group(database, group) && run_more_bulk(writer, group, until)) {
-        database->driver->commit(database);
-        if (database_finish(database, STORE_OK) == STORE_OK)
-            return STORE_OK;
-    }
-    if (database->driver->is_in_transaction(database))
-        sql_run(database, "ROLLBACK", NULL);
-    database_finish(database, STORE_FAILED);
-    return STORE_FAILED;
+    bool is_intact = group_run(database, group->first) && run_more_bulk(writer, group, until);
+    return is_intact ? group_commit(database) : group_abandon(database);
 }
 
 /*
@@ -268,7 +173,7 @@ static void complete_group(const struct writer *writer, struct list *group,
         if (result != STORE_OK)
             write->result = result;
         lost += !write->awaited && store_is_unavailable(write->result);
-        complete(write);
+        write->waker.wake(write->waker.context);
     }
     if (lost)
         log_error(writer->database->log, "database: %zu audit writes were lost", lost);
@@ -284,7 +189,7 @@ static void *run(void *argument)
     pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     while (wait_for_work(writer)) {
         struct list group = {0};
-        enum store_result result = begin(writer->database);
+        enum store_result result = group_begin(writer->database);
         int64_t started = clock_monotonic_ms();
         take_group(writer, &group, result);
         if (result == STORE_OK)
@@ -352,7 +257,6 @@ static void submit(struct writer *writer, struct list *list, struct write *write
     assert(!pthread_equal(pthread_self(), writer->thread));
     write->awaited = true;
     write->deadline = clock_monotonic_ms() + DATABASE_BUSY_TIMEOUT_MS;
-    sem_init(&write->finished, 0, 0);
     pthread_mutex_lock(&writer->mutex);
     assert(!writer->stopping);
     list_append(list, &write->link);
@@ -361,43 +265,74 @@ static void submit(struct writer *writer, struct list *list, struct write *write
     pthread_cond_signal(&writer->wake);
 }
 
-enum store_result writer_await(struct write *write)
+static void post(void *semaphore)
 {
-    while (sem_wait(&write->finished) != 0)
+    sem_post(semaphore);
+}
+
+static enum store_result submit_and_wait(struct writer *writer, struct list *list,
+                                         struct write *write)
+{
+    sem_t finished;
+    sem_init(&finished, 0, 0);
+    write->waker = (struct waker){post, &finished};
+    submit(writer, list, write);
+    while (sem_wait(&finished) != 0)
         continue;
-    sem_destroy(&write->finished);
+    sem_destroy(&finished);
+    write->waker = (struct waker){0};
     return write->result;
 }
 
 enum store_result writer_run(struct writer *writer, store_operation *operation, void *context)
 {
     struct write write = {.operation = operation, .context = context};
-    submit(writer, &writer->pending, &write);
-    return writer_await(&write);
+    return submit_and_wait(writer, &writer->pending, &write);
 }
 
 enum store_result writer_run_bulk(struct writer *writer, store_operation *operation, void *context)
 {
     struct write write = {.operation = operation, .context = context};
-    submit(writer, &writer->bulk, &write);
-    return writer_await(&write);
+    return submit_and_wait(writer, &writer->bulk, &write);
 }
 
 struct write *writer_begin(struct writer *writer, store_operation *operation, void *context,
-                           struct arena *arena)
+                           struct arena *arena, struct waker waker)
 {
     struct write *write = arena_new(arena, sizeof *write);
-    *write = (struct write){.operation = operation, .context = context, .repeatable = true};
-    submit(writer, &writer->pending, write);
+    *write = (struct write){.operation = operation, .context = context, .waker = waker};
+    write->repeatable = true;
+    if (writer->awaited < AWAITED_MAX) {
+        submit(writer, &writer->pending, write);
+    } else {
+        submit_and_wait(writer, &writer->pending, write);
+        waker.wake(waker.context);
+    }
     return write;
+}
+
+enum store_result store_write_result(const struct write *write)
+{
+    return write->result;
+}
+
+struct queued_write {
+    struct write write;
+    struct arena arena; /* holds the context and this structure */
+};
+
+static void free_queued(void *queued)
+{
+    arena_free(&((struct queued_write *)queued)->arena);
 }
 
 void writer_queue(struct writer *writer, store_operation *operation, void *context,
                   struct arena *arena)
 {
-    struct write *write = arena_new(arena, sizeof *write);
-    *write = (struct write){
-        .operation = operation, .context = context, .repeatable = true, .arena = *arena};
+    struct queued_write *queued = arena_new(arena, sizeof *queued);
+    queued->write = (struct write){.operation = operation, .context = context, .repeatable = true};
+    queued->write.waker = (struct waker){free_queued, queued};
+    queued->arena = *arena;
     *arena = (struct arena){0};
 
     pthread_mutex_lock(&writer->mutex);
@@ -405,12 +340,12 @@ void writer_queue(struct writer *writer, store_operation *operation, void *conte
     bool was_idle = writer->pending.count == 0;
     bool accepted = writer->pending.count < QUEUED_MAX;
     if (accepted)
-        list_append(&writer->pending, &write->link);
+        list_append(&writer->pending, &queued->write.link);
     else
         writer->dropped++;
     pthread_mutex_unlock(&writer->mutex);
     if (!accepted)
-        complete(write);
+        free_queued(queued);
     else if (was_idle)
         pthread_cond_signal(&writer->wake);
 }

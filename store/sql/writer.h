@@ -18,7 +18,6 @@ bool writer_is_locked_out(const struct writer *writer, int64_t since_ms);
 enum store_result writer_run(struct writer *writer, store_operation *operation, void *context);
 enum store_result writer_run_bulk(struct writer *writer, store_operation *operation, void *context);
 struct write *writer_begin(struct writer *writer, store_operation *operation, void *context,
-                           struct arena *arena);
-enum store_result writer_await(struct write *write);
+                           struct arena *arena, struct waker waker);
 void writer_queue(struct writer *writer, store_operation *operation, void *context,
                   struct arena *arena);

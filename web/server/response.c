@@ -104,7 +104,6 @@ void http_redirect(struct http_response *response, const char *location)
 bool http_move_to_lane(const struct http_request *request, struct http_response *response,
                        enum lane lane)
 {
-    assert(!response->continuation);
     response->moved = request->lane != lane;
     response->lane = lane;
     return response->moved;

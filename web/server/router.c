@@ -192,12 +192,6 @@ static struct sender sender_of(const struct http_exchange *exchange)
     return (struct sender){address_network(request->arena, &request->peer), .is_anonymous = true};
 }
 
-static void run_continuation(struct job *job)
-{
-    const struct http_response *response = &CONTAINER_OF(job, struct http_exchange, job)->response;
-    response->continuation(response->continuation_context);
-}
-
 static void run_handler(struct job *job)
 {
     struct http_exchange *exchange = CONTAINER_OF(job, struct http_exchange, job);
@@ -207,7 +201,6 @@ static void run_handler(struct job *job)
         table->around(handler, table->context, &exchange->request, &exchange->response);
     else
         handler(table->context, &exchange->request, &exchange->response);
-    job->continuation = exchange->response.continuation ? run_continuation : NULL;
 }
 
 static void run_on_lane(struct http_exchange *exchange, enum lane lane);
@@ -218,11 +211,42 @@ static void reply_busy(struct http_exchange *exchange)
     http_exchange_reply(exchange);
 }
 
+struct waker http_defer(struct http_response *response, void (*continuation)(void *context),
+                        void *context)
+{
+    response->continuation = continuation;
+    response->continuation_context = context;
+    return workers_defer(&CONTAINER_OF(response, struct http_exchange, response)->job);
+}
+
+static void run_continuation(struct job *job)
+{
+    const struct http_response *response = &CONTAINER_OF(job, struct http_exchange, job)->response;
+    response->continuation(response->continuation_context);
+}
+
+static void continue_deferred(struct http_exchange *exchange)
+{
+    struct http_response *response = &exchange->response;
+    exchange->request.lane = LANE_LOOP;
+    run_continuation(&exchange->job);
+    if (!response->moved) {
+        http_exchange_reply(exchange);
+        return;
+    }
+    exchange->request.lane = response->lane;
+    exchange->job.work = run_continuation;
+    if (!workers_submit(exchange->server->parts.workers, response->lane, &exchange->job))
+        reply_busy(exchange);
+}
+
 static void handler_returned(struct job *job)
 {
     struct http_exchange *exchange = CONTAINER_OF(job, struct http_exchange, job);
     if (job->displaced)
         reply_busy(exchange);
+    else if (exchange->response.continuation && job->work == run_handler)
+        continue_deferred(exchange);
     else if (exchange->response.moved)
         run_on_lane(exchange, exchange->response.lane);
     else
@@ -257,8 +281,6 @@ static void run_on_lane(struct http_exchange *exchange, enum lane lane)
     exchange->job = (struct job){.work = run_handler, .done = handler_returned};
     if (lane == LANE_LOOP) {
         run_handler(&exchange->job);
-        if (exchange->job.continuation)
-            run_continuation(&exchange->job);
         handler_returned(&exchange->job);
         return;
     }

@@ -9,6 +9,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -127,12 +128,21 @@ static enum store_result count_and_write(struct database *database, void *contex
     return write_then_perhaps_fail(database, &writer->fails);
 }
 
+static void post(void *semaphore)
+{
+    sem_post(semaphore);
+}
+
 static enum store_result write_in_two_steps(struct store *store, store_operation *operation,
                                             void *context)
 {
     struct arena arena = {0};
-    enum store_result result =
-        store_write_await(store_write_begin(store, operation, context, &arena));
+    sem_t finished;
+    sem_init(&finished, 0, 0);
+    const struct write *write =
+        store_write_begin(store, operation, context, &arena, (struct waker){post, &finished});
+    sem_wait(&finished);
+    enum store_result result = store_write_result(write);
     arena_free(&arena);
     return result;
 }
@@ -228,9 +238,13 @@ static void a_write_waits_for_one_bulk_write_at_most(void **state)
         assert_int_equal(pthread_create(&importers[i], NULL, run_importer, &import), 0);
     while (import.importers < IMPORTERS || !import.is_writing)
         sched_yield();
-    struct write *write = store_write_begin(fixture->store, write_short, &import, &fixture->arena);
+    sem_t finished;
+    sem_init(&finished, 0, 0);
+    const struct write *write = store_write_begin(fixture->store, write_short, &import,
+                                                  &fixture->arena, (struct waker){post, &finished});
     import.has_short_write = true;
-    assert_int_equal(store_write_await(write), STORE_OK);
+    sem_wait(&finished);
+    assert_int_equal(store_write_result(write), STORE_OK);
     for (size_t i = 0; i < IMPORTERS; i++)
         pthread_join(importers[i], NULL);
     assert_int_equal(import.done_before_short, 1);

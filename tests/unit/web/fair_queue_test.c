@@ -62,7 +62,7 @@ static const char *drain(struct fixture *fixture)
         *out++ = job->sender[0];
     *out = '\0';
     const struct fair_queue *queue = &fixture->queue;
-    assert_int_equal(queue->waiting + queue->demand + queue->by_name.count, 0);
+    assert_int_equal(queue->waiting + queue->by_name.count, 0);
     return fixture->text;
 }
 
@@ -92,7 +92,7 @@ static void one_sender_leaves_threads_for_the_others(void **state)
     assert_false(fair_queue_can_start(&fixture.queue));
     assert_null(start(&fixture));
     add(&fixture, "B");
-    assert_int_equal(fixture.queue.demand, 3);
+    assert_true(fair_queue_can_start(&fixture.queue));
     assert_ptr_equal(start(&fixture), &fixture.jobs[4]);
     finish(&fixture, &fixture.jobs[4]);
     finish(&fixture, &fixture.jobs[0]);
