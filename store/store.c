@@ -80,8 +80,12 @@ static struct writer *start_writer(const struct store *store, struct error *erro
 static struct store *open_at(const char *location, bool is_remote, const struct clock *clock,
                              const struct log *log, struct error *error)
 {
-    /* Counting allocations takes a lock on each. Once SQLite has started this does nothing. */
+    /*
+     * Counting allocations takes a lock on each. A cache would begin with room for 20 pages, and a
+     * statement with an IN list makes one each time. Once SQLite has started these do nothing.
+     */
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    sqlite3_config(SQLITE_CONFIG_PAGECACHE, NULL, 0, 0);
     struct store *store = memory_new(sizeof *store);
     *store = (struct store){.is_remote = is_remote, .clock = clock, .log = log};
     store->location = memory_string(location);

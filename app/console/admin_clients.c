@@ -88,7 +88,8 @@ void admin_client_page(void *context, const struct http_request *request,
     json_object_set(values, "metadata", metadata);
     page_set_flag(values, "device",
                   request->policy->device_grant_for_all ||
-                      client_metadata_is_device(arena, metadata, client.kind));
+                      client_metadata_is_device(
+                          client_metadata_list(arena, metadata, "grant_types"), client.kind));
     page_set_text(values, "grants_url", form_url(arena, "/admin/grants", "client", client.id));
     page_set_text(values, "audit_url", form_url(arena, "/admin/audit", "client", client.id));
     view_set_filters(&page, &pager);

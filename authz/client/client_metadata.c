@@ -293,19 +293,15 @@ bool client_metadata_needs_secret(const json_t *effective)
     return is_secret_method(json_member_text(effective, "token_endpoint_auth_method"));
 }
 
-bool client_metadata_is_device(struct arena *arena, const json_t *effective, enum client_kind kind)
+bool client_metadata_is_device(struct strings grant_types, enum client_kind kind)
 {
-    return kind == CLIENT_PREREGISTERED &&
-           strings_contain(client_metadata_list(arena, effective, "grant_types"),
-                           DEVICE_CODE_GRANT);
+    return kind == CLIENT_PREREGISTERED && strings_contain(grant_types, DEVICE_CODE_GRANT);
 }
 
 void client_metadata_store(struct arena *arena, const json_t *effective,
                            struct stored_client *client)
 {
-    char *text = memory_check(json_dumps(effective, JSON_COMPACT));
-    arena_defer(arena, free, text);
-    client->metadata = text;
+    client->metadata = json_text(arena, effective, JSON_COMPACT);
     client->name = json_member_text(effective, "client_name");
 }
 

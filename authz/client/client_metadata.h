@@ -19,7 +19,7 @@ struct strings client_metadata_list(struct arena *arena, const json_t *metadata,
 bool client_metadata_needs_secret(const json_t *effective);
 
 /* Whether `client add --device` made it. */
-bool client_metadata_is_device(struct arena *arena, const json_t *effective, enum client_kind kind);
+bool client_metadata_is_device(struct strings grant_types, enum client_kind kind);
 
 /* Sets the name and the metadata of `client`. */
 void client_metadata_store(struct arena *arena, const json_t *effective,
