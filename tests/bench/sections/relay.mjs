@@ -27,6 +27,11 @@ export async function relay() {
     report(work, ours.rate / nginx.rate, "× nginx's fixed reply", { atLeast: 0.4, detail: measured`${ours}; nginx ${nginx}` });
     report(`${work}, beside \`mcp-proxy\``, ours.rate / proxy.rate, '× `mcp-proxy`', { atLeast: 14 });
   }
+  // One wrk may not keep nginx's core busy, and that would flatter postern.
+  const perBusySecond = ({ rate, busy }) => (rate * 100) / busy;
+  const slowest = Math.min(...results.map(perBusySecond));
+  const detail = measured`nginx's core is ${nginx.busy}% busy`;
+  report('The slowest of those four, by processor time', slowest / perBusySecond(nginx), "× nginx's fixed reply", { detail });
   const p99 = Math.max(...results.map((ours) => ours.p99));
   report('The highest p99 of those four', p99 / peer.p99, '× `mcp-proxy`', { atMost: 0.1, detail: measured`${p99} ms` });
   report('RSS under that load', rss, 'MB', { atMost: 22 });
