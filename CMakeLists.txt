@@ -5,6 +5,7 @@ project(postern VERSION 0.2.0 LANGUAGES C
 option(POSTERN_STRICT "Treat compiler warnings as errors" OFF)
 option(POSTERN_TESTS "Build the unit tests" OFF)
 option(POSTERN_FUZZ "Build the fuzzer, which needs clang (see tests/fuzz/run)" OFF)
+option(POSTERN_PRECOMPILE "Precompile common headers, which hides a missing include" OFF)
 option(POSTERN_POSTGRESQL "Support --database, if libpq is found" ON)
 set(POSTERN_SANITIZE "" CACHE STRING "Value of -fsanitize=, such as address,undefined")
 
@@ -52,6 +53,10 @@ add_library(postern_parts STATIC ${sources})
 target_include_directories(postern_parts PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(postern_parts PUBLIC _GNU_SOURCE POSTERN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(postern_parts PUBLIC PkgConfig::LIBRARIES ${UNISTRING} Threads::Threads)
+if(POSTERN_PRECOMPILE)
+  target_precompile_headers(postern_parts PRIVATE
+    <inttypes.h> <jansson.h> <pthread.h> <stdio.h> <stdlib.h> <string.h> <unistd.h> <uv.h>)
+endif()
 embed(migrations migrations/*.sql)
 embed(templates web/templates/*)
 

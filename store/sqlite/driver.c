@@ -85,7 +85,7 @@ static bool prepare(struct row *row)
     return succeeded(row->database, status);
 }
 
-static int bind(sqlite3_stmt *statement, int index, const struct sql_value *value)
+static int bind_value(sqlite3_stmt *statement, int index, const struct sql_value *value)
 {
     struct slice bytes = value->bytes;
     if (value->type == SQL_TYPE_INTEGER)
@@ -110,7 +110,7 @@ static void start(struct row *row, const struct sql_value *values, bool wants_ro
         return;
     sqlite3_reset(row->statement);
     for (int i = 0; values && values[i].type != SQL_TYPE_END; i++)
-        if (!succeeded(row->database, bind(row->statement, i + 1, &values[i])))
+        if (!succeeded(row->database, bind_value(row->statement, i + 1, &values[i])))
             return;
     while (!wants_rows && step(row))
         continue;

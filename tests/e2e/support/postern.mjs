@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { EventEmitter, once } from 'node:events';
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { copyFileSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -246,9 +246,30 @@ export class Postern {
   }
 }
 
+async function addUsers(server) {
+  for (const [name, user] of Object.entries(server.users)) await server.addUser(name, user);
+  return server.data;
+}
+
+const preparedDirectories = new Map();
+
+/**
+ * Migrating and hashing passwords cost more than most tests do, so a file's servers with the same
+ * users start from copies of one database. It holds no key: each server makes its own.
+ */
+async function copyUsers(server) {
+  const { users, data } = server;
+  const key = JSON.stringify(users);
+  if (!preparedDirectories.has(key)) preparedDirectories.set(key, addUsers(new Postern({ users, database: null })));
+  const prepared = await preparedDirectories.get(key);
+  mkdirSync(data, statSync(prepared).mode);
+  copyFileSync(join(prepared, 'postern.db'), join(data, 'postern.db'));
+}
+
 /** Creates the users and starts a server. The caller stops it: `after(() => server.stop())`. */
 export async function startPostern(options) {
   const server = new Postern(options);
-  for (const [name, user] of Object.entries(server.users)) await server.addUser(name, user);
+  const isNewSqlite = !options?.data && !(await databaseOf(server.data));
+  await (isNewSqlite && Object.keys(server.users).length ? copyUsers(server) : addUsers(server));
   return server.start();
 }

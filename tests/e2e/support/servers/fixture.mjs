@@ -11,6 +11,7 @@ export const FIXTURE = fileURLToPath(new URL('../../fixture/server.mjs', import.
 export const stdioFixture = (era = 'both') => ({
   command: process.execPath,
   args: [FIXTURE, '--era', era],
+  env: { NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE },
 });
 
 /** Starts it on HTTP: { url, stop }. */
