@@ -89,8 +89,6 @@ void multi_open(struct multi *multi, uv_loop_t *loop)
 static void timer_closed(uv_handle_t *timer)
 {
     struct multi *multi = CONTAINER_OF(timer, struct multi, timer);
-    while (multi->spare_count > 0)
-        curl_easy_cleanup(multi->spare[--multi->spare_count]);
     curl_multi_cleanup(multi->handle);
     curl_share_cleanup(multi->tls_sessions);
     close(multi->sockets);
@@ -115,11 +113,11 @@ static void set_taken(struct multi *multi, size_t taken)
                       (long)(SPARE_CONNECTIONS + taken * CONNECTIONS_PER_TRANSFER));
 }
 
+/* Always a new one: curl_easy_reset() keeps cookies, and the Host header that they go by. */
 CURL *multi_take(struct multi *multi)
 {
     set_taken(multi, multi->taken + 1);
-    CURL *easy = multi->spare_count > 0 ? multi->spare[--multi->spare_count]
-                                        : memory_check(curl_easy_init());
+    CURL *easy = memory_check(curl_easy_init());
     curl_easy_setopt(easy, CURLOPT_SHARE, multi->tls_sessions);
     return easy;
 }
@@ -127,13 +125,6 @@ CURL *multi_take(struct multi *multi)
 void multi_give_back(struct multi *multi, CURL *easy)
 {
     curl_multi_remove_handle(multi->handle, easy);
+    curl_easy_cleanup(easy);
     set_taken(multi, multi->taken - 1);
-    if (multi->spare_count == MULTI_SPARE_HANDLES) {
-        curl_easy_cleanup(easy);
-        return;
-    }
-    /* curl_easy_reset() would keep the cookies. */
-    curl_easy_setopt(easy, CURLOPT_COOKIEFILE, NULL);
-    curl_easy_reset(easy);
-    multi->spare[multi->spare_count++] = easy;
 }

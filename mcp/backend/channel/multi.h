@@ -4,8 +4,6 @@
 #include <curl/curl.h>
 #include <uv.h>
 
-#define MULTI_SPARE_HANDLES 32
-
 struct multi {
     CURLM *handle;
     void (*progressed)(struct multi *multi); /* after each step of libcurl, and outside it */
@@ -13,8 +11,6 @@ struct multi {
     size_t taken; /* easy handles */
 
     CURLSH *tls_sessions;
-    CURL *spare[MULTI_SPARE_HANDLES];
-    size_t spare_count;
     uv_timer_t timer;
     int sockets; /* an epoll descriptor, which `poll` watches */
     uv_poll_t poll;
@@ -26,8 +22,8 @@ void multi_open(struct multi *multi, uv_loop_t *loop);
 /* No easy handle may be out. Calls `closed` later. */
 void multi_close(struct multi *multi);
 
-/* An easy handle with no option or cookie of an earlier transfer. */
+/* An easy handle that shares only connections and TLS sessions with the others. */
 CURL *multi_take(struct multi *multi);
 
-/* Ends the handle's transfer, if that still runs. */
+/* Ends the handle's transfer, if that still runs, and frees the handle. */
 void multi_give_back(struct multi *multi, CURL *easy);

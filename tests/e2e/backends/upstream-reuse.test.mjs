@@ -1,11 +1,12 @@
 // What one request to an upstream leaves for the next: connections, TLS sessions and assertions.
 import assert from 'node:assert/strict';
+import { copyFileSync } from 'node:fs';
 import { after, afterEach, before, test } from 'node:test';
 import { createLocalJWKSet, jwtVerify } from 'jose';
 import { PER_REQUEST } from '../support/clients/mcp.mjs';
 import { makeCertificate } from '../support/servers/https-host.mjs';
 import { textResult } from '../support/servers/scripted.mjs';
-import { echo, Testbed, TWO_USERS } from '../support/testbed.mjs';
+import { echo, failure, Testbed, testbedFor, TWO_USERS } from '../support/testbed.mjs';
 
 const testbed = new Testbed();
 const clientOf = (name, user) => testbed.client(name, { version: PER_REQUEST, user });
@@ -77,6 +78,34 @@ test("a request has nothing of another service's or user's request before it", a
     assert.deepEqual([url, headers['x-forwarded-user'], Object.keys(headers)], ['/mcp', 'bob', Object.keys(first)]);
   }
   assert.match(seen.at(-2).headers.cookie, /who=alice/);
+});
+
+test("an upstream's cookies outlast the requests of a service with a Host header", async (t) => {
+  const own = testbedFor(t);
+  const backend = await own.add('sticky', PER_REQUEST, 'http');
+  await own.add('named', PER_REQUEST, 'http', { headers: { Host: 'named.test' } });
+  await own.start();
+  const [sticky, named] = await Promise.all(['sticky', 'named'].map((name) => own.client(name, { version: PER_REQUEST })));
+  await echo(sticky);
+  await echo(named);
+  backend.intercept = (_, response) => void response.setHeader('set-cookie', 'node=1');
+  await echo(sticky);
+  delete backend.intercept;
+  const calls = await callAtOnce(backend, Array(8).fill(sticky));
+  assert.deepEqual(calls.map(({ headers }) => headers.cookie), Array(8).fill('node=1'));
+});
+
+test('no connection or TLS session outlasts the reload that ends the trust in it', async (t) => {
+  const own = testbedFor(t);
+  const [tls, other] = [await makeCertificate(), await makeCertificate()];
+  await own.add('s', PER_REQUEST, 'http', { caFile: tls.file }, { tls });
+  await own.start();
+  const client = await own.client('s', { version: PER_REQUEST });
+  await echo(client);
+  copyFileSync(other.file, tls.file);
+  process.kill(own.server.pid, 'SIGHUP');
+  await own.server.waitFor('stderr', /reloaded/);
+  assert.match(await failure(client.call('echo')), /not trusted/);
 });
 
 test('each user of a shared upstream has their own assertion, by the key in force', async () => {
