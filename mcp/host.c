@@ -116,7 +116,8 @@ static void admit(void *host, struct http_exchange *exchange, const struct servi
 
 /*
  * A client decides how slowly its body comes, and must not outlast a revocation that way. So the
- * token is checked again unless the body was in by the millisecond in which the headers passed.
+ * token is checked again unless the body came with the headers, and so before the epoch was read,
+ * and the headers passed in this very millisecond.
  */
 static enum verdict current_auth(struct admitted *admitted, struct auth_context *auth)
 {
@@ -126,7 +127,8 @@ static enum verdict current_auth(struct admitted *admitted, struct auth_context 
     if (!admitted->has_seen_body) {
         admitted->has_seen_body = true;
         reading->shares_epoch = false;
-        if (auth->policy == policy && uv_now(reading->environment->loop) == admitted->at)
+        if (auth->policy == policy && http_exchange_came_whole(admitted->exchange) &&
+            uv_now(reading->environment->loop) == admitted->at)
             return VERDICT_VALID;
         reading_end(reading);
     }

@@ -121,7 +121,8 @@ struct http_exchange {
     struct http_socket *socket;
     struct link suspension;
     enum exchange_phase phase;
-    uint64_t complete_in_run; /* of the daemon: the one in which the body ended */
+    uint64_t head_in_run;     /* of the daemon: the one in which the headers ended */
+    uint64_t complete_in_run; /* likewise for the body */
     bool postponed;           /* the service has yet to decide on the headers */
     bool held;                /* by a worker or a service */
     bool decided;             /* the response is complete */

@@ -19,6 +19,11 @@ void http_exchange_postpone(struct http_exchange *exchange)
     exchange->postponed = true;
 }
 
+bool http_exchange_came_whole(const struct http_exchange *exchange)
+{
+    return exchange->complete_in_run == exchange->head_in_run;
+}
+
 void http_exchange_set_state(struct http_exchange *exchange, void *state)
 {
     exchange->state = state;

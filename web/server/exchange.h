@@ -43,6 +43,9 @@ void http_exchange_set_user(struct http_exchange *exchange, const char *name);
 void http_exchange_postpone(struct http_exchange *exchange);
 void http_exchange_check_again(struct http_exchange *exchange);
 
+/* From `serve` on: whether the body ended in the same turn of the loop as the headers. */
+bool http_exchange_came_whole(const struct http_exchange *exchange);
+
 /* The owner's own pointer. */
 void http_exchange_set_state(struct http_exchange *exchange, void *state);
 void *http_exchange_state(const struct http_exchange *exchange);

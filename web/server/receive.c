@@ -274,6 +274,7 @@ static enum MHD_Result receive_headers(struct http_exchange *exchange, const cha
     struct http_request *request = &exchange->request;
     int64_t length = 0;
     exchange->phase = PHASE_BODY;
+    exchange->head_in_run = exchange->server->runs;
     const char *problem = read_head(exchange, method, version);
     if (problem || (problem = inspect_headers(request)) ||
         (problem = inspect_framing(request, &length))) {

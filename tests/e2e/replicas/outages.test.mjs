@@ -6,6 +6,7 @@ import { globalAgent, request } from 'node:http';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
+import { obtainTokens, registerClient } from '../support/clients/login.mjs';
 import { ERAS, HANDSHAKE, McpClient, PER_REQUEST, send } from '../support/clients/mcp.mjs';
 import { startWithFaults } from '../support/faults.mjs';
 import { holdWriteLock } from '../support/limits.mjs';
@@ -194,6 +195,41 @@ test('a revocation holds from the next request, also for one whose body is slow'
   await sql(`DELETE FROM tokens WHERE "user" = 'bob'`);
   const [reply] = await once(slow.end('{"jsonrpc":"2.0","id":1,"method":"ping"}'), 'response');
   assert.equal(reply.resume().statusCode, 401);
+});
+
+test('a small body that comes while the gate waits for a row does not outlast a revocation', async (t) => {
+  const { testbed, server, sql } = await start(t);
+  const client = await registerClient(server, { redirect_uris: ['https://app.example/back'] });
+  const { access_token: token } = await obtainTokens(server, { client });
+  const body = '{"jsonrpc":"2.0","id":1,"method":"ping"}';
+  const headers = {
+    authorization: `Bearer ${token}`,
+    'content-type': 'application/json',
+    'content-length': body.length,
+    origin: 'https://app.example',
+  };
+  const ping = async () => assert.equal((await send(testbed.url('s'), { headers, body })).status, 200);
+  await ping();
+  await eventually(async () => (await sql('SELECT id FROM grant_record WHERE last_used_at > 0')).length);
+  await ping();
+
+  // The token's row is now cached, and the look-up of the origin waits for this lock.
+  const shell = server.shell();
+  t.after(() => shell.stdin.end());
+  shell.stdin.write("BEGIN; LOCK client_record; SELECT 'held';\n");
+  await once(shell.stdout, 'data');
+  const slow = request(testbed.url('s'), { method: 'POST', headers });
+  const replied = once(slow, 'response');
+  slow.flushHeaders();
+  const waiting = "SELECT pid FROM pg_locks WHERE relation = 'client_record'::regclass AND NOT granted";
+  await eventually(async () => (await sql(waiting)).length);
+  await sql(`UPDATE user_record SET disabled = 1 WHERE name = 'alice'`);
+  await once(slow.end(body), 'finish');
+  assert.equal(await statusOf(server, '/.well-known/oauth-authorization-server'), 200);
+  shell.stdin.write('ROLLBACK;\n');
+  const [reply] = await replied;
+  // On a slow machine the gate gives up first.
+  assert.match(String(reply.resume().statusCode), /401|503/);
 });
 
 test('calls are answered while the epoch keeps moving and unknown tokens pour in', async (t) => {
