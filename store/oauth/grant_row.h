@@ -12,6 +12,14 @@
     "g.user_id, u.name, g.client_id, u.group_names, u.admin, g.service, g.binding, g.scope"
 #define GRANT_WIDTH 9
 
+/*
+ * The end of a SELECT of a grant's tokens of one kind, the oldest first or with "DESC" the newest.
+ * Given `kind = 'x'`, PostgreSQL may walk all tokens by id when one grant has most of them.
+ */
+#define TOKENS_IN_ORDER(grant_id, kind, direction)                                                 \
+    " FROM token_record WHERE grant_id = " grant_id " AND kind BETWEEN " kind " AND " kind         \
+    " ORDER BY kind " direction ", id " direction
+
 struct grant row_grant(struct row *row, struct arena *arena);
 
 /* store_create_code() as a step of another operation. */

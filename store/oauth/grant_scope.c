@@ -9,26 +9,26 @@
     " CASE WHEN" HOLDS(column) " THEN " column " ELSE ltrim(" column " || ' ' || ?2) END"
 #define WITHOUT(column) " trim(replace(' ' || " column " || ' ', ' ' || ?2 || ' ', ' '))"
 
+#define WIDER_SCOPE " scope =" WITH("scope")
+#define WIDER_ADDED_SCOPE " added_scope =" WITH("added_scope")
+#define NARROWER_SCOPE " scope =" WITHOUT("scope")
+#define NARROWER_ADDED_SCOPE " added_scope =" WITHOUT("added_scope")
+
 static void add_scope(struct database *database, int64_t grant_id, const char *name)
 {
     const struct sql_value *values = SQL_VALUES(sql_integer(grant_id), sql_text(name));
-    sql_run(database,
-            "UPDATE grant_record SET scope =" WITH("scope") ", added_scope =" WITH(
-                "added_scope") " WHERE id = ?1",
+    sql_run(database, "UPDATE grant_record SET" WIDER_SCOPE "," WIDER_ADDED_SCOPE " WHERE id = ?1",
             values);
-    sql_run(database, "UPDATE token_record SET scope =" WITH("scope") " WHERE grant_id = ?1",
-            values);
+    sql_run(database, "UPDATE token_record SET" WIDER_SCOPE " WHERE grant_id = ?1", values);
 }
 
 static void remove_scope(struct database *database, int64_t grant_id, const char *name)
 {
     const struct sql_value *values = SQL_VALUES(sql_integer(grant_id), sql_text(name));
     sql_run(database,
-            "UPDATE grant_record SET scope =" WITHOUT("scope") ", added_scope =" WITHOUT(
-                "added_scope") " WHERE id = ?1",
+            "UPDATE grant_record SET" NARROWER_SCOPE "," NARROWER_ADDED_SCOPE " WHERE id = ?1",
             values);
-    sql_run(database, "UPDATE token_record SET scope =" WITHOUT("scope") " WHERE grant_id = ?1",
-            values);
+    sql_run(database, "UPDATE token_record SET" NARROWER_SCOPE " WHERE grant_id = ?1", values);
 }
 
 static void audit_change(struct database *database, struct arena *arena, const char *event,

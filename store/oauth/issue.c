@@ -14,15 +14,16 @@ enum issue_outcome sql_admit_issue(struct database *database, const struct issue
                                                                               : ISSUE_KEY_DROPPED;
 }
 
-/* It looks at four tokens, so that an excess shrinks though each issue adds one. */
+/* Four, so that an excess shrinks though each issue adds one. */
+#define OLDEST_TOKENS "(SELECT id" TOKENS_IN_ORDER("?1", "?2", "ASC") " LIMIT 4)"
+
 void sql_prune_tokens(struct database *database, const struct issue *issue, const char *kind,
                       int64_t position, int64_t by_ms)
 {
-    static const char sql[] = "DELETE FROM token_record WHERE grant_id = ?1 AND kind = ?2"
-                              " AND id <= (SELECT max(id) FROM (SELECT id" TOKENS_IN_ORDER(
-                                  "?1", "?2", "ASC") " LIMIT 4) AS oldest)"
-                                                     " AND (position <= ?3 OR used_at_ms <= ?4)";
-    sql_run(database, sql,
+    sql_run(database,
+            "DELETE FROM token_record WHERE grant_id = ?1 AND kind = ?2"
+            " AND id <= (SELECT max(id) FROM " OLDEST_TOKENS " AS oldest)"
+            " AND (position <= ?3 OR used_at_ms <= ?4)",
             SQL_VALUES(sql_integer(issue->grant.id), sql_text(kind), sql_integer(position),
                        sql_integer(by_ms)));
 }
@@ -124,7 +125,7 @@ static enum issue_outcome redeem_code(struct database *database, struct issue *i
     return ISSUE_DONE;
 }
 
-/* `row` has a grant's id and LAST_POSITION, or is NULL if the user or the client is gone. */
+/* `row` has a grant's id and LAST_POSITION, or is NULL if its user or client has lost access. */
 static enum issue_outcome add_to_grant(struct database *database, struct issue *issue,
                                        struct row *row)
 {
@@ -144,7 +145,8 @@ static enum issue_outcome issue_for_id_jag(struct database *database, struct iss
         sql_first(database,
                   "SELECT id, " LAST_POSITION " FROM grant_record g"
                   " WHERE user_id = ?1 AND client_id = ?2 AND binding = ?3 AND scope = ?4"
-                  " AND flow = 'id-jag' AND coalesce(dpop_jkt, '') = coalesce(?5, '')",
+                  " AND flow = 'id-jag' AND coalesce(dpop_jkt, '') = coalesce(?5, '')"
+                  " AND" IS_ENABLED,
                   SQL_VALUES(user, client, sql_text(grant->binding), sql_text(grant->scope),
                              sql_text(issue->tokens->dpop_jkt)));
     if (row)
@@ -154,7 +156,7 @@ static enum issue_outcome issue_for_id_jag(struct database *database, struct iss
                     " (user_id, client_id, service, binding, scope, created_at, flow)"
                     " SELECT u.id, c.client_id, ?3, ?4, ?5, ?6, 'id-jag'"
                     " FROM user_record u, client_record c WHERE u.id = ?1 AND c.client_id = ?2"
-                    " RETURNING id, 0",
+                    " AND u.disabled = 0 AND c.disabled = 0 RETURNING id, 0",
                     SQL_VALUES(user, client, sql_text(grant->service), sql_text(grant->binding),
                                sql_text(grant->scope), sql_integer(issue->tokens->issued_at)));
     if (row) {
@@ -170,14 +172,15 @@ static enum issue_outcome issue_to_machine(struct database *database, struct iss
     const struct sql_value binding = sql_text(issue->grant.binding);
     struct row *row = sql_first(database,
                                 "SELECT id, " LAST_POSITION " FROM grant_record g"
-                                " WHERE user_id IS NULL AND client_id = ?1 AND binding = ?2",
+                                " WHERE user_id IS NULL AND client_id = ?1 AND binding = ?2"
+                                " AND" IS_ENABLED,
                                 SQL_VALUES(client, binding));
     if (!row)
         row = sql_first(database,
                         "INSERT INTO grant_record (client_id, service, binding, scope, created_at,"
                         " flow) SELECT client_id, service, ?2, scope, ?3,"
                         " CASE WHEN workload_issuer IS NOT NULL THEN 'workload' END"
-                        " FROM client_record WHERE client_id = ?1 RETURNING id, 0",
+                        " FROM client_record WHERE client_id = ?1 AND disabled = 0 RETURNING id, 0",
                         SQL_VALUES(client, binding, sql_integer(issue->tokens->issued_at)));
     return add_to_grant(database, issue, row);
 }

@@ -47,7 +47,7 @@ enum issue_outcome {
     ISSUE_UNAVAILABLE,   /* the database cannot answer */
     ISSUE_KEY_DROPPED,   /* the key was dropped after it signed; a second try will do */
     ISSUE_SCOPE_CHANGED, /* the grant was widened or narrowed after it was read; likewise */
-    ISSUE_GONE,          /* the code, grant or client no longer exists */
+    ISSUE_GONE,          /* the code or grant is gone, or its user or client is disabled */
     ISSUE_EXPIRED,
     ISSUE_SPENT,     /* a code that was sent to its client twice; its grant stands */
     ISSUE_REPLAYED,  /* and so the grant has been revoked */

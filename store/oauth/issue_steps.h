@@ -16,22 +16,18 @@ struct issue {
     struct digest current;
 };
 
-/*
- * The end of a SELECT of a grant's tokens of one kind, the oldest first or with "DESC" the newest.
- * Given `kind = 'x'`, PostgreSQL may walk all tokens by id when one grant has most of them.
- */
-#define TOKENS_IN_ORDER(grant_id, kind, direction)                                                 \
-    " FROM token_record WHERE grant_id = " grant_id " AND kind BETWEEN " kind " AND " kind         \
-    " ORDER BY kind " direction ", id " direction
-
 /* A column: the position of the newest access token of the grant `g`, or NULL. */
 #define LAST_POSITION "(SELECT position" TOKENS_IN_ORDER("g.id", "'access'", "DESC") " LIMIT 1)"
+
+/* A condition on the grant `g`. The caller has checked it, but perhaps before a long wait. */
+#define IS_ENABLED                                                                                 \
+    " (SELECT disabled FROM client_record WHERE client_id = g.client_id) = 0"                      \
+    " AND (g.user_id IS NULL OR (SELECT disabled FROM user_record WHERE id = g.user_id) = 0)"
 
 /* Spends the DPoP proof and claims the signing key, which comes before any token is added. */
 enum issue_outcome sql_admit_issue(struct database *database, const struct issue *issue);
 
-/* Of a grant's few oldest tokens of a kind, deletes those up to `position` or retired by `by_ms`.
- */
+/* Of the grant's oldest tokens of a kind, deletes those up to `position` or retired by `by_ms`. */
 void sql_prune_tokens(struct database *database, const struct issue *issue, const char *kind,
                       int64_t position, int64_t by_ms);
 

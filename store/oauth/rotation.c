@@ -21,14 +21,16 @@ struct chain {
     bool is_retired; /* the presented token is not the current one */
 };
 
+#define NEWEST_REFRESH_TOKEN "(SELECT id" TOKENS_IN_ORDER("?1", "'refresh'", "DESC") " LIMIT 1)"
+
 static struct chain read_chain(struct database *database, const struct new_tokens *tokens)
 {
     static const char sql[] =
         "SELECT g.dpop_jkt IS NOT NULL, g.dpop_jkt = ?2, g.was_unbound, g.scope = ?3,"
         " g.last_used_at, " LAST_POSITION ", t.id, t.hash, t.issued_at, t.expires_at, t.position"
-        " FROM grant_record g LEFT JOIN token_record t ON t.used_at_ms IS NULL"
-        " AND t.id = (SELECT id" TOKENS_IN_ORDER("?1", "'refresh'", "DESC") " LIMIT 1)"
-                                                                            " WHERE g.id = ?1";
+        " FROM grant_record g"
+        " LEFT JOIN token_record t ON t.used_at_ms IS NULL AND t.id = " NEWEST_REFRESH_TOKEN
+        " WHERE g.id = ?1 AND" IS_ENABLED;
     struct row *row =
         sql_first(database, sql,
                   SQL_VALUES(sql_integer(tokens->grant.id), sql_text(tokens->dpop_jkt),

@@ -283,7 +283,7 @@ test('machines get no token before it is stored, however many wait, and a stop w
   const release = await holdWriteLock(t, server);
   for (const reply of await Promise.all(ask(5))) assertRefused(reply, 503, 'temporarily_unavailable');
 
-  // More than the commit lane and the token workers hold between them.
+  // More than the writer and the token workers hold between them.
   const replies = ask(320);
   assert.equal(await Promise.race([...replies, delay(1500, 'none')]), 'none');
   await release();
@@ -296,6 +296,25 @@ test('machines get no token before it is stored, however many wait, and a stop w
   await delay(500);
   await Promise.all([server.stop(), delay(500).then(() => releaseAgain()), interrupted]);
   await server.restart();
+});
+
+test('a token that waits for the lock is not issued to a user or client that is disabled meanwhile', async (t) => {
+  const [person, app] = [await newUser(), await newUser()];
+  const machines = [];
+  for (const name of ['with a grant', 'with none']) machines.push(await addClient(server, name, '--service', 'notes'));
+  const ask = (machine) => post(server, '/token', { grant_type: 'client_credentials', ...machine });
+  accepted(await ask(machines[0]));
+  const clients = [app.id, ...machines.map(({ client_id }) => client_id)].map((id) => `'${id}'`);
+
+  const release = await holdWriteLock(t, server);
+  const replies = [refresh(server, person.tokens), refresh(server, app.tokens), ...machines.map(ask)];
+  assert.equal(await Promise.race([...replies, delay(500, 'none')]), 'none');
+  await release(`UPDATE users SET disabled = 1 WHERE name = '${person.user}';
+    UPDATE clients SET disabled = 1 WHERE client_id IN (${clients}); COMMIT`);
+  for (const { status } of await Promise.all(replies)) assert.ok([400, 401].includes(status), `status ${status}`);
+
+  await server.sql(`UPDATE users SET disabled = 0 WHERE name = '${person.user}'`);
+  accepted(await refresh(server, person.tokens));
 });
 
 const recipesRun = new Set();

@@ -4,6 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, describe, test } from 'node:test';
+import { setTimeout as delay } from 'node:timers/promises';
 
 import * as sdk from '@modelcontextprotocol/client';
 import { SignJWT, calculateJwkThumbprint, decodeJwt } from 'jose';
@@ -21,6 +22,7 @@ import {
   post,
 } from '../support/clients/oauth.mjs';
 import { startWithFaults } from '../support/faults.mjs';
+import { holdWriteLock } from '../support/limits.mjs';
 import { scratch } from '../support/postern.mjs';
 import { proves } from '../support/proves.mjs';
 import { makeCertificate, startHttpsHost } from '../support/servers/https-host.mjs';
@@ -238,6 +240,16 @@ describe('an ID-JAG', () => {
     await server.sql("UPDATE users SET disabled = 1 WHERE name = 'max'");
     await refused(idJag(max), /disabled/);
     assert.equal(await gateStatus(server, token), 401);
+  });
+
+  test('yields no token, old grant or new, if its user is disabled while it waits for the lock', async (t) => {
+    const ida = person({ email: 'ida@example.com' });
+    accepted(await present(idJag(ida)));
+    const release = await holdWriteLock(t, server);
+    const replies = ['notes:read', 'notes:write'].map((scope) => present(idJag({ ...ida, groups: undefined, scope })));
+    assert.equal(await Promise.race([...replies, delay(500, 'none')]), 'none');
+    await release("UPDATE users SET disabled = 1 WHERE name = 'ida'; COMMIT");
+    for (const reply of await Promise.all(replies)) assertRefused(reply, 400, 'invalid_grant');
   });
 
   test('does not admit a person by the address that they had before a refused sign-in', async () => {
