@@ -1,6 +1,6 @@
 #include "store/oauth/access.h"
 
-#include "store/sql/sql.h"
+#include "store/oauth/grant_row.h"
 
 /* An access token from further in the future than this was issued by a wrong clock. */
 #define CLOCK_STEP_SECONDS 300
@@ -68,14 +68,24 @@ enum store_result store_find_access(struct store *store, struct arena *arena,
                       &(struct access_request){.arena = arena, .hash = hash, .access = access});
 }
 
-/* Only the latest tokens are read, because a machine's grant may have very many. */
+/*
+ * Only the latest tokens are read, because a machine's grant may have very many. The index orders
+ * them within each kind.
+ */
+#define LATEST(kind)                                                                               \
+    "(SELECT expires_at, used_at_ms" TOKENS_IN_ORDER("?1", kind, "DESC") " LIMIT 64)"
+#define LATEST_ACCESS LATEST("'access'")
+#define LATEST_REFRESH LATEST("'refresh'")
+#define LATEST_PERSONAL LATEST("'personal'")
+
 static enum store_result find_grant_access(struct database *database, void *context)
 {
-    static const char sql[] =
-        SELECT_ACCESS("g.scope, (SELECT coalesce(max(expires_at), 0) FROM (SELECT expires_at"
-                      " FROM token_record WHERE grant_id = ?1 AND used_at_ms IS NULL"
-                      " ORDER BY id DESC LIMIT 64) AS latest), NULL, 0",
-                      "grant_record g", "g.id = ?1");
+    static const char sql[] = SELECT_ACCESS("g.scope, (SELECT coalesce(max(expires_at), 0) FROM ("
+                                            " SELECT * FROM " LATEST_ACCESS " AS a UNION ALL"
+                                            " SELECT * FROM " LATEST_REFRESH " AS r UNION ALL"
+                                            " SELECT * FROM " LATEST_PERSONAL " AS p"
+                                            ") AS latest WHERE used_at_ms IS NULL), NULL, 0",
+                                            "grant_record g", "g.id = ?1");
     const struct access_request *request = context;
     return read_access(sql_first(database, sql, SQL_VALUES(sql_integer(request->grant_id))),
                        request);

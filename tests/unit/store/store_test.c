@@ -13,6 +13,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 struct fixture {
@@ -387,6 +388,57 @@ static void searches_leave_connections_for_other_reads(void **state)
     assert_int_equal(crowd.reading, COUNT_OF(searchers));
 }
 
+/* Grant 1 has one access token, and grant 2 has 50,000. Each expires at its own number. */
+static enum store_result add_small_and_large_grant(struct database *database, void *context)
+{
+    (void)context;
+    sql_run(database,
+            "INSERT INTO client_record (client_id, kind, metadata, created_at)"
+            " VALUES ('machine', 'preregistered', '{}', 0)",
+            NULL);
+    sql_run(database,
+            "INSERT INTO grant_record (id, client_id, service, binding, scope, created_at)"
+            " VALUES (1, 'machine', 's', 'a', '', 0), (2, 'machine', 's', 'b', '', 0)",
+            NULL);
+    for (int64_t number = 0; number <= 50000; number++) {
+        struct digest hash = digest_of((struct slice){(const char *)&number, sizeof number});
+        sql_run(database,
+                "INSERT INTO token_record (hash, kind, grant_id, scope, issued_at, expires_at)"
+                " VALUES (?1, 'access', ?2, '', 0, ?3)",
+                SQL_VALUES(sql_digest(&hash), sql_integer(number ? 2 : 1), sql_integer(number)));
+    }
+    return STORE_OK;
+}
+
+/* In nanoseconds of this thread's processor time, the least of several tries. */
+static int64_t cost_of_grant_access(struct fixture *fixture, int64_t grant_id, int64_t expires_at)
+{
+    int64_t least = INT64_MAX;
+    for (int i = 0; i < 10; i++) {
+        struct access access;
+        struct timespec from;
+        struct timespec to;
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &from);
+        enum store_result found =
+            store_find_grant_access(fixture->store, &fixture->arena, grant_id, &access);
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &to);
+        assert_int_equal(found, STORE_OK);
+        assert_int_equal(access.expires_at, expires_at);
+        int64_t cost = (int64_t)(to.tv_sec - from.tv_sec) * 1000000000 + to.tv_nsec - from.tv_nsec;
+        least = cost < least ? cost : least;
+    }
+    return least;
+}
+
+/* The event loop makes this look-up. */
+static void a_grant_with_many_tokens_is_looked_up_without_reading_them_all(void **state)
+{
+    struct fixture *fixture = *state;
+    assert_int_equal(store_write(fixture->store, add_small_and_large_grant, NULL), STORE_OK);
+    assert_in_range(cost_of_grant_access(fixture, 2, 50000), 0,
+                    cost_of_grant_access(fixture, 1, 0) * 10 + 1000000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -399,6 +451,9 @@ int main(void)
                                         open_store, close_store),
         cmocka_unit_test_setup_teardown(the_sweep_leaves_the_last_token_of_a_grant_that_is_in_use,
                                         open_store, close_store),
+        cmocka_unit_test_setup_teardown(
+            a_grant_with_many_tokens_is_looked_up_without_reading_them_all, open_store,
+            close_store),
         cmocka_unit_test_setup_teardown(a_write_waits_for_one_bulk_write_at_most, open_store,
                                         close_store),
         cmocka_unit_test_setup_teardown(
