@@ -23,7 +23,7 @@ enum lane {
     LANE_PROOF,    /* the signatures of their DPoP proofs */
     LANE_GATE,     /* reads a remote database for the event loop, which may not */
     LANE_EPOCH,    /* likewise, the one number that every request to a service waits for */
-    LANE_FILES,    /* reads the configuration and the certificate again */
+    LANE_FILES,    /* reads the configuration and the certificate again, and sweeps homes */
     LANE_LOOP,     /* no worker: a route that never blocks runs on the event loop itself */
 };
 
