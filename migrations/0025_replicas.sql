@@ -15,3 +15,17 @@ CREATE INDEX assertion_unapproved ON assertion_record (expires_at) WHERE unappro
 
 -- A grant's current refresh token is its newest, which token_by_grant finds.
 DROP INDEX refresh_by_grant;
+
+-- The gate caches these columns too. No view writes them, but the shell can.
+CREATE TRIGGER token_edited AFTER UPDATE OF hash, kind, grant_id, scope, issued_at, dpop_jkt
+ON token_record BEGIN
+    UPDATE server_record SET access_epoch = access_epoch + 1;
+END;
+
+CREATE TRIGGER grant_edited AFTER UPDATE OF user_id, client_id, service, binding ON grant_record BEGIN
+    UPDATE server_record SET access_epoch = access_epoch + 1;
+END;
+
+CREATE TRIGGER user_renamed AFTER UPDATE OF name ON user_record BEGIN
+    UPDATE server_record SET access_epoch = access_epoch + 1;
+END;

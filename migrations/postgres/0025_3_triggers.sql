@@ -10,13 +10,15 @@ LANGUAGE plpgsql SET search_path FROM CURRENT AS $$ BEGIN
     RETURN NULL;
 END $$;
 
-CREATE TRIGGER user_access AFTER DELETE OR UPDATE OF disabled, admin, group_names ON user_record
+CREATE TRIGGER user_access AFTER DELETE OR UPDATE OF name, disabled, admin, group_names ON user_record
 FOR EACH ROW EXECUTE FUNCTION access_changed();
 CREATE TRIGGER client_access AFTER UPDATE OF disabled ON client_record
 FOR EACH ROW EXECUTE FUNCTION access_changed();
-CREATE TRIGGER grant_access AFTER DELETE OR UPDATE OF withdrawals, scope ON grant_record
+CREATE TRIGGER grant_access
+AFTER DELETE OR UPDATE OF user_id, client_id, service, binding, withdrawals, scope ON grant_record
 FOR EACH ROW EXECUTE FUNCTION access_changed();
-CREATE TRIGGER token_shortened AFTER UPDATE OF expires_at ON token_record
+CREATE TRIGGER token_access
+AFTER UPDATE OF hash, kind, grant_id, scope, issued_at, expires_at, dpop_jkt ON token_record
 FOR EACH ROW EXECUTE FUNCTION access_changed();
 CREATE TRIGGER token_removed AFTER DELETE ON token_record
 FOR EACH ROW WHEN (old.kind != 'refresh' AND old.expires_at > unixepoch())

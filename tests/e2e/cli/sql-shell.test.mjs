@@ -114,6 +114,23 @@ test('shortening one token leaves the rest of its grant', async () => {
   assert.equal(await gateStatus(server, accepted(await refresh(server, tokens)).access_token), 200);
 });
 
+for (const [table, change] of [
+  ['token_record', "scope = '' WHERE grant_id IN (SELECT id FROM grant_record WHERE client_id = '$id')"],
+  ['token_record', "dpop_jkt = 'another key' WHERE grant_id IN (SELECT id FROM grant_record WHERE client_id = '$id')"],
+  ['grant_record', "binding = 'another service' WHERE client_id = '$id'"],
+]) {
+  test(`an edit of ${table}.${change.split(' ')[0]}, which no view offers, holds from the next call`, async () => {
+    const { id, tokens } = await newUser();
+    const client = clientOf(tokens.access_token);
+    // The gate keeps a row once the time of its last use is stored.
+    await client.call('whoami', {});
+    await flushAudit(server);
+    assert.equal((await client.call('whoami', {})).status, 200);
+    await server.sql(`UPDATE ${table} SET ${change.replace('$id', id)}`);
+    assert.equal((await client.call('whoami', {})).status, 401);
+  });
+}
+
 test('enabling restores tokens, but neither browser sessions nor pending codes', async () => {
   const { user, id, browser, tokens } = await newUser();
   const pending = await obtainCode(server, tokens.client, { browser });
