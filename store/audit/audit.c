@@ -6,7 +6,7 @@
 
 #define FIELD_BYTES_MAX 512
 
-/* Enough for the usual event and its write. Under load, a thousand or more wait for a commit. */
+/* Enough for the usual event and its write. Under load, a thousand wait for a commit. */
 #define QUEUED_EVENT_BYTES 352
 
 /* Peers choose some of these values, and an administrator reads them in a terminal. */

@@ -27,6 +27,7 @@
 #define BULK_GROUP_MS 5
 #define BULK_PAUSE_MAX_MS 1000
 #define LINGER_MS 50
+#define LINGERING_MAX 1000 /* more would cost memory, and hold the core for longer */
 #define QUEUED_MAX 50000
 #define REQUEUES_MAX 3
 
@@ -55,7 +56,7 @@ static bool wait_for_work(struct writer *writer)
     while (!writer->pending.count && !writer->bulk.count && !writer->stopping)
         pthread_cond_wait(&writer->wake, &writer->mutex);
     int64_t lingers_until = clock_monotonic_ms() + LINGER_MS;
-    while (!writer->awaited && !writer->stopping) {
+    while (!writer->awaited && !writer->stopping && writer->pending.count < LINGERING_MAX) {
         int64_t until = writer->bulk.count ? writer->bulk_paused_until : lingers_until;
         if (clock_monotonic_ms() >= until)
             break;
@@ -337,7 +338,7 @@ void writer_queue(struct writer *writer, store_operation *operation, void *conte
 
     pthread_mutex_lock(&writer->mutex);
     assert(!writer->stopping);
-    bool was_idle = writer->pending.count == 0;
+    bool wakes = writer->pending.count == 0 || writer->pending.count + 1 == LINGERING_MAX;
     bool accepted = writer->pending.count < QUEUED_MAX;
     if (accepted)
         list_append(&writer->pending, &queued->write.link);
@@ -346,6 +347,6 @@ void writer_queue(struct writer *writer, store_operation *operation, void *conte
     pthread_mutex_unlock(&writer->mutex);
     if (!accepted)
         free_queued(queued);
-    else if (was_idle)
+    else if (wakes)
         pthread_cond_signal(&writer->wake);
 }

@@ -15,7 +15,7 @@
 #define INSTRUCTIONS_BETWEEN_CHECKS 200
 
 static const char reader_settings[] = "PRAGMA query_only = ON; PRAGMA cache_size = -1024;";
-static const char writer_settings[] = "PRAGMA synchronous = FULL;"
+static const char writer_settings[] = "PRAGMA synchronous = FULL; PRAGMA cache_size = -1024;"
                                       "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST;"
                                       "PRAGMA journal_size_limit = 16777216;";
 
