@@ -39,4 +39,6 @@ bool strings_contain_all(struct strings strings, struct strings wanted);
 
 /* The non-empty runs of `text` between spaces. None for NULL. */
 struct strings strings_split(struct arena *arena, const char *text);
+
+/* An item that is NULL counts as empty. */
 char *strings_join(struct arena *arena, struct strings strings, const char *separator);

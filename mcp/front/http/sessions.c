@@ -18,9 +18,8 @@
 static const char *owner_of(struct arena *arena, const struct auth_context *auth)
 {
     const struct principal *principal = &auth->principal;
-    return arena_format(arena, "%s %s %s", auth->service->binding,
-                        principal->user_id ? principal->user_id : "",
-                        principal->client_id ? principal->client_id : "");
+    const char *parts[] = {auth->service->binding, principal->user_id, principal->client_id};
+    return strings_join(arena, (struct strings){parts, COUNT_OF(parts)}, " ");
 }
 
 static struct slice grant_key(const int64_t *grant_id)
