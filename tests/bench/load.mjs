@@ -7,7 +7,7 @@ import { execute, scratch } from '../e2e/support/postern.mjs';
 import { keep, median, sum } from './figures.mjs';
 
 export const TURN_SECONDS = Number(process.env.BENCH_SECONDS ?? 0.5);
-export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 8);
+export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 16);
 const PATIENCE_SECONDS = 20;
 
 const folder = scratch();
