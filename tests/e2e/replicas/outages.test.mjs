@@ -6,6 +6,7 @@ import { globalAgent, request } from 'node:http';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
+import { signIn } from '../support/clients/console.mjs';
 import { obtainTokens, registerClient } from '../support/clients/login.mjs';
 import { ERAS, HANDSHAKE, McpClient, PER_REQUEST, send } from '../support/clients/mcp.mjs';
 import { startWithFaults } from '../support/faults.mjs';
@@ -36,6 +37,12 @@ async function start(t, config = {}) {
 const statusOf = async (server, path) => (await send(server.url + path, { method: 'GET' })).status;
 const health = (server, status) => eventually(async () => (await statusOf(server, '/healthz')) === status);
 
+/** A made-up cookie would be turned away with no look at the database. */
+async function signedInGet(server) {
+  const { cookies } = await signIn(server, 'alice');
+  return { method: 'GET', headers: { cookie: [...cookies].map((pair) => pair.join('=')).join('; ') } };
+}
+
 for (const fault of ['stall', 'cut']) {
   test(`after a ${fault} of the database new requests get 503, and open work goes on`, async (t) => {
     const { testbed, backend, server, proxy, sql } = await start(t);
@@ -44,11 +51,12 @@ for (const fault of ['stall', 'cut']) {
     const [first, firstCall] = [new Conversation(alice), await backend.call()];
     const [second, secondCall] = [new Conversation(alice), await backend.call()];
     const children = childrenOf(server.pid);
+    const page = await signedInGet(server);
 
     proxy[fault]();
     let isRefused = false;
     const refusal = alice.call('echo').finally(() => (isRefused = true));
-    send(`${server.url}/account`, { method: 'GET', headers: { cookie: 'postern_session=x' } }).catch(() => {});
+    send(`${server.url}/account`, page).catch(() => {});
     firstCall.replyText('during');
     assert.equal(await first.text(), 'during');
     assert.equal(await statusOf(server, '/.well-known/oauth-authorization-server'), 200);
@@ -76,9 +84,9 @@ for (const fault of ['stall', 'cut']) {
 
 test('pages and OAuth requests do not pile up behind a database that has stalled', async (t) => {
   const { server, proxy } = await start(t);
+  const page = await signedInGet(server);
   proxy.stall();
   await health(server, 503);
-  const page = { method: 'GET', headers: { cookie: 'postern_session=x' } };
   const form = { 'content-type': 'application/x-www-form-urlencoded' };
   const refresh = { headers: form, body: 'grant_type=refresh_token&refresh_token=x&client_id=x' };
   const refused = { '/account': 0, '/token': 0 };
@@ -96,8 +104,8 @@ test('pages and OAuth requests do not pile up behind a database that has stalled
 
 test('a call that waits for the tools a second time does not keep a scope that is withdrawn meanwhile', async (t) => {
   const { testbed, backend, proxy, sql } = await start(t);
-  const [alice, bob] = [await testbed.client('s'), await testbed.client('s', { user: 'bob' })];
-  const [stream, bobsStream] = [await testbed.follow(alice), await testbed.follow(bob)];
+  const alice = await testbed.client('s');
+  const stream = await testbed.follow(alice);
   const first = alice.call('work');
   const call = await backend.call();
   call.replyText('done');
@@ -119,10 +127,10 @@ test('a call that waits for the tools a second time does not keep a scope that i
   await changeTools();
   proxy.mend();
   await eventually(() => listings[1]);
-  // Bob's stream ends in the sweep of the leases that also sees Alice's loss.
-  await sql(`UPDATE token_record SET scope = 's:read'; UPDATE users SET disabled = 1 WHERE name = 'bob'`);
-  await bobsStream.rest();
-  listings[1].reply({ tools: backend.tools });
+  await sql(`UPDATE token_record SET scope = 's:read'`);
+  // The call should end before this, since the check after the listing has only the earlier rows.
+  const listed = setTimeout(() => listings[1].reply({ tools: backend.tools }), 10_000);
+  t.after(() => clearTimeout(listed));
   assert.match((await (await reply).answer()).error?.message ?? 'it ran', /no longer allows/);
 });
 
