@@ -1,4 +1,4 @@
-// Measures postern beside its peers, and prints the table of docs/performance.md.
+// Measures postern beside its peers, and prints the figures for docs/performance.md.
 //
 //   bench.mjs [--runs N] [SECTION...]
 import assert from 'node:assert/strict';
