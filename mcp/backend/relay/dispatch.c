@@ -181,5 +181,9 @@ void dispatch_cancel(struct relay *relay, const char *reason)
 bool dispatch_still_allows(const struct call *call, const struct caller *caller)
 {
     const struct relay *relay = call->backend_state;
-    return !relay->request.instance || tasks_are_usable(relay, relay->request.instance, caller);
+    const struct instance *instance = relay->request.instance;
+    if (!instance || tasks_are_usable(relay, instance, caller))
+        return true;
+    /* One that never could use its task has lost nothing, and send_request() will refuse it. */
+    return relay->request.id == 0 && !tasks_are_usable(relay, instance, &call->caller);
 }

@@ -178,7 +178,8 @@ for (const service of [...SHARED, 'handshake-stdio', 'per-request-http']) {
     for (const method of methods) backend.handlers[method] = (request) => request.reply(task);
     for (const stranger of [bob, otherClient]) {
       for (const method of methods) {
-        assert.equal((await (await stranger.request(method, { taskId: 'task-1' })).answer()).error.code, -32602);
+        const { error } = await (await stranger.request(method, { taskId: 'task-1' })).answer();
+        assert.equal(error.code, -32602, error.message);
       }
       const meta = { [reserved('related-task')]: { taskId: 'task-1' } };
       assert.equal((await (await stranger.call('echo', {}, { meta })).answer()).error.code, -32602);
@@ -197,6 +198,27 @@ for (const service of [...SHARED, 'handshake-stdio', 'per-request-http']) {
     assert.equal((await streams[1].next()).method, 'notifications/prompts/list_changed');
   });
 }
+
+test('a request for an unknown task gets the same refusal, however long its instance takes to start', async () => {
+  const service = 'per-request-http';
+  const backend = testbed.backends[service];
+  const newClient = async () => {
+    const tokens = await obtainTokens(testbed.server, { resource: testbed.url(service), scope: `${service}:write` });
+    const options = { version: PER_REQUEST, capabilities: TASKS, token: tokens.access_token };
+    return [await testbed.client(service, options), tokens.client.client_id];
+  };
+  const [[stranger], [witness, witnessId]] = [await newClient(), await newClient()];
+  const stream = await testbed.follow(witness);
+  const discover = backend.handlers['server/discover'];
+  const starting = new Promise((resolve) => (backend.handlers['server/discover'] = resolve));
+  const reply = stranger.request('tasks/get', { taskId: 'unknown' });
+  const probe = await starting;
+  // The stream ends in a check of all leases.
+  await testbed.server.sql(`DELETE FROM grants WHERE client_id = '${witnessId}'`);
+  await stream.rest();
+  (backend.handlers['server/discover'] = discover)(probe);
+  assert.equal((await (await reply).answer()).error.code, -32602);
+});
 
 for (const service of ['tasks-stdio', 'tasks-http']) {
   test(`only its owner can listen to a task of ${service}`, async () => {
