@@ -9,11 +9,11 @@ import { eventually } from '../process.mjs';
 
 const FOLDER = join(ROOT, 'build-test/haproxy/usr');
 
-/** The sample, with nothing changed but its addresses, its files and its account. */
+/** The sample, with nothing changed but its addresses, its files, its account and its threads. */
 function sample(port, pem, [one, two]) {
   let text = readFileSync(join(ROOT, 'contrib/proxy/haproxy.cfg'), 'utf8');
   for (const [old, fresh] of [
-    ['user haproxy', ''],
+    ['user haproxy', 'nbthread 1'], // or watch() could find its marks logged out of order
     ['group haproxy', ''],
     ['log /dev/log', 'log stdout format raw'],
     [':::443 v4v6', `127.0.0.1:${port}`],
