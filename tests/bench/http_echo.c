@@ -116,7 +116,7 @@ static void accept_connection(int poller, int listener, SSL_CTX *context)
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = connection};
     if (epoll_ctl(poller, EPOLL_CTL_ADD, connection->socket, &event) != 0)
         err(1, "cannot watch a connection");
-}
+} /* NOLINT(clang-analyzer-unix.Malloc): epoll holds the connection, until close_connection(). */
 
 static void close_connection(struct connection *connection)
 {
