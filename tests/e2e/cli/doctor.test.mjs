@@ -164,12 +164,11 @@ describe('checks', { concurrency: 2 }, () => {
     const { server, proxy } = await proxied(t, { certificate: good });
     await assertFails(server, ['certificate'], /self.signed[^]*--ca-file/);
     await Promise.all([untilAged(good, 30), untilAged(expiring, 3)]);
-    // In the second of its issue, a certificate still has all of its days.
-    await assertFails(server, [], /valid for (29|30) more days, by --ca-file/, '--ca-file', good.file);
+    await assertFails(server, [], /valid for 29 more days, by --ca-file/, '--ca-file', good.file);
     proxy.setSecureContext(misnamed);
     await assertFails(server, ['certificate'], /subject name/, '--ca-file', misnamed.file);
     proxy.setSecureContext(expiring);
-    await assertFails(server, [], /WARN.* [23] more days\n.*renew/, '--ca-file', expiring.file);
+    await assertFails(server, [], /WARN.*2 more days\n.*renew/, '--ca-file', expiring.file);
     const plain = await proxied(t, { scheme: 'https' });
     await assertFails(plain.server, ['certificate'], /must speak TLS/);
   });
