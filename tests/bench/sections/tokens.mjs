@@ -33,7 +33,7 @@ async function signInPlan(server) {
   const { hidden: { once, ...hidden } } = await browser.open(`${server.url}/login`);
   return {
     url: `${server.url}/login`,
-    headers: { ...FORM, Cookie: [...browser.cookies].map((pair) => pair.join('=')).join('; ') },
+    headers: { ...FORM, Cookie: browser.cookieHeader },
     // A form that is sent again gets its first reply, with no hash computed, so each one differs.
     body: `${new URLSearchParams({ ...hidden, username: 'alice', password: PASSWORD })}&once=${once}@ID@`,
     status: 303,

@@ -133,7 +133,7 @@ test('a client may vanish at any point of any request, and loses nothing by it',
   const tokens = await obtainTokens(server, { scope: 'notes:write' });
   const browser = new Browser();
   const { hidden } = await browser.open(`${server.url}/login`);
-  const cookie = [...browser.cookies].map((pair) => pair.join('=')).join('; ');
+  const cookie = browser.cookieHeader;
   const request = (path, headers, body) =>
     `POST ${path} HTTP/1.1\r\nHost: ${host}\r\n${headers.join('\r\n')}\r\n` +
     `Content-Length: ${body.length}\r\n\r\n${body}`;

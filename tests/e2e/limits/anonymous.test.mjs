@@ -182,7 +182,7 @@ test('a returning browser signs in while guesses from everywhere fill the lane',
   const form = await returning.open(`${server.url}/login`);
   const guesser = new Browser();
   const { hidden } = await guesser.open(`${server.url}/login`);
-  const cookie = [...guesser.cookies].map((pair) => pair.join('=')).join('; ');
+  const cookie = guesser.cookieHeader;
   const guess = new URLSearchParams({ ...hidden, username: 'nobody', password: 'guess' });
 
   const flood = flooder(t, 128);

@@ -81,7 +81,7 @@ async function useService(testbed, service, browser, secrets) {
   const asMachine = basic(machine.client_id, machine.client_secret);
   const robot = accepted(await post(server, '/token', { grant_type: 'client_credentials' }, asMachine));
 
-  const headers = { cookie: [...browser.cookies].map((pair) => pair.join('=')).join('; ') };
+  const headers = { cookie: browser.cookieHeader };
   for (const [i, token] of [second.access_token, personal, first.access_token].entries()) {
     const caller = await connect(url, { token, version: ERAS[i % 2] });
     await callTool(caller, 'echo', { text: 'marker' }, { headers });

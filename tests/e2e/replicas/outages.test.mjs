@@ -39,8 +39,8 @@ const health = (server, status) => eventually(async () => (await statusOf(server
 
 /** A made-up cookie would be turned away with no look at the database. */
 async function signedInGet(server) {
-  const { cookies } = await signIn(server, 'alice');
-  return { method: 'GET', headers: { cookie: [...cookies].map((pair) => pair.join('=')).join('; ') } };
+  const { cookieHeader } = await signIn(server, 'alice');
+  return { method: 'GET', headers: { cookie: cookieHeader } };
 }
 
 for (const fault of ['stall', 'cut']) {

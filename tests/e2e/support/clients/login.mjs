@@ -73,9 +73,13 @@ export class Browser {
     Object.assign(this, { user, password, headers });
   }
 
+  get cookieHeader() {
+    return [...this.cookies].map((pair) => pair.join('=')).join('; ');
+  }
+
   /** One request, with no redirect followed. */
   async send(url, { method = 'GET', headers = {}, body } = {}) {
-    const cookie = [...this.cookies].map((pair) => pair.join('=')).join('; ');
+    const cookie = this.cookieHeader;
     const options = { method, headers: { ...(cookie && { cookie }), ...this.headers, ...headers } };
     const request = new URL(url).protocol === 'https:' ? httpsRequest : httpRequest;
     const response = await new Promise((resolve, reject) => {
