@@ -12,6 +12,7 @@
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/local_server.h"
 
+#include <openssl/crypto.h>
 #include <string.h>
 
 #define REQUESTS_MAX 8
@@ -193,13 +194,26 @@ static struct local_request read_request(struct script *script, struct slice tex
     return request;
 }
 
+/*
+ * The checks of access search with this. libFuzzer copies what strstr() and memmem() look for into
+ * later inputs, so a request could hold a secret that it was never given, and a reply could repeat
+ * it. libFuzzer does not watch CRYPTO_memcmp().
+ */
+static bool holds(struct slice text, const char *wanted)
+{
+    size_t length = strlen(wanted);
+    for (size_t at = 0; at + length <= text.length; at++)
+        if (CRYPTO_memcmp(text.data + at, wanted, length) == 0)
+            return true;
+    return false;
+}
+
 static bool carries(const struct script *script, const struct local_request *request,
                     const char *letters)
 {
     for (; *letters; letters++) {
         const char *secret = script->values[(unsigned char)*letters];
-        if (secret &&
-            memmem(request->headers.data, request->headers.length, secret, strlen(secret)))
+        if (secret && holds(request->headers, secret))
             return true;
     }
     return false;
@@ -208,22 +222,22 @@ static bool carries(const struct script *script, const struct local_request *req
 static void check_access(const struct script *script, const struct local_request *request,
                          const struct local_reply *reply)
 {
-    REQUIRE(!strstr(reply->text, script->site->private_text));
+    struct slice text = slice_of(reply->text);
+    REQUIRE(!holds(text, script->site->private_text));
     bool is_relayed = slice_starts_with(request->line, "POST /old/mcp") ||
                       slice_starts_with(request->line, "POST /new/mcp");
     if (reply->status < 300 && (is_relayed || slice_starts_with(request->line, "POST /mcp")))
         REQUIRE(carries(script, request, "TOA"));
     if (!script->scripts_child &&
-        (strstr(reply->text, "\"created\":true") || strstr(reply->text, "\"created\":false") ||
-         strstr(reply->text, "\"deleted\":true") ||
-         strstr(reply->text, "\"" FUZZ_WRITTEN "\":true")))
+        (holds(text, "\"created\":true") || holds(text, "\"created\":false") ||
+         holds(text, "\"deleted\":true") || holds(text, "\"" FUZZ_WRITTEN "\":true")))
         REQUIRE(carries(script, request, "TA"));
     if (reply->status == 200 && slice_starts_with(request->line, "GET /admin")) {
         const char *viewer =
             text_following(script->arena, reply->text, "Signed in as </span><b>", "<");
         REQUIRE(carries(script, request, "DKB") && is_enabled_as(script, viewer, true));
     }
-    if (strstr(reply->head, "code=postern_code_"))
+    if (holds(slice_of(reply->head), "code=postern_code_"))
         REQUIRE(carries(script, request, "DKB"));
     if (reply->status == 200 && slice_starts_with(request->line, "POST /token"))
         REQUIRE(script->values['C'] || (script->values['8'] && script->values['P']));
