@@ -205,7 +205,8 @@ test('a revocation holds from the next request, also for one whose body is slow'
   assert.equal(reply.resume().statusCode, 401);
 });
 
-test('a small body that comes while the gate waits for a row does not outlast a revocation', async (t) => {
+/** The status of a request whose user is disabled, and whose body comes, while the gate waits for a row. */
+async function statusOfLateBody(t) {
   const { testbed, server, sql } = await start(t);
   const client = await registerClient(server, { redirect_uris: ['https://app.example/back'] });
   const { access_token: token } = await obtainTokens(server, { client });
@@ -236,8 +237,14 @@ test('a small body that comes while the gate waits for a row does not outlast a 
   assert.equal(await statusOf(server, '/.well-known/oauth-authorization-server'), 200);
   shell.stdin.write('ROLLBACK;\n');
   const [reply] = await replied;
-  // On a slow machine the gate gives up first.
-  assert.match(String(reply.resume().statusCode), /401|503/);
+  return reply.resume().statusCode;
+}
+
+test('a small body that comes while the gate waits for a row does not outlast a revocation', async (t) => {
+  // On a slow machine the gate may give up first, with a 503 that proves nothing.
+  let status = 503;
+  for (let tries = 0; status === 503 && tries < 5; tries++) status = await statusOfLateBody(t);
+  assert.equal(status, 401);
 });
 
 test('calls are answered while the epoch keeps moving and unknown tokens pour in', async (t) => {
