@@ -181,18 +181,20 @@ test('a reload follows a new name, directory or address, and a failure keeps the
   assert.doesNotMatch((await consultDoctor(server)).stdout, /^\w+ +acme/m);
 });
 
-test("a certificate's start is judged by the authority's clock, so a slow one here wastes none", async (t) => {
+test("a certificate's start and Retry-After are judged by the authority's clock, not by a slow one here", async (t) => {
   const relay = await startRelay(t, pebble);
   const hours = 5;
-  relay.tamper = async (step, pass) => {
+  const authoritySlowBy = (seconds) => async (step, pass) => {
     const answer = await pass();
-    return { ...answer, headers: { ...answer.headers, date: new Date(Date.now() - hours * 3_600_000).toUTCString() } };
+    const [date, retryAfter] = [0, 1].map((later) => new Date(Date.now() + (later - seconds) * 1000).toUTCString());
+    return { ...answer, headers: { ...answer.headers, date, 'retry-after': retryAfter } };
   };
+  relay.tamper = authoritySlowBy(hours * 3600);
   const { env, injectFaults } = await startWithFaults(t, { users: {} });
   injectFaults({ jumped: -hours * 3600 });
   const slow = await serve(t, relay.acme, { env });
   await slow.waitFor('stderr', /the new certificate is not valid yet/);
-  relay.tamper = () => {};
+  relay.tamper = authoritySlowBy(0);
   await logged(slow, ISSUED, () => slow.configure({}));
   assert.equal((await certificateOf(slow)).subjectAltName, 'DNS:localhost');
 });

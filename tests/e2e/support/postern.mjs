@@ -149,13 +149,14 @@ export class Postern {
 
   /** Resolves with the match once 'stdout' or 'stderr', past offset `from`, matches. */
   async waitFor(stream, pattern, from = 0) {
-    for (let ended = false; ; ) {
+    const signal = AbortSignal.timeout(180_000);
+    for (let failure; ; ) {
       const match = this[stream].slice(from).match(pattern);
       if (match) return match;
-      assert.ok(!ended, `postern ended before it printed ${pattern}:\n${this.stderr}`);
-      ended = await Promise.race([
-        once(this.#output, 'data').then(() => false),
-        this.#closed.then(() => true),
+      assert.ok(!failure, `${failure} before it printed ${pattern}:\n${this.stderr}`);
+      failure = await Promise.race([
+        once(this.#output, 'data', { signal }).then(() => false, () => 'postern ran for three minutes'),
+        this.#closed.then(() => 'postern ended'),
       ]);
     }
   }
