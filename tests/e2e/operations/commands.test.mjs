@@ -113,7 +113,9 @@ test('audit prints the rows of the SQL view, oldest first, under each filter', a
     INSERT INTO audit_record (at, event, detail) SELECT 86400 + i, 'old.failed', 'a' || char(27) || i FROM n`);
   const rows = await json('audit');
   for (const row of rows) delete row.client_name;
-  assert.deepEqual(rows, await server.sql('SELECT * FROM audit ORDER BY id'));
+  // In JSON, the shell of Debian 13 writes a control character without its backslash.
+  const view = await server.sql(`SELECT *, replace(detail, char(27), '<ESC>') AS spelled FROM audit ORDER BY id`);
+  assert.deepEqual(rows, view.map(({ spelled, ...row }) => ({ ...row, detail: spelled && spelled.replace('<ESC>', '\x1b') })));
 
   const shown = async (field, ...flags) => (await json('audit', ...flags)).map((row) => row[field]);
   assert.deepEqual(await shown('event', '--user', 'BOB'), ['user.added', 'token.issued']);
