@@ -189,10 +189,11 @@ static json_t *exchange(int server, const struct sockaddr_un *address, const cha
                          "container, run this command in the same one");
         return NULL;
     }
-    errno = 0;
-    json_t *answer = send(server, line, strlen(line), MSG_NOSIGNAL) > 0
-                         ? json_loadfd(server, JSON_DISABLE_EOF_CHECK, NULL)
-                         : NULL;
+    json_t *answer = NULL;
+    if (send(server, line, strlen(line), MSG_NOSIGNAL) >= 0) {
+        errno = 0;
+        answer = json_loadfd(server, JSON_DISABLE_EOF_CHECK, NULL);
+    }
     if (!answer && errno == EAGAIN)
         error_set(error, "the server did not answer within %d s", ANSWER_SECONDS);
     else if (!answer)
